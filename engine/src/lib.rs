@@ -1,0 +1,1 @@
+//! A SQL and dataflow engine that runs its heavy stages on any GPU.

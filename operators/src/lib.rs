@@ -1,0 +1,1 @@
+//! Pelton's physical operators.
