@@ -1,1 +1,5 @@
 //! Pelton's physical operators.
+
+mod options;
+
+pub use options::{Bytes, GpuMode, GpuOptions};
