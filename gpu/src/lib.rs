@@ -1,7 +1,17 @@
 //! Compiles and runs Pelton's pipelines on OpenCL devices.
 
+mod column;
 mod dictionary;
+mod error;
 mod range;
+pub mod runtime;
+mod source;
 
+pub use column::{
+    Batch, Column, Encoding, MAX_BATCH_ROWS, TEXT_LENGTH_BITS, text_reference, text_span,
+};
 pub use dictionary::Dictionary;
+pub use error::{Error, Result};
 pub use range::Range;
+pub use runtime::{Buffer, Device, DeviceInfo, DeviceKind, devices};
+pub use source::{Counters, Query, Source};

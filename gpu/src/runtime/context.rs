@@ -1,0 +1,113 @@
+//! What all users of one physical device share, for the life of the process.
+
+use std::ptr;
+
+use opencl3::command_queue::{self, CL_QUEUE_PROFILING_ENABLE};
+use opencl3::context::context::{create_context, release_context};
+use opencl3::device::{self, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT};
+use opencl3::memory::{create_buffer, release_mem_object};
+use opencl3::types::{cl_device_id, cl_mem_flags};
+use parking_lot::Mutex;
+
+use super::discovery::DeviceInfo;
+use super::handle::{Handle, Status, failed};
+use super::memory::SLACK;
+use super::program::Programs;
+use super::staging::Staging;
+use crate::error::Result;
+
+/// What a device can take.
+#[derive(Clone, Debug)]
+pub struct Limits {
+    /// The bytes of the largest buffer.
+    pub max_buffer: u64,
+    /// The bytes of local memory for one work group.
+    pub local_memory: u64,
+    /// The most work items in a group.
+    pub max_group_size: usize,
+    /// The bytes of all the arguments of a kernel.
+    pub max_parameter_bytes: usize,
+    /// The number of multiprocessors or cores.
+    pub compute_units: usize,
+}
+
+pub(super) struct Context {
+    pub info: DeviceInfo,
+    pub limits: Limits,
+    /// Whether single-precision division and square roots can be made to round as the CPU's do.
+    pub can_round_floats: bool,
+    pub handle: Handle,
+    pub queue: Handle,
+    /// Maps new pinned memory without waiting for the kernels in `queue`.
+    pub mapping_queue: Handle,
+    pub programs: Programs,
+    pub staging: Staging,
+}
+
+impl Context {
+    pub fn shared(info: &DeviceInfo) -> Result<&'static Self> {
+        static OPEN: Mutex<Vec<&'static Context>> = Mutex::new(Vec::new());
+        let mut open = OPEN.lock();
+        if let Some(context) = open.iter().find(|context| context.info.id == info.id) {
+            return Ok(context);
+        }
+        let context = Self::new(info).map_err(failed(&format!("opening {}", info.name)))?;
+        let context = Box::leak(Box::new(context));
+        open.push(context);
+        Ok(context)
+    }
+
+    fn new(info: &DeviceInfo) -> Status<Self> {
+        let id = info.id as cl_device_id;
+        let ask = |name| device::get_device_info(id, name);
+        let limits = Limits {
+            max_buffer: ask(device::CL_DEVICE_MAX_MEM_ALLOC_SIZE)?
+                .to_ulong()
+                .saturating_sub(2 * SLACK as u64),
+            local_memory: ask(device::CL_DEVICE_LOCAL_MEM_SIZE)?.into(),
+            max_group_size: ask(device::CL_DEVICE_MAX_WORK_GROUP_SIZE)?.into(),
+            max_parameter_bytes: ask(device::CL_DEVICE_MAX_PARAMETER_SIZE)?.into(),
+            compute_units: info.compute_units,
+        };
+        let float_abilities = ask(device::CL_DEVICE_SINGLE_FP_CONFIG)?.to_ulong();
+        // The platform is not named: a loader refuses one that is not registered with it.
+        let raw = create_context(&[id], ptr::null(), None, ptr::null_mut())?;
+        // SAFETY: the context was just created.
+        let handle = unsafe { Handle::new(raw, release_context) };
+        // SAFETY: the device belongs to the context, and each queue was just created.
+        let new_queue = |properties| unsafe {
+            command_queue::create_command_queue(raw, id, properties)
+                .map(|queue| Handle::new(queue, command_queue::release_command_queue))
+        };
+        Ok(Self {
+            info: info.clone(),
+            limits,
+            can_round_floats: float_abilities & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+            queue: new_queue(CL_QUEUE_PROFILING_ENABLE)?,
+            mapping_queue: new_queue(0)?,
+            handle,
+            programs: Programs::default(),
+            staging: Staging::default(),
+        })
+    }
+
+    pub fn device(&self) -> cl_device_id {
+        self.info.id as cl_device_id
+    }
+
+    pub fn create_buffer(&self, flags: cl_mem_flags, bytes: usize) -> Status<Handle> {
+        // SAFETY: no host memory is passed, and the buffer was just created.
+        unsafe {
+            create_buffer(self.handle.raw(), flags, bytes, ptr::null_mut())
+                .map(|raw| Handle::new(raw, release_mem_object))
+        }
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        command_queue::flush(self.queue.raw()).map_err(failed("starting work on the device"))
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        command_queue::finish(self.queue.raw()).map_err(failed("waiting for the device"))
+    }
+}

@@ -1,0 +1,337 @@
+//! An open device: its buffers, transfers and launches. Any thread may use it.
+
+use std::fmt;
+use std::ptr;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use opencl3::command_queue::{
+    enqueue_copy_buffer, enqueue_fill_buffer, enqueue_read_buffer, enqueue_write_buffer,
+};
+use opencl3::types::CL_NON_BLOCKING;
+
+use super::context::{Context, Limits};
+use super::discovery::{DeviceInfo, DeviceKind};
+use super::faults::{Faults, Injector};
+use super::handle::{Event, Status, failed, is_out_of_memory};
+use super::memory::{Buffer, Memory, Reclaimer, SLACK};
+use super::program::{Arg, Program};
+use super::staging::STAGING_BYTES;
+use crate::error::{Error, Result};
+
+/// Fills and copies are cut to this size, so that no driver has to count past 31 bits.
+const MAX_COMMAND_BYTES: usize = 1 << 30;
+
+/// A device with a memory budget.
+pub struct Device {
+    context: &'static Context,
+    memory: Arc<Memory>,
+    faults: Injector,
+}
+
+/// A kernel in the queue.
+#[derive(Debug)]
+pub struct Launch(Option<Event>);
+
+impl Launch {
+    /// Waits for the kernel, and tells how long it ran by the device's clock.
+    pub fn elapsed(&self) -> Result<Duration> {
+        let Some(event) = &self.0 else { return Ok(Duration::ZERO) };
+        event.wait()?;
+        event.nanos().map(Duration::from_nanos)
+    }
+}
+
+/// One of the transfers of [`Device::read_all`].
+#[derive(Debug)]
+pub struct Read<'a> {
+    /// The buffer to read.
+    pub from: &'a Buffer,
+    /// The first byte to read.
+    pub offset: usize,
+    /// Where the bytes go. Its length says how many.
+    pub into: &'a mut [u8],
+}
+
+impl Device {
+    /// Opens a device. Only the first opening in a process is slow.
+    ///
+    /// The default budget is 85% of a GPU's own memory. A device that uses the host's memory gets
+    /// half of what it reports, and at most 4 GiB.
+    pub fn open(info: &DeviceInfo, budget: Option<u64>) -> Result<Arc<Self>> {
+        if let Some(reason) = &info.unusable {
+            return Err(Error::NoDevice(format!("{} cannot be used: {reason}", info.name)));
+        }
+        let default = match info.kind == DeviceKind::Gpu && !info.shares_host_memory {
+            true => info.memory / 100 * 85,
+            false => (info.memory / 2).min(4 << 30),
+        };
+        let context = Context::shared(info)?;
+        let memory = Memory::new(context, budget.unwrap_or(default).min(info.memory));
+        Ok(Arc::new(Self { context, memory, faults: Injector::default() }))
+    }
+
+    /// Which device this is.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.context.info
+    }
+
+    /// What it can take.
+    pub fn limits(&self) -> &Limits {
+        &self.context.limits
+    }
+
+    /// The most bytes that its buffers may take.
+    pub fn budget(&self) -> u64 {
+        self.memory.budget
+    }
+
+    /// The budget less the buffers in use. What the reclaimer could drop counts as available.
+    pub fn available(&self) -> u64 {
+        self.memory.available()
+    }
+
+    /// Names whom to ask for memory when the budget is used up.
+    pub fn set_reclaimer(&self, reclaimer: Weak<dyn Reclaimer>) {
+        self.memory.set_reclaimer(reclaimer);
+    }
+
+    /// Makes later allocations and launches fail at random.
+    pub fn inject_faults(&self, faults: Faults) {
+        self.faults.set(faults);
+    }
+
+    /// A buffer with unspecified contents. At least 16 bytes past its end can be read.
+    pub fn alloc(&self, bytes: usize) -> Result<Buffer> {
+        if self.faults.strikes(|faults| faults.allocation_failure_rate) {
+            return Err(Error::OutOfMemory(bytes as u64));
+        }
+        self.memory.alloc(bytes)
+    }
+
+    /// A buffer that repeats the little-endian `pattern`, also in the bytes past its end.
+    pub fn filled(&self, bytes: usize, pattern: u64) -> Result<Buffer> {
+        let buffer = self.alloc(bytes)?;
+        // Drivers have a faster way to fill with 32 bits.
+        let pattern_bytes = if pattern.rotate_left(32) == pattern { 4 } else { 8 };
+        let pattern = pattern.to_le_bytes();
+        for (at, size) in pieces((bytes + SLACK) / 8 * 8, MAX_COMMAND_BYTES) {
+            // SAFETY: the driver copies the pattern, and the span lies in the buffer.
+            self.enqueue("filling a buffer", bytes, || unsafe {
+                let (queue, pattern) = (self.context.queue.raw(), pattern.as_ptr().cast());
+                enqueue_fill_buffer(
+                    queue,
+                    buffer.raw(),
+                    pattern,
+                    pattern_bytes,
+                    at,
+                    size,
+                    0,
+                    ptr::null(),
+                )
+                .map(|event| Event::new(event))
+            })?;
+        }
+        Ok(buffer)
+    }
+
+    /// A buffer that holds `bytes`. A small one does not wait for queued kernels.
+    pub fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
+        let buffer = self.alloc(bytes.len())?;
+        self.write(&buffer, 0, bytes)?;
+        Ok(buffer)
+    }
+
+    /// Queues a write of `bytes`, which may be reused at once.
+    pub fn write(&self, to: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
+        pieces(bytes.len(), STAGING_BYTES).try_for_each(|(at, size)| {
+            self.write_with(to, offset + at, size, |slot| {
+                slot.copy_from_slice(&bytes[at..][..size])
+            })
+        })
+    }
+
+    /// Queues a write of at most [`STAGING_BYTES`], which `fill` puts straight into pinned memory
+    /// that is aligned for any number. `fill` must not start or wait for another transfer.
+    pub fn write_with(
+        &self,
+        to: &Buffer,
+        offset: usize,
+        bytes: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<()> {
+        to.check_span(offset, bytes)?;
+        if bytes == 0 {
+            return Ok(());
+        }
+        let mut slot = self.context.staging.take(self.context, bytes)?;
+        fill(&mut slot.bytes[..bytes]);
+        let (queue, host) = (self.context.queue.raw(), slot.bytes.as_ptr().cast());
+        // SAFETY: the slot holds that many bytes, and is not lent again until the command has ended.
+        slot.pending = Some(self.enqueue("writing to the device", to.len(), || unsafe {
+            enqueue_write_buffer(
+                queue,
+                to.raw(),
+                CL_NON_BLOCKING,
+                offset,
+                bytes,
+                host,
+                0,
+                ptr::null(),
+            )
+            .map(|event| Event::new(event))
+        })?);
+        self.context.flush()
+    }
+
+    /// Waits for all queued work, and fills `into` from a buffer.
+    pub fn read(&self, from: &Buffer, offset: usize, into: &mut [u8]) -> Result<()> {
+        self.read_all([Read { from, offset, into }])
+    }
+
+    /// Does several reads with one wait for each [`STAGING_BYTES`] of them.
+    pub fn read_all<'a>(&self, reads: impl IntoIterator<Item = Read<'a>>) -> Result<()> {
+        let (mut group, mut group_bytes) = (Vec::new(), 0);
+        for Read { from, offset, into } in reads {
+            from.check_span(offset, into.len())?;
+            for (offset, into) in
+                (offset..).step_by(STAGING_BYTES).zip(into.chunks_mut(STAGING_BYTES))
+            {
+                if group_bytes + into.len() > STAGING_BYTES {
+                    self.read_group(std::mem::take(&mut group), std::mem::take(&mut group_bytes))?;
+                }
+                group_bytes += into.len();
+                group.push(Read { from, offset, into });
+            }
+        }
+        if group.is_empty() { Ok(()) } else { self.read_group(group, group_bytes) }
+    }
+
+    fn read_group(&self, reads: Vec<Read>, bytes: usize) -> Result<()> {
+        let mut slot = self.context.staging.take(self.context, bytes)?;
+        let queue = self.context.queue.raw();
+        let mut at = 0;
+        for Read { from, offset, into } in &reads {
+            let (size, host) = (into.len(), slot.bytes[at..][..into.len()].as_mut_ptr().cast());
+            // SAFETY: the slot has that room, and is not touched until the last command has ended.
+            slot.pending =
+                Some(self.enqueue("reading from the device", from.len(), || unsafe {
+                    enqueue_read_buffer(
+                        queue,
+                        from.raw(),
+                        CL_NON_BLOCKING,
+                        *offset,
+                        size,
+                        host,
+                        0,
+                        ptr::null(),
+                    )
+                    .map(|event| Event::new(event))
+                })?);
+            at += size;
+        }
+        slot.wait()?;
+        let mut at = 0;
+        for Read { into, .. } in reads {
+            into.copy_from_slice(&slot.bytes[at..][..into.len()]);
+            at += into.len();
+        }
+        Ok(())
+    }
+
+    /// Queues a copy between buffers, or between parts of one that do not overlap.
+    pub fn copy(
+        &self,
+        from: &Buffer,
+        from_offset: usize,
+        to: &Buffer,
+        to_offset: usize,
+        bytes: usize,
+    ) -> Result<()> {
+        from.check_span(from_offset, bytes)?;
+        to.check_span(to_offset, bytes)?;
+        for (at, size) in pieces(bytes, MAX_COMMAND_BYTES) {
+            let (queue, source, target) =
+                (self.context.queue.raw(), from_offset + at, to_offset + at);
+            // SAFETY: both spans were checked.
+            self.enqueue("copying on the device", to.len(), || unsafe {
+                enqueue_copy_buffer(
+                    queue,
+                    from.raw(),
+                    to.raw(),
+                    source,
+                    target,
+                    size,
+                    0,
+                    ptr::null(),
+                )
+                .map(|event| Event::new(event))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Builds OpenCL C 1.2, unless it is cached, and tells how long that took.
+    pub fn program(&self, source: &str) -> Result<(Program, Duration)> {
+        self.context.programs.get(self.context, source)
+    }
+
+    /// Starts a kernel after all earlier work. With no groups, nothing runs.
+    pub fn launch(
+        &self,
+        program: &Program,
+        kernel: &str,
+        args: &[Arg],
+        groups: usize,
+        group_size: usize,
+    ) -> Result<Launch> {
+        if self.faults.strikes(|faults| faults.launch_failure_rate) {
+            return Err(Error::Device(format!("a fault was injected into {kernel}")));
+        }
+        if groups == 0 {
+            return Ok(Launch(None));
+        }
+        let lengths = args.iter().map(|arg| if let Arg::Buffer(b) = arg { b.len() } else { 0 });
+        let event = self.enqueue(kernel, lengths.max().unwrap_or(0), || {
+            program.enqueue(self.context, kernel, args, groups * group_size, group_size)
+        })?;
+        self.context.flush()?;
+        Ok(Launch(Some(event)))
+    }
+
+    /// Waits for all queued work.
+    pub fn finish(&self) -> Result<()> {
+        self.context.finish()
+    }
+
+    /// A driver may put off allocating a buffer, of up to `bytes`, until a command first uses it.
+    fn enqueue(
+        &self,
+        action: &str,
+        bytes: usize,
+        command: impl Fn() -> Status<Event>,
+    ) -> Result<Event> {
+        let outcome = match command() {
+            Err(code) if is_out_of_memory(code) => {
+                self.memory.relieve_driver(bytes as u64);
+                command()
+            }
+            outcome => outcome,
+        };
+        outcome.map_err(|code| match is_out_of_memory(code) {
+            true => Error::OutOfMemory(bytes as u64),
+            false => failed(action)(code),
+        })
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} with a budget of {} bytes", self.info().name, self.budget())
+    }
+}
+
+/// Cuts `bytes` into pieces of at most `limit`, as pairs of offset and size.
+fn pieces(bytes: usize, limit: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..bytes).step_by(limit).map(move |at| (at, limit.min(bytes - at)))
+}

@@ -1,0 +1,194 @@
+//! Which OpenCL devices there are, and which of them to use.
+
+use std::ffi::{c_char, c_void};
+use std::fmt;
+use std::ptr;
+use std::sync::LazyLock;
+
+use opencl3::device::{self, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
+use opencl3::platform::{Platform, get_platforms};
+use opencl3::types::{cl_int, cl_platform_id, cl_uint};
+
+use crate::error::{Error, Result};
+
+/// Containers often have NVIDIA's driver without the file that registers it with the loader.
+const NVIDIA_DRIVERS: [&str; 2] =
+    ["libnvidia-opencl.so.1", "/usr/local/nvidia/lib64/libnvidia-opencl.so.1"];
+
+/// What sort of processor a device is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DeviceKind {
+    /// A graphics processor.
+    Gpu,
+    /// The host's own cores, or a simulator on them.
+    Cpu,
+    /// Another accelerator.
+    Other,
+}
+
+impl fmt::Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Gpu => "GPU",
+            Self::Cpu => "CPU",
+            Self::Other => "other",
+        })
+    }
+}
+
+/// An OpenCL device of this machine.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// Its position in [`devices`].
+    pub index: usize,
+    /// The name that its driver gives it.
+    pub name: String,
+    /// The name of its OpenCL implementation.
+    pub platform: String,
+    /// The version of its driver.
+    pub driver: String,
+    /// What sort of processor it is.
+    pub kind: DeviceKind,
+    /// The bytes of memory that it has.
+    pub memory: u64,
+    /// The number of its multiprocessors or cores.
+    pub compute_units: usize,
+    /// Why no mode can use it, if that is so.
+    pub unusable: Option<String>,
+    /// Why the `auto` mode does not pick it. `None` for the one device that it picks.
+    pub passed_over: Option<String>,
+    pub(super) id: usize,
+    pub(super) shares_host_memory: bool,
+}
+
+/// Every OpenCL device, GPUs first. The list is made once, and is empty without OpenCL.
+pub fn devices() -> Vec<DeviceInfo> {
+    static DEVICES: LazyLock<Vec<DeviceInfo>> = LazyLock::new(discover);
+    DEVICES.clone()
+}
+
+/// The best usable device among those that `selector`, an index or part of a name, stands for.
+/// Only a GPU counts, unless `allow_cpu` is set.
+pub fn choose(selector: Option<&str>, allow_cpu: bool) -> Result<DeviceInfo> {
+    choose_among(&devices(), selector, allow_cpu)
+}
+
+pub(super) fn choose_among(
+    devices: &[DeviceInfo],
+    selector: Option<&str>,
+    allow_cpu: bool,
+) -> Result<DeviceInfo> {
+    if devices.is_empty() {
+        return Err(Error::NoDevice("no OpenCL device was found".into()));
+    }
+    let wanted = selector.unwrap_or_default().trim();
+    // A number past the list may still be part of a name, as in "4090".
+    let index = wanted.parse().ok().filter(|&index: &usize| index < devices.len() || index < 10);
+    let part = wanted.to_lowercase();
+    let is_wanted = |device: &&DeviceInfo| match index {
+        Some(index) => device.index == index,
+        None => [&device.name, &device.platform].iter().any(|n| n.to_lowercase().contains(&part)),
+    };
+    let mut objections = Vec::new();
+    for device in devices.iter().filter(is_wanted) {
+        match objection(device, allow_cpu) {
+            None => return Ok(device.clone()),
+            Some(reason) => objections.push(format!("{}: {reason}", device.name)),
+        }
+    }
+    Err(Error::NoDevice(if objections.is_empty() {
+        let known: Vec<_> = devices.iter().map(|d| format!("{} ({})", d.index, d.name)).collect();
+        format!("no OpenCL device matches '{wanted}'; the devices are {}", known.join(", "))
+    } else {
+        format!("no OpenCL device can be used ({})", objections.join("; "))
+    }))
+}
+
+fn objection(device: &DeviceInfo, allow_cpu: bool) -> Option<String> {
+    let wrong_kind = device.kind != DeviceKind::Gpu && !allow_cpu;
+    device.unusable.clone().or_else(|| wrong_kind.then(|| "it is not a GPU".into()))
+}
+
+fn discover() -> Vec<DeviceInfo> {
+    let mut platforms = get_platforms().unwrap_or_default();
+    if !platforms.iter().any(|platform| platform.name().is_ok_and(|n| n.contains("NVIDIA"))) {
+        platforms.extend(NVIDIA_DRIVERS.into_iter().find_map(driver_platforms).unwrap_or_default());
+    }
+    let mut devices: Vec<DeviceInfo> = Vec::new();
+    for platform in platforms {
+        for id in device::get_device_ids(platform.id(), CL_DEVICE_TYPE_ALL).unwrap_or_default() {
+            match describe(platform, device::Device::new(id)) {
+                Ok(info) if devices.iter().all(|known| known.id != info.id) => devices.push(info),
+                Ok(_) => {}
+                Err(error) => tracing::debug!("an OpenCL device did not describe itself: {error}"),
+            }
+        }
+    }
+    devices.sort_by_key(|device| (device.kind, device.shares_host_memory));
+    let mut picked = None;
+    for (index, device) in devices.iter_mut().enumerate() {
+        device.index = index;
+        device.passed_over = objection(device, false)
+            .or_else(|| picked.map(|picked| format!("device {picked} comes first")));
+        if device.passed_over.is_none() {
+            picked = Some(index);
+        }
+    }
+    devices
+}
+
+/// Asks a driver for its platforms as the loader would. The loader then serves them too, since it
+/// dispatches each call through the object that the call is about.
+fn driver_platforms(library: &str) -> Option<Vec<Platform>> {
+    type Lookup = unsafe extern "system" fn(*const c_char) -> *mut c_void;
+    type List = unsafe extern "system" fn(cl_uint, *mut cl_platform_id, *mut cl_uint) -> cl_int;
+    // SAFETY: the library is an OpenCL driver, whose two functions have the signatures that the
+    // `cl_khr_icd` extension gives them. It is never unloaded.
+    unsafe {
+        let library = Box::leak(Box::new(libloading::Library::new(library).ok()?));
+        let lookup = library.get::<Lookup>(b"clGetExtensionFunctionAddress\0").ok()?;
+        let address = lookup(c"clIcdGetPlatformIDsKHR".as_ptr());
+        let list = std::mem::transmute::<*mut c_void, Option<List>>(address)?;
+        let mut count = 0;
+        if list(0, ptr::null_mut(), &mut count) != 0 || count == 0 {
+            return None;
+        }
+        let mut ids = vec![ptr::null_mut(); count as usize];
+        (list(count, ids.as_mut_ptr(), ptr::null_mut()) == 0)
+            .then(|| ids.into_iter().map(Platform::new).collect())
+    }
+}
+
+fn describe(platform: Platform, device: device::Device) -> opencl3::Result<DeviceInfo> {
+    let extensions = device.extensions()?;
+    let has = |name| extensions.split_whitespace().any(|extension| extension == name);
+    let needs = [
+        (device.available()?, "its driver reports it as unavailable"),
+        (device.compiler_available()?, "its driver has no compiler"),
+        (device.endian_little()?, "it is big-endian"),
+        (has("cl_khr_fp64"), "it has no double precision"),
+        (
+            has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),
+            "it has no 64-bit atomics",
+        ),
+    ];
+    Ok(DeviceInfo {
+        index: 0,
+        name: device.name()?.trim().into(),
+        platform: platform.name()?,
+        driver: device.driver_version()?,
+        // A simulator claims every type.
+        kind: match device.dev_type()? {
+            types if types & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
+            types if types & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
+            _ => DeviceKind::Other,
+        },
+        memory: device.global_mem_size()?,
+        compute_units: device.max_compute_units()? as usize,
+        unusable: needs.into_iter().find(|(met, _)| !met).map(|(_, reason)| reason.into()),
+        passed_over: None,
+        id: device.id() as usize,
+        shares_host_memory: device.host_unified_memory().unwrap_or(false),
+    })
+}

@@ -1,0 +1,179 @@
+//! The runtime on whatever device this machine has.
+
+use std::fs;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::binaries::Binaries;
+use super::context::Context;
+use super::discovery::choose_among;
+use super::*;
+use crate::Error;
+
+const ADD: &str = "kernel void add(global long *to, long step) { to[get_global_id(0)] += step; }";
+
+fn open(budget: Option<u64>) -> Option<Arc<Device>> {
+    match choose(None, true) {
+        Ok(info) => Some(Device::open(&info, budget).unwrap()),
+        Err(error) => {
+            assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none(), "{error}");
+            writeln!(std::io::stderr(), "a device test did not run: {error}").unwrap();
+            None
+        }
+    }
+}
+
+fn add_to_sevens(device: &Device, program: &Program, step: i64) -> Vec<i64> {
+    let buffer = device.filled(64 * 8, 7).unwrap();
+    let args = [Arg::Buffer(buffer.clone()), Arg::I64(step)];
+    device.launch(program, "add", &args, 4, 16).unwrap().elapsed().unwrap();
+    let mut sums = vec![0; 64];
+    device.read(&buffer, 0, bytemuck::cast_slice_mut(&mut sums)).unwrap();
+    sums
+}
+
+#[test]
+fn bytes_survive_upload_copy_and_read() {
+    let Some(device) = open(None) else { return };
+    for size in [0, 1, 40_000, 2 * STAGING_BYTES + 5] {
+        let bytes: Vec<u8> = (0..size).map(|at| (at % 251) as u8).collect();
+        let (first, second) = (device.upload(&bytes).unwrap(), device.filled(size + 3, 0).unwrap());
+        device.copy(&first, 0, &second, 3, size).unwrap();
+        let (mut head, mut tail) = ([9; 3], vec![0; size]);
+        let reads = [(0, &mut head[..]), (3, &mut tail)];
+        device.read_all(reads.map(|(offset, into)| Read { from: &second, offset, into })).unwrap();
+        assert!(head == [0; 3] && tail == bytes, "{size} bytes");
+        assert!(device.read(&first, size + 100, &mut head).is_err());
+    }
+}
+
+#[test]
+fn threads_share_one_kernel() {
+    let Some(device) = open(None) else { return };
+    std::thread::scope(|scope| {
+        for step in 0..8 {
+            let device = &device;
+            scope.spawn(move || {
+                let (program, _) = device.program(ADD).unwrap();
+                for _ in 0..20 {
+                    assert_eq!(add_to_sevens(device, &program, step), [7 + step; 64]);
+                }
+            });
+        }
+    });
+    assert_eq!(device.program(ADD).unwrap().1, Duration::ZERO);
+    assert_eq!(device.available(), device.budget());
+}
+
+#[test]
+fn a_build_error_carries_the_log() {
+    let Some(device) = open(None) else { return };
+    let error = device.program("kernel void broken() { unheard_of = 1; }").unwrap_err();
+    assert!(error.to_string().contains("unheard_of"), "{error}");
+}
+
+#[test]
+fn the_budget_takes_from_the_pool_and_then_the_reclaimer() {
+    struct Hoard(Mutex<Vec<Buffer>>);
+    impl Reclaimer for Hoard {
+        fn reclaimable(&self) -> u64 {
+            self.0.lock().iter().map(Buffer::footprint).sum()
+        }
+        fn reclaim(&self, _: u64) -> bool {
+            self.0.lock().pop().is_some()
+        }
+    }
+    let Some(device) = open(Some(100_000)) else { return };
+    drop(device.alloc(90_000).unwrap());
+    let hoard = Arc::new(Hoard(Mutex::new(vec![device.alloc(40_000).unwrap()])));
+    let _held = device.alloc(40_000).unwrap();
+    assert!(matches!(device.alloc(40_000), Err(Error::OutOfMemory(_))));
+    device.set_reclaimer(Arc::<Hoard>::downgrade(&hoard));
+    assert!(device.available() > 50_000);
+    assert!(matches!(device.alloc(90_000), Err(Error::OutOfMemory(_))));
+    assert_eq!(hoard.0.lock().len(), 1, "a hopeless request evicts nothing");
+    device.alloc(50_000).unwrap();
+    assert!(hoard.0.lock().is_empty());
+    assert!(matches!(device.alloc(usize::MAX), Err(Error::OutOfMemory(_))));
+}
+
+#[test]
+fn injected_faults_strike_at_their_rate() {
+    let Some(device) = open(None) else { return };
+    let (program, _) = device.program(ADD).unwrap();
+    device.inject_faults(Faults {
+        seed: 1,
+        allocation_failure_rate: 0.25,
+        launch_failure_rate: 1.0,
+    });
+    let failures = (0..1000).filter(|_| device.alloc(8).is_err()).count();
+    assert!((200..300).contains(&failures), "{failures}");
+    assert!(matches!(device.launch(&program, "add", &[], 0, 1), Err(Error::Device(_))));
+}
+
+#[test]
+fn a_damaged_binary_is_rebuilt() {
+    let Some(device) = open(None) else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let disk = Binaries { folder: folder.path().into(), max_bytes: 1 << 30 };
+    let run = |disk: &Binaries| {
+        let program = program::build(Context::shared(device.info()).unwrap(), ADD, Some(disk));
+        assert_eq!(add_to_sevens(&device, &program.unwrap(), 1), [8; 64]);
+    };
+    run(&disk);
+    run(&disk);
+    let entry = fs::read_dir(&folder).unwrap().next().unwrap().unwrap();
+    let (name, whole) = (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap());
+    for kept in [0, whole.len() / 2] {
+        fs::write(entry.path(), &whole[..kept]).unwrap();
+        assert!(disk.load(&name).is_none());
+        run(&disk);
+        assert!(disk.load(&name).is_some());
+    }
+    run(&Binaries { folder: entry.path().join("under a file"), max_bytes: 1 << 30 });
+}
+
+#[test]
+fn the_binaries_stay_within_their_bound() {
+    let folder = tempfile::tempdir().unwrap();
+    let disk = Binaries { folder: folder.path().into(), max_bytes: 3500 };
+    for entry in 0..10 {
+        disk.store(&format!("{entry:064x}"), &[0; 1000]).unwrap();
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
+}
+
+#[test]
+fn a_selector_is_an_index_or_part_of_a_name() {
+    let device = |index, name: &str, kind, unusable: Option<&str>| DeviceInfo {
+        index,
+        name: name.into(),
+        platform: String::new(),
+        driver: String::new(),
+        kind,
+        memory: 0,
+        compute_units: 1,
+        unusable: unusable.map(Into::into),
+        passed_over: None,
+        id: index,
+        shares_host_memory: false,
+    };
+    let all = [
+        device(0, "Small 1", DeviceKind::Gpu, Some("it has no double precision")),
+        device(1, "Card 4090", DeviceKind::Gpu, None),
+        device(2, "Cores", DeviceKind::Cpu, None),
+    ];
+    let pick = |selector, allow_cpu| {
+        choose_among(&all, selector, allow_cpu).map(|d| d.index).map_err(|e| e.to_string())
+    };
+    for selector in [None, Some("1"), Some("card"), Some("4090")] {
+        assert_eq!(pick(selector, true), Ok(1));
+    }
+    assert_eq!(pick(Some("2"), true), Ok(2));
+    assert!(pick(Some("2"), false).unwrap_err().contains("not a GPU"));
+    assert!(pick(Some("small"), true).unwrap_err().contains("double precision"));
+    assert!(pick(Some("4"), true).unwrap_err().contains("matches '4'"));
+}
