@@ -3,6 +3,7 @@
 mod column;
 mod dictionary;
 mod error;
+pub mod ir;
 mod range;
 pub mod runtime;
 mod source;
