@@ -1,0 +1,82 @@
+//! Turns a pipeline's steps and its sink into OpenCL C. It only makes text.
+//!
+//! Every kernel starts with the same parameters: the range of source rows to process, and the word
+//! in which it raises errors. Literals and bounds are arguments, so the text depends on a query's
+//! shape and on the widths of its columns, and on nothing else.
+
+mod accumulate;
+mod collect;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub(crate) use accumulate::{LOCAL_CELLS, LaneKind, Tier, accumulate};
+pub(crate) use collect::{TILE_ROWS, count_rows, write_rows};
+
+use crate::error::Result;
+use crate::runtime::{Arg, Buffer};
+use crate::value::Value;
+use writer::Writer;
+
+/// The work items in a group, as `base.cl` has it.
+pub(crate) const GROUP_SIZE: usize = 256;
+
+/// The kernels that are the same for every query.
+pub(crate) const LIBRARY: &str = include_str!("../kernels/library.cl");
+
+const BUILDING_BLOCKS: [&str; 6] = [
+    include_str!("../kernels/base.cl"),
+    include_str!("../kernels/wide.cl"),
+    include_str!("../kernels/date.cl"),
+    include_str!("../kernels/text.cl"),
+    include_str!("../kernels/accumulate.cl"),
+    include_str!("../kernels/collect.cl"),
+];
+
+const EACH_ROW: &str =
+    "for (int row = begin + (int)get_global_id(0); row < end; row += (int)get_global_size(0))";
+
+/// What happens to a row on its way from the source to the sink.
+#[derive(Clone)]
+pub(crate) enum Step {
+    /// The row goes on only if this is true.
+    Filter(Value),
+    /// Evaluated for what it writes. Doing so twice must do no harm.
+    Effect(Value),
+    /// The row goes on with `variable` set to `start`, and again with each `next` that is not null.
+    Expand { variable: Value, start: Value, next: Value },
+}
+
+/// A generated kernel, with the arguments that follow its leading ones.
+#[derive(Clone)]
+pub(crate) struct Kernel {
+    pub name: String,
+    pub text: String,
+    pub arguments: Vec<Arg>,
+    /// Scalars beyond the room for arguments. If there are any, a last argument points to them.
+    pub spilled: Vec<i64>,
+}
+
+impl Kernel {
+    /// Passes `new` wherever `old` was passed.
+    pub(crate) fn rebind(&mut self, old: &Buffer, new: &Buffer) {
+        for argument in &mut self.arguments {
+            if matches!(argument, Arg::Buffer(buffer) if buffer.same_as(old)) {
+                *argument = Arg::Buffer(new.clone());
+            }
+        }
+    }
+}
+
+/// The whole source of a program with these kernels.
+pub(crate) fn program(macros: &[&str], kernels: &str) -> String {
+    let defines: String = macros.iter().map(|name| format!("#define {name}\n")).collect();
+    [&defines, &BUILDING_BLOCKS.join("\n"), "\n", kernels].concat()
+}
+
+/// A kernel that takes each row through the steps, for their effects.
+pub(crate) fn each_row(steps: &[Step]) -> Result<Kernel> {
+    let mut writer = Writer::default();
+    writer.block(EACH_ROW, |writer| writer.steps(steps, &|_| {}));
+    writer.finish("each_row", "")
+}

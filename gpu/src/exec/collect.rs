@@ -1,0 +1,184 @@
+//! The sink that stores a pipeline's rows, in pieces of a bounded size.
+
+use std::ops::Range;
+
+use super::launch::Compiled;
+use super::pipeline::split;
+use super::{Pipeline, Runner};
+use crate::codegen::{self, GROUP_SIZE, Kernel, TILE_ROWS};
+use crate::column::{Batch, Column, Encoding, MAX_BATCH_ROWS};
+use crate::error::Result;
+use crate::runtime::Arg;
+use crate::value::{Cost, Value};
+
+type BatchConsumer<'a> = &'a mut dyn FnMut(Batch) -> Result<bool>;
+
+/// The kernels for a pipeline with steps. They are compiled together, before the size of the output
+/// is known, so the writers are made for empty columns and then pointed at the real ones.
+struct Collector {
+    compiled: Compiled,
+    counter: Kernel,
+    writers: Vec<Kernel>,
+    placeholders: Vec<Column>,
+    piece_rows: u64,
+}
+
+impl Runner<'_> {
+    /// Hands over the rows in batches of at most `piece_rows`, until `consume` returns `false`.
+    pub fn collect(
+        &self,
+        pipeline: &Pipeline,
+        piece_rows: usize,
+        consume: BatchConsumer,
+    ) -> Result<bool> {
+        if pipeline.steps.is_empty() {
+            for rows in split(pipeline.rows.clone(), piece_rows) {
+                if !consume(self.store_all(&pipeline.columns, rows)?)? {
+                    return Ok(false);
+                }
+            }
+            return Ok(true);
+        }
+        if pipeline.rows.is_empty() {
+            return Ok(true);
+        }
+        let collector = self.collector(pipeline, piece_rows)?;
+        for rows in pipeline.launches() {
+            if !self.collect_range(&collector, rows, consume)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Stores the values for a range of source rows. A column that is stored already is shared.
+    pub fn store_all(&self, values: &[Value], rows: Range<usize>) -> Result<Batch> {
+        let position = Value::row().subtract(&Value::argument(rows.start as i128));
+        let mut columns = Vec::new();
+        for values in values.chunks(self.columns_per_kernel()) {
+            let mut pipeline = Pipeline::new(0, Vec::new());
+            for value in values {
+                let is_constant = matches!(value.encoding, Encoding::Int(range) if range.span() == 0)
+                    && (value.encoding.width(), value.nullable, value.cost)
+                        == (1, false, Cost::Cheap);
+                columns.push(match &value.stored {
+                    Some(column) if rows.start == 0 => column.clone(),
+                    _ if is_constant => {
+                        let values = self.zeros(rows.len())?;
+                        Column { encoding: value.encoding.clone(), values, nulls: None }
+                    }
+                    _ => {
+                        let column =
+                            self.alloc_column(&value.encoding, value.nullable, rows.len())?;
+                        value
+                            .store(&column, &position)
+                            .into_iter()
+                            .for_each(|s| pipeline.effect(s));
+                        pipeline.rows = rows.clone();
+                        column
+                    }
+                });
+            }
+            self.run_steps(&pipeline)?;
+        }
+        Ok(Batch { rows: rows.len(), columns })
+    }
+
+    /// Reading and writing a column takes up to six arguments.
+    fn columns_per_kernel(&self) -> usize {
+        self.query.device.limits().max_parameter_bytes / 80
+    }
+
+    fn collector(&self, pipeline: &Pipeline, piece_rows: usize) -> Result<Collector> {
+        let counter = codegen::count_rows(&pipeline.steps)?;
+        let (mut writers, mut placeholders) = (Vec::new(), Vec::new());
+        let position = Value::variable(false);
+        for values in pipeline.columns.chunks(self.columns_per_kernel()) {
+            let mut stores = Vec::new();
+            for value in values {
+                let column = self.alloc_column(&value.encoding, value.nullable, 0)?;
+                stores.extend(value.store(&column, &position));
+                placeholders.push(column);
+            }
+            let name = format!("write_rows_{}", writers.len());
+            writers.push(codegen::write_rows(&name, &pipeline.steps, &position, &stores)?);
+        }
+        let texts: Vec<&str> = [&counter].into_iter().chain(&writers).map(|k| &*k.text).collect();
+        let compiled = self.compile(&texts.join("\n"))?;
+        Ok(Collector { compiled, counter, writers, placeholders, piece_rows: piece_rows as u64 })
+    }
+
+    fn collect_range(
+        &self,
+        collector: &Collector,
+        rows: Range<usize>,
+        consume: BatchConsumer,
+    ) -> Result<bool> {
+        let tiles = rows.len().div_ceil(TILE_ROWS);
+        let status = Arg::Buffer(self.status.clone());
+        let notes = Arg::Buffer(self.alloc(tiles * GROUP_SIZE * 4)?);
+        let totals = self.alloc(tiles * 8)?;
+        let leading = [status.clone(), notes.clone(), Arg::Buffer(totals.clone())];
+        self.launch(&collector.compiled, &collector.counter, rows.clone(), &leading, tiles)?;
+        let totals: Vec<u64> = self.read(&totals, tiles)?;
+
+        // What one source row becomes cannot be cut.
+        let limit = if rows.len() > 1 { collector.piece_rows } else { MAX_BATCH_ROWS as u64 };
+        let mut first = 0;
+        while first < tiles {
+            let (mut starts, mut total) = (vec![0_i32], 0);
+            for &count in &totals[first..] {
+                if total + count > limit {
+                    break;
+                }
+                total += count;
+                starts.push(total as i32);
+            }
+            let fitting = starts.len() - 1;
+            let start = rows.start + first * TILE_ROWS;
+            let part = start..rows.end.min(start + fitting.max(1) * TILE_ROWS);
+            if fitting == 0 && rows.len() == 1 {
+                return Err(self.does_not_fit());
+            } else if fitting == 0 {
+                let size = part.len() as u64 * limit / totals[first];
+                for smaller in split(part, (size as usize).max(1)) {
+                    if !self.collect_range(collector, smaller, consume)? {
+                        return Ok(false);
+                    }
+                }
+            } else if total > 0 {
+                let starts = Arg::Buffer(self.upload(&starts)?);
+                let leading = [status.clone(), notes.clone(), Arg::I32(first as i32), starts];
+                if !consume(self.write_piece(collector, part, &leading, total as usize)?)? {
+                    return Ok(false);
+                }
+            }
+            first += fitting.max(1);
+        }
+        Ok(true)
+    }
+
+    fn write_piece(
+        &self,
+        collector: &Collector,
+        source_rows: Range<usize>,
+        leading: &[Arg],
+        rows: usize,
+    ) -> Result<Batch> {
+        let columns = (collector.placeholders.iter())
+            .map(|empty| self.alloc_column(&empty.encoding, empty.nulls.is_some(), rows))
+            .collect::<Result<Vec<_>>>()?;
+        for writer in &collector.writers {
+            let mut writer = writer.clone();
+            for (empty, column) in collector.placeholders.iter().zip(&columns) {
+                writer.rebind(&empty.values, &column.values);
+                if let (Some(empty), Some(nulls)) = (&empty.nulls, &column.nulls) {
+                    writer.rebind(empty, nulls);
+                }
+            }
+            let tiles = source_rows.len().div_ceil(TILE_ROWS);
+            self.launch(&collector.compiled, &writer, source_rows.clone(), leading, tiles)?;
+        }
+        Ok(Batch { rows, columns })
+    }
+}

@@ -1,0 +1,214 @@
+//! The build side of a join, and how a row finds the rows with its keys there.
+//!
+//! A slot holds a row plus one. Rows with equal keys share a slot and are chained through `next`.
+
+use super::key_filter::KeyFilter;
+use super::{Pipeline, Runner};
+use crate::codegen;
+use crate::column::{Batch, Encoding};
+use crate::error::Result;
+use crate::ir::{Comparison, Join, JoinKind};
+use crate::range::Range;
+use crate::runtime::Buffer;
+use crate::value::{Cost, Search, Value, all_same, hash};
+
+/// The most bytes of slots and chains for each row of a hash table.
+pub(super) const TABLE_BYTES_PER_ROW: usize = 20;
+
+/// An open-addressing table of rows.
+pub(super) struct HashSlots {
+    pub buffer: Buffer,
+    mask: Value,
+}
+
+impl HashSlots {
+    pub fn new(runner: &Runner, rows: usize) -> Result<Self> {
+        let slots = (2 * rows).next_power_of_two();
+        Ok(Self { buffer: runner.zeros(slots * 4)?, mask: Value::argument(slots as i128 - 1) })
+    }
+
+    /// Walks from the slot of `keys` to the first for which `visit` gives true, and gives the value
+    /// that came with it.
+    pub fn search(
+        &self,
+        keys: &[Value],
+        visit: impl FnOnce(&Value) -> Result<(Value, Value)>,
+    ) -> Result<Value> {
+        let variable = Value::variable(false);
+        let start = Value::index(Cost::Cheap, "(int)$0 & $1", &[&hash(keys), &self.mask]);
+        let next = Value::index(Cost::Cheap, "(int)((uint)$0 + 1) & $1", &[&variable, &self.mask]);
+        let (found, result) = visit(&variable)?;
+        Ok(Value::search(Search { variable, start, next, found, result }))
+    }
+
+    /// Puts the current row in the slot if that is empty, and gives the slot's row.
+    pub fn claim(&self, slot: &Value) -> Value {
+        let operands = [&Value::atomics(&self.buffer), slot, &Value::row()];
+        Value::index(Cost::Effect, "claim_slot($0 + $1, $2)", &operands)
+    }
+}
+
+enum Index {
+    /// There are no keys, and every row is a candidate.
+    Everything,
+    /// The only key filter says whether a key occurs, and nothing more is asked.
+    Bitmap,
+    /// A slot for each integer of the key's range.
+    Direct(Buffer, Range),
+    Hashed(HashSlots),
+}
+
+pub(super) struct JoinTable<'a> {
+    runner: &'a Runner<'a>,
+    join: &'a Join,
+    pub batch: Batch,
+    index: Index,
+    /// Absent if no two rows have the same keys.
+    next: Option<Buffer>,
+    /// For the probe side's key columns.
+    pub filters: Vec<KeyFilter>,
+}
+
+impl<'a> JoinTable<'a> {
+    pub fn build(runner: &'a Runner<'a>, join: &'a Join, batch: Batch) -> Result<Self> {
+        let mut table =
+            Self { runner, join, batch, index: Index::Everything, next: None, filters: Vec::new() };
+        if join.keys.is_empty() {
+            return Ok(table);
+        }
+        let (rows, share) = (table.batch.rows as u128, u128::from(runner.share()));
+        let mut pipeline = Pipeline::over(&table.batch);
+        let mut keys = table.build_keys(&pipeline.columns)?;
+        let ranges: Vec<Option<Range>> = (keys.iter())
+            .map(|key| {
+                match key.encoding {
+                    Encoding::Int(range) if range.span() < 1 << 31 => Some(range),
+                    _ => None,
+                }
+                .filter(|_| !(join.nulls_match && key.nullable))
+            })
+            .collect();
+        if !join.nulls_match {
+            keys = keys.iter().map(|key| pipeline.require(key)).collect();
+        }
+
+        let only_existence =
+            matches!(join.kind, JoinKind::Probe(_)) && keys.len() == 1 && join.residual.is_none();
+        for ((key, range), &(_, column)) in keys.iter().zip(&ranges).zip(&join.keys) {
+            let Some(range) = *range else { continue };
+            let bits = range.span() + 1;
+            let is_useful =
+                only_existence || (2 * rows <= bits && !join.keeps_unmatched_probe_rows());
+            if is_useful && bits <= (rows << 18).max(1 << 26) && bits <= 2 * share {
+                let density = rows as f64 / bits as f64;
+                let bits = runner.zeros(bits.div_ceil(32) as usize * 4)?;
+                let filter = KeyFilter { column, bits, range, density };
+                pipeline.effect(filter.insert(key));
+                table.filters.push(filter);
+            }
+        }
+        if only_existence && !table.filters.is_empty() {
+            table.index = Index::Bitmap;
+            runner.run_steps(&pipeline)?;
+            return Ok(table);
+        }
+
+        let next = runner.zeros(table.batch.rows * 4)?;
+        let chain = |slots: &Buffer, slot: &Value| {
+            let operands =
+                [&Value::atomics(slots), slot, &Value::output(&next, "int"), &Value::row()];
+            Value::effect("chain_row($0 + $1, $2, $3, &raised)", &operands)
+        };
+        table.index = match ranges[..] {
+            [Some(range)] if range.span() < (128 * rows).max(1 << 25).min(share / 4) => {
+                let slots = runner.zeros((range.span() as usize + 1) * 4)?;
+                pipeline.effect(chain(&slots, &keys[0].position_in(range)));
+                Index::Direct(slots, range)
+            }
+            _ => {
+                let slots = HashSlots::new(runner, table.batch.rows)?;
+                let shared_slot = slots.search(&keys, |slot| {
+                    let occupant = slots.claim(slot);
+                    let is_first = occupant.compare(Comparison::Equal, &Value::row());
+                    let found = is_first.or(&table.has_keys(&occupant, &keys)?);
+                    Ok((found, slot.null_if(&is_first)))
+                })?;
+                pipeline.effect(chain(&slots.buffer, &shared_slot));
+                Index::Hashed(slots)
+            }
+        };
+        let duplicates = runner.zeros(4)?;
+        runner.run_kernel(&codegen::each_row(&pipeline.steps)?, &pipeline, &duplicates)?;
+        table.next = (runner.read::<i32>(&duplicates, 1)?[0] != 0).then_some(next);
+        Ok(table)
+    }
+
+    /// The keys among the build side's columns, with texts in heaps.
+    pub fn build_keys(&self, columns: &[Value]) -> Result<Vec<Value>> {
+        self.join.keys.iter().map(|&(key, _)| self.runner.decoded(&columns[key])).collect()
+    }
+
+    /// The same for the probe side.
+    pub fn probe_keys(&self, columns: &[Value]) -> Result<Vec<Value>> {
+        self.join.keys.iter().map(|&(_, key)| self.runner.decoded(&columns[key])).collect()
+    }
+
+    /// The columns of a row, or nulls if that is null.
+    pub fn columns(&self, row: &Value) -> Vec<Value> {
+        self.batch.columns.iter().map(|column| Value::gather(column, row)).collect()
+    }
+
+    /// A null key matches none, because the table holds no such row unless nulls match.
+    fn has_keys(&self, row: &Value, keys: &[Value]) -> Result<Value> {
+        Ok(all_same(&self.build_keys(&self.columns(row))?, keys))
+    }
+
+    /// Whether the key filters alone decide if a row has a match.
+    pub fn is_bitmap(&self) -> bool {
+        matches!(self.index, Index::Bitmap)
+    }
+
+    /// Whether a row has at most one candidate.
+    pub fn is_unique(&self) -> bool {
+        match self.index {
+            Index::Everything => self.batch.rows <= 1,
+            _ => self.next.is_none(),
+        }
+    }
+
+    /// About how many candidates a row has.
+    pub fn candidates(&self) -> usize {
+        match self.index {
+            Index::Everything => self.batch.rows,
+            _ if self.is_unique() => 1,
+            _ => 16,
+        }
+    }
+
+    /// The first row with these keys, or null.
+    pub fn first(&self, keys: &[Value]) -> Result<Value> {
+        Ok(match &self.index {
+            Index::Everything => self.row_if_stored(&Value::constant(0)),
+            Index::Bitmap => Value::constant(0).null_if(&self.filters[0].contains(&keys[0]).not()),
+            Index::Direct(slots, range) => keys[0].position_in(*range).linked_row(slots),
+            Index::Hashed(slots) => slots.search(keys, |slot| {
+                let row = slot.linked_row(&slots.buffer);
+                Ok((row.is_null().or(&self.has_keys(&row.known(), keys)?), row))
+            })?,
+        })
+    }
+
+    /// The next row with the keys of `row`, or null.
+    pub fn after(&self, row: &Value) -> Value {
+        match &self.next {
+            Some(next) => row.linked_row(next),
+            None => self.row_if_stored(&Value::index(Cost::Cheap, "$0 + 1", &[row])),
+        }
+    }
+
+    fn row_if_stored(&self, row: &Value) -> Value {
+        row.null_if(
+            &row.compare(Comparison::GreaterOrEqual, &Value::argument(self.batch.rows as i128)),
+        )
+    }
+}

@@ -1,0 +1,153 @@
+//! Runs a plan on a device.
+//!
+//! An operator hands [`Pipeline`]s to its consumer: rows of a source, with the steps and columns
+//! that have been asked of them so far. Nothing runs until a sink turns one into a kernel, so each
+//! kernel fuses everything between two points where rows must be stored.
+//!
+//! An operator takes a share of the memory that is free when it starts, and splits its work to stay
+//! within it. If memory runs out all the same, the query starts again with smaller shares.
+
+mod aggregate;
+mod bind;
+mod collect;
+mod concat;
+mod group_table;
+mod join;
+mod join_table;
+mod key_filter;
+mod lanes;
+mod launch;
+mod limit;
+mod partition;
+mod pile;
+mod pipeline;
+mod sharing;
+mod sort;
+mod stream;
+mod strings;
+
+use std::cell::{Cell, RefCell};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::column::{Batch, Column};
+use crate::dictionary::Dictionary;
+use crate::error::{Error, Result};
+use crate::ir::{Literal, Plan};
+use crate::runtime::Buffer;
+use crate::source::{Query, Source};
+use launch::Launched;
+use pipeline::Pipeline;
+use sharing::Shared;
+
+/// How often a query starts again, each time with shares of half the size.
+const RETRIES: u32 = 5;
+
+/// A plan with what it refers to.
+#[derive(Clone, Copy, Debug)]
+pub struct Job<'a> {
+    /// What to compute.
+    pub plan: &'a Arc<Plan>,
+    /// What its scans read.
+    pub sources: &'a [Arc<dyn Source>],
+    /// The values of its parameters.
+    pub parameters: &'a [Option<Literal>],
+    /// A folder that receives the source of each program.
+    pub dump_source: Option<&'a Path>,
+}
+
+/// Takes the result of a [`Job`].
+pub trait Output {
+    /// Takes some rows, and says whether it wants more. A text column's heap holds little else
+    /// than the column's strings.
+    fn push(&mut self, batch: Batch) -> Result<bool>;
+    /// Forgets all that was pushed. Returns `false` if it is too late for that.
+    fn restart(&mut self) -> bool;
+}
+
+/// Runs a job to its end. Blocks, and needs stack in proportion to the plan's depth.
+pub fn execute(job: &Job, query: &Query, output: &mut dyn Output) -> Result<()> {
+    let mut attempt = 0;
+    loop {
+        let mut hopeless = false;
+        let outcome = Runner::new(job, query, attempt).and_then(|runner| {
+            let outcome = runner.run(output);
+            hopeless = runner.cannot_split.get();
+            runner.record_launches();
+            outcome
+        });
+        match outcome {
+            Err(Error::OutOfMemory(_)) if attempt < RETRIES && !hopeless && output.restart() => {
+                // Another query may be about to free its memory.
+                std::thread::sleep(Duration::from_millis(1 << attempt));
+                attempt += 1;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Takes pipelines, and says whether it wants more.
+type Consumer<'a> = &'a mut dyn FnMut(Pipeline) -> Result<bool>;
+
+/// One attempt at a job.
+struct Runner<'a> {
+    job: &'a Job<'a>,
+    query: &'a Query,
+    attempt: u32,
+    /// Set when work does not fit and smaller shares would not help.
+    cannot_split: Cell<bool>,
+    /// The word in which kernels raise errors.
+    status: Buffer,
+    launched: RefCell<Vec<Launched>>,
+    shared: Shared,
+    /// The dictionaries that have been uploaded, each as a column of its strings.
+    dictionaries: RefCell<Vec<(Arc<Dictionary>, Column)>>,
+}
+
+impl<'a> Runner<'a> {
+    fn new(job: &'a Job<'a>, query: &'a Query, attempt: u32) -> Result<Self> {
+        Ok(Self {
+            job,
+            query,
+            attempt,
+            cannot_split: Cell::new(false),
+            status: query.device.filled(4, 0)?,
+            launched: RefCell::default(),
+            shared: Shared::find(job.plan),
+            dictionaries: RefCell::default(),
+        })
+    }
+
+    fn run(&self, output: &mut dyn Output) -> Result<()> {
+        /// The host holds each piece twice while it converts it.
+        const MAX_PIECE_ROWS: usize = 1 << 22;
+        self.stream(self.job.plan, Vec::new(), &mut |pipeline| {
+            let piece_rows = self.rows_in_share(pipeline.row_bytes()).min(MAX_PIECE_ROWS);
+            self.collect(&pipeline, piece_rows, &mut |batch| {
+                let batch = self.compact(batch)?;
+                self.check_status()?;
+                output.push(batch)
+            })
+        })?;
+        self.check_status()
+    }
+
+    /// The bytes that an operator may take now.
+    fn share(&self) -> u64 {
+        let device = &self.query.device;
+        ((device.available() / 3) >> self.attempt).min(device.limits().max_buffer)
+    }
+
+    /// How many rows of this size make a piece of work.
+    fn rows_in_share(&self, row_bytes: usize) -> usize {
+        (self.share() as usize / row_bytes.max(1)).clamp(1, crate::column::MAX_BATCH_ROWS)
+    }
+
+    /// The error for work that needs more than its share and cannot be split.
+    fn does_not_fit(&self) -> Error {
+        self.cannot_split.set(true);
+        Error::OutOfMemory(self.share())
+    }
+}
