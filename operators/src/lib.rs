@@ -1,5 +1,18 @@
 //! Pelton's physical operators.
+//!
+//! [`Placement`] swaps the parts of a DataFusion plan that a device can run for [`GpuExec`]s. It
+//! has `lower` translate each part, `cache` keeps the columns of files on the device, and
+//! `transfer` converts between Arrow's layout and the device's.
 
+mod cache;
+mod lower;
+mod offload;
 mod options;
+mod placement;
+mod reuse;
+mod transfer;
 
+pub use offload::GpuExec;
 pub use options::{Bytes, GpuMode, GpuOptions};
+pub use placement::Placement;
+pub use reuse::{ReuseExec, SharedRows};

@@ -92,6 +92,8 @@ extensions_options! {
         pub device: Option<String>, default = None
         /// The device memory that cached columns and running queries share.
         pub memory: Option<Bytes>, default = None
+        /// The host memory that keeps the encoded columns of tables that do not fit the device.
+        pub host_cache: Bytes, default = Bytes(4 << 30)
         /// A folder that receives the source of every generated kernel.
         pub dump_source: Option<String>, default = None
         /// The most rows of a table that are cached and scanned as one segment.

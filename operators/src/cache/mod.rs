@@ -1,0 +1,16 @@
+//! Keeps the columns of files on the device.
+//!
+//! A table is cut into parts by byte ranges, and a run of parts is a segment: the whole table,
+//! unless that is too large. Columns are cached by segment and by the versions of the table's files,
+//! so a changed file is read again, and no query's filter has a say in what is kept.
+
+mod formats;
+mod read;
+mod scan;
+mod shelf;
+mod store;
+mod table;
+
+pub(crate) use scan::CachedScan;
+pub(crate) use store::{Store, Stores};
+pub(crate) use table::FileTable;

@@ -1,0 +1,99 @@
+//! Cached columns, which are dropped in the order of their last use.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use pelton_gpu::runtime::Reclaimer;
+use pelton_gpu::{Column, Encoding};
+
+use super::table::TableId;
+use crate::transfer::HostColumn;
+
+/// Some parts of a table, out of a number of parts.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Segment {
+    pub table: TableId,
+    pub parts: Range<usize>,
+    pub of: usize,
+}
+
+/// A column of a segment.
+pub(super) type Key = (Segment, usize);
+
+pub(super) trait Cached: Clone + Send {
+    /// The bytes that dropping it would free now.
+    fn reclaimable(&self) -> u64;
+}
+
+/// With its number of rows.
+impl Cached for (usize, Column) {
+    fn reclaimable(&self) -> u64 {
+        let Column { encoding, values, nulls } = &self.1;
+        let heap = if let Encoding::Text(heap) = encoding { Some(heap) } else { None };
+        let buffers = || [Some(values), nulls.as_ref(), heap].into_iter().flatten();
+        match buffers().any(|buffer| buffer.is_shared()) {
+            true => 0,
+            false => buffers().map(|buffer| buffer.footprint()).sum(),
+        }
+    }
+}
+
+impl Cached for Arc<HostColumn> {
+    fn reclaimable(&self) -> u64 {
+        self.bytes()
+    }
+}
+
+pub(super) struct Shelf<T>(Mutex<Entries<T>>);
+
+struct Entries<T> {
+    /// Each with the time of its last use.
+    columns: HashMap<Key, (T, u64)>,
+    clock: u64,
+}
+
+impl<T> Default for Shelf<T> {
+    fn default() -> Self {
+        Self(Mutex::new(Entries { columns: HashMap::new(), clock: 0 }))
+    }
+}
+
+impl<T: Cached> Shelf<T> {
+    pub fn get(&self, key: &Key) -> Option<T> {
+        let Entries { columns, clock } = &mut *self.0.lock();
+        let (column, used) = columns.get_mut(key)?;
+        *clock += 1;
+        *used = *clock;
+        Some(column.clone())
+    }
+
+    pub fn insert(&self, key: Key, column: T) {
+        let Entries { columns, clock } = &mut *self.0.lock();
+        *clock += 1;
+        columns.insert(key, (column, *clock));
+    }
+
+    pub fn remove_table(&self, table: &TableId) {
+        self.0.lock().columns.retain(|(segment, _), _| segment.table != *table);
+    }
+}
+
+impl<T: Cached> Reclaimer for Shelf<T> {
+    fn reclaimable(&self) -> u64 {
+        self.0.lock().columns.values().map(|(column, _)| column.reclaimable()).sum()
+    }
+
+    fn reclaim(&self, bytes: u64) -> bool {
+        let columns = &mut self.0.lock().columns;
+        let mut freed = 0;
+        while freed < bytes {
+            let idle = columns.iter().filter(|(_, (column, _))| column.reclaimable() > 0);
+            let Some((oldest, _)) = idle.min_by_key(|(_, (_, used))| *used) else { break };
+            let oldest = oldest.clone();
+            freed += columns.remove(&oldest).map_or(0, |(column, _)| column.reclaimable());
+        }
+        freed > 0
+    }
+}

@@ -1,0 +1,99 @@
+//! An open device with its cache. Sessions with the same settings share one.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use pelton_gpu::runtime::{Faults, Reclaimer, choose};
+use pelton_gpu::{Column, Device, Result};
+
+use super::FileTable;
+use super::shelf::Shelf;
+use crate::options::{Bytes, GpuMode, GpuOptions};
+use crate::transfer::HostColumn;
+
+static OPEN: Mutex<Vec<Weak<Store>>> = Mutex::new(Vec::new());
+
+/// What two sessions must agree on to share a store.
+#[derive(PartialEq)]
+struct Settings {
+    device: usize,
+    memory: Option<Bytes>,
+    failure_rates: (f64, f64),
+}
+
+pub(crate) struct Store {
+    pub device: Arc<Device>,
+    settings: Settings,
+    /// Each with its number of rows.
+    pub(super) resident: Arc<Shelf<(usize, Column)>>,
+    /// The columns of segments that were too large for the device.
+    pub(super) on_host: Shelf<Arc<HostColumn>>,
+    /// Held while columns are loaded, so that two queries do not both load the same.
+    pub(super) loading: Mutex<()>,
+}
+
+impl Store {
+    /// Whether this process has paid for opening a device.
+    pub fn any_open() -> bool {
+        OPEN.lock().iter().any(|store| store.strong_count() > 0)
+    }
+
+    fn open(options: &GpuOptions) -> Result<Arc<Self>> {
+        let info = choose(options.device.as_deref(), options.mode != GpuMode::Auto)?;
+        let failure_rates = (options.inject_allocation_failures, options.inject_device_errors);
+        let settings = Settings { device: info.index, memory: options.memory, failure_rates };
+        let find = |open: &[Weak<Self>]| {
+            open.iter().filter_map(Weak::upgrade).find(|store| store.settings == settings)
+        };
+        if let Some(store) = find(&OPEN.lock()) {
+            return Ok(store);
+        }
+        let device = Device::open(&info, options.memory.map(|bytes| bytes.0))?;
+        let mut open = OPEN.lock();
+        if let Some(store) = find(&open) {
+            return Ok(store);
+        }
+        let (allocation_failure_rate, launch_failure_rate) = failure_rates;
+        device.inject_faults(Faults { seed: 0, allocation_failure_rate, launch_failure_rate });
+        let resident = Arc::new(Shelf::default());
+        device.set_reclaimer(Arc::downgrade(&resident) as Weak<dyn Reclaimer>);
+        let (on_host, loading) = Default::default();
+        let store = Arc::new(Self { device, settings, resident, on_host, loading });
+        open.retain(|store| store.strong_count() > 0);
+        open.push(Arc::downgrade(&store));
+        Ok(store)
+    }
+}
+
+/// Keeps a session's store alive between its queries.
+#[derive(Default)]
+pub(crate) struct Stores(Mutex<Option<Arc<Store>>>);
+
+impl Stores {
+    /// The store for these settings. Blocks while a device starts.
+    pub fn get(&self, options: &GpuOptions) -> Result<Arc<Store>> {
+        let store = Store::open(options)?;
+        *self.0.lock() = Some(Arc::clone(&store));
+        Ok(store)
+    }
+
+    pub fn forget(&self, table: &FileTable) {
+        if let Some(store) = &*self.0.lock() {
+            store.resident.remove_table(&table.id);
+            store.on_host.remove_table(&table.id);
+        }
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.device.fmt(f)
+    }
+}
+
+impl fmt::Debug for Stores {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Stores").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,149 @@
+//! The files that a scan reads, apart from what its query wants of them.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, Statistics};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
+use pelton_gpu::Range;
+use pelton_gpu::ir::Literal;
+use sha2::{Digest, Sha256};
+
+use super::formats::Format;
+use crate::lower::literal;
+
+/// A table is read in about so many parts, unless they would be too small or too large.
+const PARTS: u64 = 256;
+const PART_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=32 << 20;
+/// A guess for files that do not say how many rows they have.
+const TEXT_BYTES_PER_VALUE: u64 = 8;
+
+/// Differs between any two versions of a table.
+pub(super) type TableId = [u8; 32];
+
+#[derive(Debug)]
+pub(crate) struct FileTable {
+    pub(super) id: TableId,
+    /// Of every row and column, with the files in the order of their paths.
+    whole: FileScanConfig,
+    exact_filter: Option<Arc<dyn PhysicalExpr>>,
+    statistics: Statistics,
+    file_bytes: u64,
+}
+
+impl FileTable {
+    /// The table that `plan` reads and its scan, if that is of whole files in a known format.
+    pub fn of(plan: &dyn ExecutionPlan) -> Option<(Self, &FileScanConfig)> {
+        let source = plan.downcast_ref::<DataSourceExec>()?.data_source();
+        let scan = source.downcast_ref::<FileScanConfig>()?;
+        let schema = scan.file_source.table_schema();
+        if scan.expr_adapter_factory.is_some() || !schema.virtual_columns().is_empty() {
+            return None;
+        }
+        let (format, files) = (Format::of(&scan.file_source)?, whole_files(scan)?);
+
+        let mut id = Sha256::new();
+        let mut add = |text: &str| id.update([&text.len().to_le_bytes(), text.as_bytes()].concat());
+        add(scan.object_store_url.as_str());
+        add(&format!("{} {:?}", format.dialect, scan.file_compression_type));
+        for field in schema.table_schema().fields() {
+            add(&format!("{:?} {}", field.name(), field.data_type()));
+        }
+        for file in &files {
+            add(&format!("{:?} {:?}", file.object_meta, file.partition_values));
+        }
+
+        let file_bytes = files.iter().map(|file| file.object_meta.size).sum();
+        let whole = FileScanConfigBuilder::new(scan.object_store_url.clone(), format.source)
+            .with_file_compression_type(scan.file_compression_type)
+            .with_file_group(FileGroup::new(files))
+            .build();
+        let (id, exact_filter) = (id.finalize().into(), format.exact_filter);
+        Some((Self { id, whole, exact_filter, statistics: scan.statistics(), file_bytes }, scan))
+    }
+
+    /// With the partition columns.
+    pub fn schema(&self) -> &SchemaRef {
+        self.whole.file_source.table_schema().table_schema()
+    }
+
+    /// The filter that the scan's rows must pass, over [`Self::schema`].
+    pub fn exact_filter(&self) -> Option<&Arc<dyn PhysicalExpr>> {
+        self.exact_filter.as_ref()
+    }
+
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+
+    pub fn estimated_rows(&self) -> u64 {
+        let values = self.file_bytes / TEXT_BYTES_PER_VALUE;
+        let guess = values / self.schema().fields().len().max(1) as u64;
+        self.statistics.num_rows.get_value().map_or(guess, |rows| *rows as u64)
+    }
+
+    /// About the bytes that a column takes once it is encoded.
+    pub(super) fn estimated_bytes(&self, column: usize) -> u64 {
+        let rows = self.estimated_rows();
+        let statistics = self.statistics.column_statistics.get(column);
+        let bounds = statistics.and_then(|known| {
+            let bounds = [&known.min_value, &known.max_value];
+            match bounds.map(|bound| literal(bound.get_value()?).ok()?) {
+                [Some(Literal::Int(min)), Some(Literal::Int(max))] => Some(Range::new(min, max)),
+                _ => None,
+            }
+        });
+        let width = self.schema().field(column).data_type().primitive_width();
+        let stored = statistics.and_then(|known| known.byte_size.get_value());
+        match (bounds.map(Range::width).or(width), stored.map(|bytes| *bytes as u64)) {
+            (Some(width), _) => rows * width as u64,
+            // Only a dictionary makes strings this small.
+            (None, Some(bytes)) if bytes <= 2 * rows => 2 * rows,
+            (None, Some(bytes)) => bytes + 8 * rows,
+            (None, None) => (8 + 2 * TEXT_BYTES_PER_VALUE) * rows,
+        }
+    }
+
+    /// The files cut into parts of at most about `max_rows`, in order.
+    pub(super) fn parts(&self, max_rows: usize) -> Result<Vec<FileGroup>> {
+        let part_bytes = (self.file_bytes / PARTS).clamp(*PART_BYTES.start(), *PART_BYTES.end());
+        let by_rows = self.estimated_rows().div_ceil(max_rows as u64).min(PARTS);
+        let count = self.file_bytes.div_ceil(part_bytes).max(by_rows).max(1) as usize;
+        Ok(match self.whole.file_source.repartitioned(count, 0, None, &self.whole)? {
+            Some(split) => split.file_groups,
+            None => {
+                let files = self.whole.file_groups[0].iter();
+                files.map(|file| FileGroup::new(vec![file.clone()])).collect()
+            }
+        })
+    }
+
+    /// A scan of these columns, with one partition for each part.
+    pub(super) fn scan(&self, parts: &[FileGroup], columns: &[usize]) -> Result<FileScanConfig> {
+        /// So that a batch is still in the processor's cache when it is narrowed.
+        const BATCH_ROWS: usize = 1 << 14;
+        Ok(FileScanConfigBuilder::from(self.whole.clone())
+            .with_file_groups(parts.to_vec())
+            .with_batch_size(Some(BATCH_ROWS))
+            .with_projection_indices(Some(columns.to_vec()))?
+            .build())
+    }
+}
+
+/// The scan's files by their paths, if it reads each of them whole and once.
+fn whole_files(scan: &FileScanConfig) -> Option<Vec<PartitionedFile>> {
+    let mut ranges: Vec<_> = scan.file_groups.iter().flat_map(FileGroup::iter).collect();
+    ranges.sort_by_key(|file| (file.path(), file.range()));
+    let join = |ranges: &[&PartitionedFile]| {
+        let end = ranges.iter().try_fold(0, |end, file| {
+            (file.range().0 == end && file.extensions.is_empty()).then(|| file.range().1)
+        });
+        let file = PartitionedFile { range: None, ..ranges[0].clone() };
+        (end? >= file.object_meta.size).then_some(file)
+    };
+    ranges.chunk_by(|a, b| a.path() == b.path()).map(join).collect()
+}

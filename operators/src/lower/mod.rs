@@ -1,0 +1,153 @@
+//! Translates a physical plan to the device's IR, or says why that cannot be done.
+//!
+//! An operator that has no translation becomes an input of the one above it, and runs on the CPU.
+//! Partitions mean nothing on the device, so the operators that only move rows between them vanish.
+
+mod aggregate;
+mod join;
+mod measure;
+mod operators;
+mod relation;
+mod scalar;
+mod scan;
+mod subquery;
+mod types;
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::DataFusionError;
+use datafusion::physical_expr::{AcrossPartitions, PhysicalExpr};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use pelton_gpu::ir::Plan;
+
+pub(crate) use operators::{Role, role};
+use relation::Relation;
+use scalar::Scope;
+use subquery::Subqueries;
+pub(crate) use types::literal;
+
+use crate::cache::FileTable;
+
+/// The most operators on a path through one offloaded plan. Those below form another.
+const MAX_DEPTH: usize = 500;
+
+pub(crate) type Node = Arc<dyn ExecutionPlan>;
+
+/// Why something stays on the CPU.
+#[derive(Debug)]
+pub(crate) struct Refusal(pub String);
+
+pub(crate) type Lowered<T> = Result<T, Refusal>;
+
+impl From<DataFusionError> for Refusal {
+    fn from(error: DataFusionError) -> Self {
+        Self(error.strip_backtrace())
+    }
+}
+
+macro_rules! refuse {
+    ($($reason:tt)*) => {
+        Err($crate::lower::Refusal(format!($($reason)*)))
+    };
+}
+use refuse;
+
+/// Where the rows of one of a plan's scans come from.
+#[derive(Debug)]
+pub(crate) enum Input {
+    /// These columns of some files.
+    Files(Arc<FileTable>, Vec<usize>),
+    /// An operator that runs on the CPU.
+    Cpu(Node),
+}
+
+/// A plan for the device, with all that it refers to.
+#[derive(Debug)]
+pub(crate) struct Translation {
+    pub plan: Arc<Plan>,
+    pub inputs: Vec<Input>,
+    /// Scalar subqueries that are computed outside it.
+    pub parameters: Vec<Arc<dyn PhysicalExpr>>,
+    /// What the plan's columns hold. They still need a cast where the operator's schema differs.
+    pub types: Vec<DataType>,
+    /// What it took in, apart from operators that only move rows.
+    pub effort: Effort,
+}
+
+/// How much a plan does.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Effort {
+    /// Whether it does more than copy rows.
+    pub computes: bool,
+    /// About how many rows its scans of files read.
+    pub rows: u64,
+    /// The same, times their columns.
+    pub values: u64,
+}
+
+#[derive(Default)]
+struct Lowering {
+    inputs: Vec<Input>,
+    subqueries: Subqueries,
+    effort: Effort,
+    depth: usize,
+}
+
+/// Translates `root` and as much below it as can be. The rows come in the order that it promises.
+pub(crate) fn lower(root: &Node) -> Lowered<Translation> {
+    let mut lowering = Lowering::default();
+    let mut relation = lowering.operator(root)?;
+    if root.output_partitioning().partition_count() > 1 {
+        check_divisible(root)?;
+        relation = lowering.in_order(relation, root.output_ordering())?;
+    }
+    let relation = relation.sorted(None).packed();
+    Ok(Translation {
+        types: relation.columns.iter().map(|column| column.data_type.clone()).collect(),
+        plan: relation.plan,
+        inputs: lowering.inputs,
+        parameters: lowering.subqueries.parameters,
+        effort: lowering.effort,
+    })
+}
+
+/// Whether one stream of rows, dealt out again, keeps all that `root` says of its partitions.
+fn check_divisible(root: &Node) -> Lowered<()> {
+    let properties = root.equivalence_properties();
+    let mut constants = properties.constants().into_iter().map(|known| known.across_partitions);
+    let is_plain = matches!(
+        root.output_partitioning(),
+        Partitioning::Hash(..)
+            | Partitioning::RoundRobinBatch(_)
+            | Partitioning::UnknownPartitioning(_)
+    );
+    if !is_plain
+        || properties.oeq_class().len() > 1
+        || constants.any(|across| across == AcrossPartitions::Heterogeneous)
+    {
+        return refuse!("the operator above may rely on which partition a row is in");
+    }
+    Ok(())
+}
+
+impl Lowering {
+    /// The rows of an operator's input, whether or not the device can compute them.
+    fn input(&mut self, node: &Node) -> Lowered<Relation> {
+        let before = (self.inputs.len(), self.subqueries.parameters.len(), self.effort);
+        self.depth += 1;
+        let relation = (self.depth < MAX_DEPTH).then(|| self.operator(node));
+        self.depth -= 1;
+        if let Some(Ok(relation)) = relation {
+            return Ok(relation);
+        }
+        self.inputs.truncate(before.0);
+        self.subqueries.parameters.truncate(before.1);
+        self.effort = before.2;
+        self.cpu_input(node)
+    }
+
+    fn scope<'a>(&'a mut self, relation: &'a Relation) -> Scope<'a> {
+        Scope::new(&relation.columns, &mut self.subqueries)
+    }
+}

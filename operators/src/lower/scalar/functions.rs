@@ -1,0 +1,92 @@
+//! Finds the rule for a function call.
+
+use std::collections::HashMap;
+use std::ptr;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::common::ScalarValue;
+use datafusion::functions::all_default_functions;
+use datafusion::logical_expr::{Operator, ScalarUDF};
+use datafusion::physical_expr::ScalarFunctionExpr;
+use pelton_gpu::ir::{Expr, Function};
+
+use super::temporal::{self, Interval};
+use super::{Scope, arithmetic, known, logic, maths, text};
+use crate::lower::types::{Typed, ir_type};
+use crate::lower::{Lowered, refuse};
+
+impl Scope<'_> {
+    pub(super) fn call(&mut self, call: &ScalarFunctionExpr) -> Lowered<Typed> {
+        let (name, result) = (call.name(), call.return_type());
+        let result_type = ir_type(result)?;
+        let expr = match name {
+            "invalid_cast" => Function::FailIf.of([Expr::Constant(1), Expr::Null(result_type)]),
+            _ if !is_built_in(call.fun()) => return correction(name, self.lower_all(call.args())?),
+            "date_bin" => self.date_bin(call)?,
+            "coalesce" | "nvl" | "nullif" | "greatest" | "least" => {
+                logic::call(name, self.lower_all(call.args())?)?
+            }
+            _ => {
+                let arguments = self.lower_all(call.args())?;
+                let unit = arguments.first().and_then(Typed::known_text);
+                let found = match (name, unit, arguments.as_slice()) {
+                    ("date_part", Some(unit), [_, value]) => {
+                        Some(temporal::date_part(unit, value)?)
+                    }
+                    ("date_trunc", Some(unit), [_, value]) => {
+                        Some(temporal::date_trunc(unit, value)?)
+                    }
+                    (_, _, [first, rest @ ..]) if first.data_type.is_string() => {
+                        text::call(name, first.expr.clone(), rest)
+                    }
+                    _ => maths::call(name, &arguments, result)?,
+                };
+                found.map_or_else(|| unknown(name, &arguments), Ok)?
+            }
+        };
+        Ok(Typed::new(expr, result))
+    }
+
+    fn date_bin(&mut self, call: &ScalarFunctionExpr) -> Lowered<Expr> {
+        let origin = match call.args().get(2).map(known) {
+            None => Some(0),
+            Some(Some(ScalarValue::TimestampNanosecond(origin, _))) => *origin,
+            Some(_) => None,
+        };
+        match (known(&call.args()[0]).and_then(Interval::of), origin) {
+            (Some(stride), Some(origin)) => {
+                temporal::date_bin(stride, &self.lower(&call.args()[1])?, origin.into())
+            }
+            _ => refuse!("date_bin on the GPU needs a literal stride and origin"),
+        }
+    }
+}
+
+/// One of the functions that the engine's corrections put in plans.
+fn correction(name: &str, arguments: Vec<Typed>) -> Lowered<Typed> {
+    let apply = |a: &Typed, operator, b: &Typed| arithmetic::apply(a.clone(), operator, b.clone());
+    match (name, arguments.as_slice()) {
+        ("checked_add", [a, b]) => apply(a, Operator::Plus, b),
+        ("checked_sub", [a, b]) => apply(a, Operator::Minus, b),
+        ("checked_mul", [a, b]) => apply(a, Operator::Multiply, b),
+        ("checked_div", [a, b]) => apply(a, Operator::Divide, b),
+        ("checked_neg", [value]) => arithmetic::negate(value.clone()),
+        ("canonical_float", [value]) if value.data_type.is_floating() => {
+            Ok(Typed::new(Function::Canonical.of([value.expr.clone()]), &value.data_type))
+        }
+        _ => unknown(name, &arguments),
+    }
+}
+
+fn unknown<T>(name: &str, arguments: &[Typed]) -> Lowered<T> {
+    let types: Vec<_> = arguments.iter().map(|value| value.data_type.to_string()).collect();
+    refuse!("the GPU has no function {name}({})", types.join(", "))
+}
+
+/// A user's function may take the name of one of DataFusion's, but cannot share its signature.
+fn is_built_in(function: &ScalarUDF) -> bool {
+    static BUILT_IN: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
+        all_default_functions().into_iter().map(|known| (known.name().into(), known)).collect()
+    });
+    BUILT_IN.get(function.name()).is_some_and(|own| ptr::eq(own.signature(), function.signature()))
+}

@@ -1,0 +1,183 @@
+//! `date_part`, `date_trunc`, `date_bin`, and the addition of intervals.
+
+use arrow::compute::kernels::cast_utils::IntervalUnit;
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use pelton_gpu::Range;
+use pelton_gpu::ir::Expr::Constant;
+use pelton_gpu::ir::{DatePart, Expr, Function, Type};
+
+use super::calendar::{
+    Clock, DAY_SECONDS, add_months, days_since_monday, floor_divide, floor_remainder, month_of,
+    month_start, part, plus, year_start,
+};
+use crate::lower::types::{Typed, integer, limits, per_second, times};
+use crate::lower::{Lowered, refuse};
+
+const SECOND_NANOS: i128 = 1_000_000_000;
+const DAY_NANOS: i128 = DAY_SECONDS * SECOND_NANOS;
+
+/// An interval from the query's text.
+#[derive(Clone, Copy)]
+pub(super) struct Interval {
+    months: i128,
+    days: i128,
+    nanos: i128,
+}
+
+impl Interval {
+    pub fn of(value: &ScalarValue) -> Option<Self> {
+        let (months, days, nanos) = match *value {
+            ScalarValue::IntervalYearMonth(months) => (months?, 0, 0),
+            ScalarValue::IntervalDayTime(parts) => {
+                (0, parts?.days, i64::from(parts?.milliseconds) * 1_000_000)
+            }
+            ScalarValue::IntervalMonthDayNano(parts) => {
+                (parts?.months, parts?.days, parts?.nanoseconds)
+            }
+            _ => return None,
+        };
+        Some(Self { months: months.into(), days: days.into(), nanos: nanos.into() })
+    }
+}
+
+impl std::ops::Neg for Interval {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { months: -self.months, days: -self.days, nanos: -self.nanos }
+    }
+}
+
+pub(super) fn shift(value: Typed, interval: Interval) -> Lowered<Typed> {
+    let Typed { expr, data_type, .. } = value;
+    let clock = Clock::of(&data_type)?;
+    let within_day = match data_type {
+        DataType::Date32 => interval.nanos / DAY_NANOS,
+        DataType::Timestamp(..) => interval.nanos.div_euclid(DAY_NANOS / clock.per_day),
+        other => return refuse!("the GPU cannot add an interval to {other}"),
+    };
+    let moved = match interval.months {
+        0 => expr,
+        months => {
+            let midnight = clock.start_of(add_months(&clock.days(expr.clone()), months));
+            if clock.per_day == 1 { midnight } else { midnight + clock.time_of_day(expr) }
+        }
+    };
+    let moved = moved + integer(interval.days * clock.per_day + within_day);
+    Ok(Typed::new(moved.within(clock.known_values()).within(limits(&data_type)), &data_type))
+}
+
+pub(super) fn date_part(name: &str, value: &Typed) -> Lowered<Expr> {
+    let clock = Clock::of(&value.data_type)?;
+    let name = name.trim_matches(['\'', '"']).to_lowercase();
+    if name == "epoch" {
+        let count = Function::ToFloat64.of([value.expr.clone()]);
+        return Ok(match clock.per_day {
+            1 => count * Expr::float64(DAY_SECONDS as f64),
+            per_day => count / Expr::float64((per_day / DAY_SECONDS) as f64),
+        });
+    }
+    let is_time = matches!(value.data_type, DataType::Time32(_) | DataType::Time64(_));
+    let known = if is_time { Range::new(0, clock.per_day - 1) } else { clock.known_values() };
+    let value = Function::NullOutside(known).of([value.expr.clone()]);
+    let unit = name.parse::<IntervalUnit>().ok();
+    let time = time_part(unit.as_ref(), &clock, &value);
+    match time.or_else(|| day_part(unit.as_ref(), &name, &clock.days(value)).filter(|_| !is_time)) {
+        Some(part) => Ok(part),
+        None => refuse!("the GPU has no date part '{name}'"),
+    }
+}
+
+fn time_part(unit: Option<&IntervalUnit>, clock: &Clock, value: &Expr) -> Option<Expr> {
+    let (period_seconds, step_nanos) = match unit? {
+        IntervalUnit::Hour => (DAY_SECONDS, 3600 * SECOND_NANOS),
+        IntervalUnit::Minute => (3600, 60 * SECOND_NANOS),
+        IntervalUnit::Second => (60, SECOND_NANOS),
+        IntervalUnit::Millisecond => (60, 1_000_000),
+        IntervalUnit::Microsecond => (60, 1_000),
+        IntervalUnit::Nanosecond => (60, 1),
+        _ => return None,
+    };
+    if clock.per_day == 1 {
+        return Some(Expr::Null(Type::Int).when(value.clone().is_null(), Constant(0)));
+    }
+    let tick_nanos = DAY_NANOS / clock.per_day;
+    let ticks = clock.past_multiple(value.clone(), period_seconds * SECOND_NANOS / tick_nanos);
+    Some(match step_nanos >= tick_nanos {
+        true => floor_divide(ticks, step_nanos / tick_nanos),
+        false => times(ticks, tick_nanos / step_nanos),
+    })
+}
+
+fn day_part(unit: Option<&IntervalUnit>, name: &str, days: &Expr) -> Option<Expr> {
+    // A week belongs to the year of its Thursday.
+    let thursday = || days.clone() - days_since_monday(days) + Constant(3);
+    Some(match (unit, name) {
+        (Some(IntervalUnit::Year), _) => part(DatePart::Year, days),
+        (Some(IntervalUnit::Month), _) => part(DatePart::Month, days),
+        (Some(IntervalUnit::Day), _) => part(DatePart::Day, days),
+        (Some(IntervalUnit::Week), _) => {
+            let thursday = thursday();
+            (thursday.clone() - year_start(&thursday)) / Constant(7) + Constant(1)
+        }
+        (_, "isoyear") => part(DatePart::Year, &thursday()),
+        (_, "quarter" | "qtr") => (part(DatePart::Month, days) + Constant(2)) / Constant(3),
+        (_, "doy") => days.clone() - year_start(days) + Constant(1),
+        (_, "dow") => floor_remainder(days.clone() + Constant(4), 7),
+        (_, "isodow") => days_since_monday(days) + Constant(1),
+        _ => return None,
+    })
+}
+
+pub(super) fn date_trunc(name: &str, value: &Typed) -> Lowered<Expr> {
+    let clock = Clock::of(&value.data_type)?;
+    let is_timestamp = matches!(value.data_type, DataType::Timestamp(..));
+    let value = value.expr.clone();
+    let days = clock.days(value.clone());
+    let down_to = |nanos: i128| match nanos * clock.per_day / DAY_NANOS {
+        0 | 1 => value.clone(),
+        period => value.clone() - clock.past_multiple(value.clone(), period),
+    };
+    let truncated = match name.to_lowercase().as_str() {
+        "microsecond" => down_to(1_000),
+        "millisecond" => down_to(1_000_000),
+        "second" => down_to(SECOND_NANOS),
+        "minute" => down_to(60 * SECOND_NANOS),
+        "hour" => down_to(3600 * SECOND_NANOS),
+        "day" if is_timestamp => clock.start_of(days),
+        "week" if is_timestamp => clock.start_of(days.clone() - days_since_monday(&days)),
+        "month" if is_timestamp => {
+            clock.start_of(days.clone() - part(DatePart::Day, &days) + Constant(1))
+        }
+        "quarter" if is_timestamp => {
+            clock.start_of(month_start(floor_divide(month_of(&days), 3) * Constant(3)))
+        }
+        "year" if is_timestamp => clock.start_of(year_start(&days)),
+        other => return refuse!("the GPU cannot truncate to '{other}'"),
+    };
+    Ok(truncated.within(Range::I64))
+}
+
+/// DataFusion bins nanoseconds in UTC, and gives null where they pass 64 bits.
+pub(super) fn date_bin(stride: Interval, value: &Typed, origin: i128) -> Lowered<Expr> {
+    let DataType::Timestamp(unit, _) = value.data_type else {
+        return refuse!("the GPU bins only timestamps");
+    };
+    let fit = |nanos| Function::NullOutside(Range::I64).of([nanos]);
+    let down_to =
+        |value: Expr, step| value.clone() - Function::FloorRemainder.of([value, integer(step)]);
+    let tick_nanos = SECOND_NANOS / per_second(unit);
+    let nanos = fit(times(value.expr.clone(), tick_nanos));
+    let binned = match (stride.months, stride.days * DAY_NANOS + stride.nanos) {
+        (0, step @ 1..=0x7fff_ffff_ffff_ffff) => {
+            plus(fit(down_to(fit(plus(nanos, -origin)), step)), origin)
+        }
+        (months @ 1.., _) if stride.days == 0 && stride.nanos == 0 && origin == 0 => {
+            let month = month_of(&floor_divide(nanos, DAY_NANOS)) - Constant(1970 * 12);
+            times(month_start(down_to(month, months) + Constant(1970 * 12)), DAY_NANOS)
+        }
+        _ => return refuse!("the GPU bins by a fixed length of time, or by months from 1970"),
+    };
+    Ok(if tick_nanos == 1 { fit(binned) } else { fit(binned) / Constant(tick_nanos) })
+}

@@ -1,0 +1,95 @@
+//! The leaves of a translated plan: files, and the rows of operators that stay on the CPU.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use pelton_gpu::ir::{Expr, Plan};
+
+use super::operators::is_computed;
+use super::relation::Relation;
+use super::types::{Typed, ir_type};
+use super::{Input, Lowered, Lowering, Node, Refusal, refuse};
+use crate::cache::FileTable;
+
+/// Whether a filter or a computed column has been pushed into a scan.
+pub(super) fn computes(node: &Node) -> bool {
+    let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
+    let Some(scan) = source.and_then(|source| source.downcast_ref::<FileScanConfig>()) else {
+        return false;
+    };
+    let parquet = scan.file_source.downcast_ref::<ParquetSource>();
+    let filters =
+        parquet.is_some_and(|source| source.table_parquet_options().global.pushdown_filters);
+    (filters && scan.file_source.filter().is_some())
+        || scan.file_source.projection().is_some_and(is_computed)
+}
+
+fn scan_of<'a>(source: usize, fields: impl Iterator<Item = &'a FieldRef>) -> Lowered<Relation> {
+    let column = |field: &FieldRef| {
+        let named = |Refusal(reason)| Refusal(format!("column {}: {reason}", field.name()));
+        Ok((
+            ir_type(field.data_type()).map_err(named)?,
+            Typed::new(Expr::Column(0), field.data_type()),
+        ))
+    };
+    let (types, columns): (_, Vec<_>) = fields.map(column).collect::<Lowered<_>>()?;
+    Ok(Relation::new(Plan::scan(source, types), &columns))
+}
+
+impl Lowering {
+    pub(super) fn scan(&mut self, node: &Node) -> Lowered<Relation> {
+        let Some((table, scan)) = FileTable::of(node.as_ref()) else {
+            return refuse!("only whole Parquet, CSV and JSON files are scanned on the GPU");
+        };
+        let Some(projection) = scan.file_source.projection() else {
+            return refuse!("the scan does not say which columns it reads");
+        };
+        let (schema, filter) = (Arc::clone(table.schema()), table.exact_filter().cloned());
+        let exprs = projection.iter().map(|column| &column.expr).chain(&filter);
+        let used: BTreeSet<usize> = exprs.flat_map(collect_columns).map(|c| c.index()).collect();
+        let used = Vec::from_iter(used);
+
+        self.effort.rows += table.estimated_rows();
+        self.effort.values += table.estimated_rows() * used.len().max(1) as u64;
+        // Equal scans share a number, so that repeated subplans compare equal.
+        let is_same = |input: &Input| matches!(input, Input::Files(known, columns) if known.is_same_version(&table) && *columns == used);
+        let source = self.inputs.iter().position(is_same).unwrap_or_else(|| {
+            self.inputs.push(Input::Files(Arc::new(table), used.clone()));
+            self.inputs.len() - 1
+        });
+
+        // The scan's expressions number all of the table's columns.
+        let mut relation = scan_of(source, used.iter().map(|&column| &schema.fields()[column]))?;
+        let mut columns =
+            vec![Typed::new(Expr::Constant(0), &DataType::Null); schema.fields().len()];
+        for (&at, column) in used.iter().zip(relation.columns) {
+            columns[at] = column;
+        }
+        relation.columns = columns;
+        if let Some(filter) = &filter {
+            let predicate = self.scope(&relation).condition(filter)?;
+            relation = relation.filter(predicate);
+        }
+        let relation = self.project(relation, projection)?;
+        let in_path_order = |group: &FileGroup| group.files().is_sorted_by_key(|file| file.path());
+        if scan.preserve_order && !scan.file_groups.iter().all(in_path_order) {
+            return refuse!("its files are read in an order of their own");
+        }
+        self.in_order(relation, node.output_ordering())
+    }
+
+    /// Its rows arrive in their order, but a join would lose that if it were not known.
+    pub(super) fn cpu_input(&mut self, node: &Node) -> Lowered<Relation> {
+        if node.boundedness().is_unbounded() {
+            return refuse!("its input has no end");
+        }
+        let relation = scan_of(self.inputs.len(), node.schema().fields().iter())?;
+        self.inputs.push(Input::Cpu(Arc::clone(node)));
+        self.in_order(relation, node.output_ordering())
+    }
+}

@@ -1,0 +1,105 @@
+//! Runs a translated plan on the device, and on the CPU when that fails.
+
+mod metrics;
+mod recording;
+mod rows;
+mod run;
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::execution_plan::SchedulingType;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use futures::{TryStreamExt, stream};
+
+pub(crate) use recording::Recording;
+pub(crate) use run::on_own_thread;
+
+use crate::cache::Stores;
+use crate::lower::{Node, Translation};
+
+/// A part of a plan that runs on the GPU. It has one partition.
+///
+/// Its child is the plan that it stands for, which `EXPLAIN` shows and which runs only if the device
+/// fails. A `GpuInput` in there marks where rows come from the CPU.
+#[derive(Clone, Debug)]
+pub struct GpuExec {
+    translation: Arc<Translation>,
+    replaced: Node,
+    stores: Arc<Stores>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl GpuExec {
+    /// `replaced` has one partition. The translation's inputs from the CPU are [`Recording`]s in it.
+    pub(crate) fn new(translation: Translation, replaced: Node, stores: Arc<Stores>) -> Self {
+        let properties = replaced.properties().as_ref().clone();
+        Self {
+            translation: Arc::new(translation),
+            replaced,
+            stores,
+            properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+}
+
+impl DisplayAs for GpuExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        match format {
+            DisplayFormatType::TreeRender => write!(f, "the operators below run on the GPU"),
+            _ => write!(f, "GpuExec: the operators below run on the GPU"),
+        }
+    }
+}
+
+impl ExecutionPlan for GpuExec {
+    fn name(&self) -> &str {
+        "GpuExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Node> {
+        vec![&self.replaced]
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![true]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    /// Another child is not what was translated, so it runs on the CPU.
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Node>) -> Result<Node> {
+        let child = children.remove(0);
+        Ok(if Arc::ptr_eq(&child, &self.replaced) { self } else { child })
+    }
+
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let batches = stream::once(self.clone().start(context)).try_flatten();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+}

@@ -1,0 +1,203 @@
+//! One execution of a [`GpuExec`], and the choice to fall back.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use datafusion::common::{DataFusionError, Result, ScalarValue, internal_err};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::stream::BoxStream;
+use futures::{StreamExt, stream};
+use pelton_gpu::ir::Literal;
+use pelton_gpu::{Counters, Error, Job, Query, Source, execute};
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+
+use super::rows::{Downloads, Uploads};
+use super::{GpuExec, Recording, metrics};
+use crate::cache::CachedScan;
+use crate::lower::{Input, literal};
+use crate::options::{GpuMode, GpuOptions};
+
+/// Pipelines nest as deep as their plan. Only the pages that are used take memory.
+const STACK_BYTES: usize = 256 << 20;
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// Sets a flag when it is dropped.
+struct CancelOnDrop(Arc<AtomicBool>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Starts blocking device work at once, away from the runtime's threads. The flag that it gets is
+/// set when the future is dropped.
+pub(crate) fn on_own_thread<W>(work: W) -> impl Future<Output = pelton_gpu::Result<()>> + use<W>
+where
+    W: FnOnce(Arc<AtomicBool>, Handle) -> pelton_gpu::Result<()> + Send + 'static,
+{
+    let (guard, runtime) = (CancelOnDrop(Arc::default()), Handle::current());
+    let (cancelled, (sender, receiver)) = (Arc::clone(&guard.0), oneshot::channel());
+    let thread = std::thread::Builder::new().name("pelton-device".into()).stack_size(STACK_BYTES);
+    let started = thread.spawn(move || {
+        if let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| work(cancelled, runtime))) {
+            sender.send(outcome).ok();
+        }
+    });
+    async move {
+        let _guard = guard;
+        started.map_err(|cause| Error::Device(format!("cannot start a thread: {cause}")))?;
+        receiver.await.unwrap_or_else(|_| Err(Error::Device("its thread panicked".into())))
+    }
+}
+
+fn failure(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+fn parameter(subquery: &Arc<dyn PhysicalExpr>) -> Result<Option<Literal>> {
+    let value = subquery.evaluate(&RecordBatch::new_empty(Arc::new(Schema::empty())))?;
+    let value = ScalarValue::try_from_array(&value.into_array(1)?, 0)?;
+    literal(&value).or_else(|refusal| internal_err!("{}", refusal.0))
+}
+
+impl GpuExec {
+    fn recordings(&self) -> impl Iterator<Item = &Recording> {
+        self.translation.inputs.iter().filter_map(|input| match input {
+            Input::Cpu(node) => node.downcast_ref(),
+            Input::Files(..) => None,
+        })
+    }
+
+    pub(super) async fn start(self, context: Arc<TaskContext>) -> Result<Batches> {
+        let options = GpuOptions::of(context.session_config().options());
+        let mode = options.mode;
+        // The device gains nothing on rows that must all pass through the CPU.
+        let max_bytes = match mode {
+            GpuMode::Strict => usize::MAX,
+            GpuMode::Force => 4 << 30,
+            _ => 256 << 20,
+        };
+        let mut recorded = Vec::new();
+        for recording in self.recordings() {
+            let Some(batches) = recording.record(&context, max_bytes).await? else {
+                let reason = "the rows that the CPU computes for the GPU take too much memory";
+                return self.fall_back(Error::Unsupported(reason.into()), mode, context);
+            };
+            recorded.push(batches);
+        }
+        let parameters =
+            self.translation.parameters.iter().map(parameter).collect::<Result<Vec<_>>>()?;
+
+        let (sender, mut receiver) = mpsc::channel(1);
+        let (this, shared) = (self.clone(), Arc::clone(&context));
+        let outcome = on_own_thread(move |cancelled, runtime| {
+            let send = |batch| sender.blocking_send(batch).is_ok();
+            let run = Run { options, context: shared, runtime, recorded, parameters };
+            this.run(run, cancelled, &send)
+        });
+        let Some(first) = receiver.recv().await else {
+            return match outcome.await {
+                Ok(()) => Ok(stream::empty().boxed()),
+                Err(error) => self.fall_back(error, mode, context),
+            };
+        };
+        self.recordings().for_each(Recording::clear);
+        let step = context.session_config().batch_size();
+        let slices = move |batch: RecordBatch| {
+            let rows = batch.num_rows();
+            stream::iter(
+                (0..rows).step_by(step).map(move |at| Ok(batch.slice(at, step.min(rows - at)))),
+            )
+        };
+        let rest = stream::poll_fn(move |context| receiver.poll_recv(context));
+        let end = stream::once(outcome)
+            .filter_map(|outcome| async { outcome.err().map(|e| Err(failure(e))) });
+        Ok(stream::iter([first]).chain(rest).flat_map(slices).chain(end).boxed())
+    }
+
+    /// No row has been handed on yet.
+    fn fall_back(&self, error: Error, mode: GpuMode, context: Arc<TaskContext>) -> Result<Batches> {
+        static WARNED: Once = Once::new();
+        match error {
+            _ if mode == GpuMode::Strict => return Err(failure(error)),
+            Error::Cancelled => return Err(failure(error)),
+            Error::NoDevice(_) if mode == GpuMode::Force => return Err(failure(error)),
+            Error::Device(_) | Error::NoDevice(_) | Error::OutOfMemory(_) => {
+                WARNED.call_once(|| tracing::warn!("a query runs on the CPU instead: {error}"));
+            }
+            // The CPU will name the value or the file at fault, if it meets that too.
+            Error::Arithmetic(_) | Error::Input(_) | Error::Unsupported(_) => {
+                tracing::debug!("a query runs on the CPU instead: {error}");
+            }
+        }
+        metrics::record_fallback(&self.metrics);
+        Ok(self.replaced.execute(0, context)?.boxed())
+    }
+
+    fn run(
+        &self,
+        run: Run,
+        cancelled: Arc<AtomicBool>,
+        send: &dyn Fn(RecordBatch) -> bool,
+    ) -> pelton_gpu::Result<()> {
+        let Run { options, context, runtime, recorded, parameters } = run;
+        let store = self.stores.get(&options)?;
+        let mut recorded = recorded.into_iter();
+        let source = |input: &Input| -> pelton_gpu::Result<Arc<dyn Source>> {
+            Ok(match input {
+                Input::Files(table, columns) => Arc::new(CachedScan::new(
+                    Arc::clone(table),
+                    columns.clone(),
+                    Arc::clone(&store),
+                    Arc::clone(&context),
+                    runtime.clone(),
+                )?),
+                Input::Cpu(node) => {
+                    let (batches, width) =
+                        (recorded.next().unwrap_or_default(), node.schema().fields().len());
+                    Arc::new(Uploads::new(&batches, width, options.segment_rows)?)
+                }
+            })
+        };
+        let sources =
+            self.translation.inputs.iter().map(source).collect::<pelton_gpu::Result<Vec<_>>>()?;
+        let job = Job {
+            plan: &self.translation.plan,
+            sources: &sources,
+            parameters: &parameters,
+            dump_source: options.dump_source.as_deref().map(Path::new),
+        };
+        let query =
+            Query { device: Arc::clone(&store.device), cancelled, counters: Counters::default() };
+        let mut output = Downloads {
+            device: &store.device,
+            types: &self.translation.types,
+            schema: self.schema(),
+            send,
+            held: Some(Vec::new()),
+            rows: 0,
+        };
+        let outcome = execute(&job, &query, &mut output);
+        metrics::record(&self.metrics, &query.counters, output.rows);
+        outcome.map(|()| _ = output.flush())
+    }
+}
+
+/// What the device's thread takes along.
+struct Run {
+    options: GpuOptions,
+    context: Arc<TaskContext>,
+    runtime: Handle,
+    /// The rows of each input from the CPU.
+    recorded: Vec<Vec<RecordBatch>>,
+    parameters: Vec<Option<Literal>>,
+}

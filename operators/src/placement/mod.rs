@@ -1,0 +1,192 @@
+//! Decides which parts of a plan run on the GPU.
+
+mod on_cpu;
+mod payoff;
+mod pinning;
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DataFusionError, Result};
+use datafusion::physical_expr::expressions::UnKnownColumn;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+
+use self::on_cpu::OnCpu;
+use self::payoff::Ledger;
+use crate::cache::Stores;
+use crate::lower::{Input, Node, Refusal, Role, Translation, lower, role};
+use crate::offload::{GpuExec, Recording};
+use crate::options::{GpuMode, GpuOptions};
+
+/// The rule that swaps the largest parts of a plan that a device can run for [`GpuExec`]s. It must
+/// come after all other rules. It keeps its session's cached columns alive.
+#[derive(Debug, Default)]
+pub struct Placement {
+    stores: Arc<Stores>,
+    ledger: Arc<Ledger>,
+}
+
+impl PhysicalOptimizerRule for Placement {
+    fn name(&self) -> &str {
+        "gpu_placement"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Node, config: &ConfigOptions) -> Result<Node> {
+        let options = GpuOptions::of(config);
+        if options.mode == GpuMode::Off {
+            return Ok(plan);
+        }
+        let threads = config.execution.target_partitions;
+        Placer { placement: self, options, threads }.place(plan, Context::default())
+    }
+}
+
+struct Placer<'a> {
+    placement: &'a Placement,
+    options: GpuOptions,
+    threads: usize,
+}
+
+/// What lies above an operator.
+#[derive(Clone, Copy, Default)]
+struct Context {
+    /// An operator that does more than carry its rows to the user.
+    is_inner: bool,
+    /// A limit that would stop it early on the CPU.
+    is_limited: bool,
+}
+
+impl Context {
+    fn below(self, node: &Node) -> Self {
+        let is_limited = self.is_limited || node.fetch().is_some();
+        Self {
+            is_inner: self.is_inner || is_limited || role(node) != Role::Carries,
+            is_limited: is_limited && payoff::streams(node),
+        }
+    }
+}
+
+impl Placer<'_> {
+    fn place(&self, node: Node, context: Context) -> Result<Node> {
+        if node.is::<RecursiveQueryExec>() {
+            let reason = "a recursive query runs again in each round";
+            self.permit_on_cpu(&node, context, reason)?;
+            return Ok(Arc::new(OnCpu::new(node, reason.into(), None)));
+        }
+        match lower(&node) {
+            Ok(translation) if !translation.effort.computes => self.place_children(node, context),
+            Ok(translation) if self.options.mode == GpuMode::Auto => {
+                let is_limited = context.is_limited;
+                let ledger = &self.placement.ledger;
+                match ledger.objection(
+                    &node,
+                    translation.effort,
+                    is_limited,
+                    &self.options,
+                    self.threads,
+                ) {
+                    None => self.offload(node, translation),
+                    Some(objection) => {
+                        let node = self.place_inputs(node, &translation, &mut |input| input)?;
+                        Ok(Arc::new(OnCpu::new(node, objection.reason, objection.charge_to)))
+                    }
+                }
+            }
+            Ok(translation) => self.offload(node, translation),
+            Err(_) if role(&node) == Role::Carries => self.place_children(node, context),
+            Err(Refusal(reason)) => {
+                self.permit_on_cpu(&node, context, &reason)?;
+                Ok(Arc::new(OnCpu::new(self.place_children(node, context)?, reason, None)))
+            }
+        }
+    }
+
+    fn place_children(&self, node: Node, context: Context) -> Result<Node> {
+        let context = context.below(&node);
+        let place = |child: Node| {
+            let placed = self.place(Arc::clone(&child), context)?;
+            let changed = !Arc::ptr_eq(&placed, &child);
+            Ok(Transformed::new_transformed(placed, changed))
+        };
+        node.map_children(place).data()
+    }
+
+    fn permit_on_cpu(&self, node: &Node, context: Context, reason: &str) -> Result<()> {
+        let is_last_sort = role(node) == Role::Sorts && node.fetch().is_none() && !context.is_inner;
+        if self.options.mode == GpuMode::Strict && !is_last_sort {
+            let message =
+                format!("gpu.mode is strict, but {} would run on the CPU: {reason}", node.name());
+            return Err(DataFusionError::External(pelton_gpu::Error::Unsupported(message).into()));
+        }
+        Ok(())
+    }
+
+    /// Places the inputs that a translation of `node` takes from the CPU, and puts what `wrap`
+    /// makes of each in its stead, in the order of the translation's inputs.
+    fn place_inputs(
+        &self,
+        node: Node,
+        translation: &Translation,
+        wrap: &mut dyn FnMut(Node) -> Node,
+    ) -> Result<Node> {
+        let mut replacements = Vec::new();
+        for input in &translation.inputs {
+            if let Input::Cpu(input) = input {
+                let context = Context { is_inner: true, is_limited: false };
+                replacements.push((input, wrap(self.place(Arc::clone(input), context)?)));
+            }
+        }
+        if replacements.is_empty() {
+            return Ok(node);
+        }
+        let replace = |node: Node| {
+            Ok(match replacements.iter().position(|(input, _)| Arc::ptr_eq(input, &node)) {
+                Some(at) => {
+                    Transformed::new(replacements.remove(at).1, true, TreeNodeRecursion::Jump)
+                }
+                None => Transformed::no(node),
+            })
+        };
+        node.transform_down(replace).data()
+    }
+
+    fn offload(&self, node: Node, mut translation: Translation) -> Result<Node> {
+        let mut recordings = Vec::new();
+        let node = self.place_inputs(node, &translation, &mut |input| {
+            let recording: Node = Arc::new(Recording::new(input));
+            recordings.push(Arc::clone(&recording));
+            recording
+        })?;
+        let inputs = translation.inputs.iter_mut().filter(|input| matches!(input, Input::Cpu(_)));
+        inputs.zip(recordings).for_each(|(input, recording)| *input = Input::Cpu(recording));
+
+        let stores = Arc::clone(&self.placement.stores);
+        let partitioning = match node.output_partitioning() {
+            one if one.partition_count() == 1 => {
+                return Ok(Arc::new(GpuExec::new(translation, node, stores)));
+            }
+            Partitioning::Hash(keys, count)
+                if !keys.iter().any(|key| key.is::<UnKnownColumn>()) =>
+            {
+                Partitioning::Hash(keys.clone(), *count)
+            }
+            other => Partitioning::RoundRobinBatch(other.partition_count()),
+        };
+        let merged: Node = match node.output_ordering().cloned() {
+            Some(order) => Arc::new(SortPreservingMergeExec::new(order, node)),
+            None => Arc::new(CoalescePartitionsExec::new(node)),
+        };
+        let offloaded = Arc::new(GpuExec::new(translation, merged, stores));
+        Ok(Arc::new(RepartitionExec::try_new(offloaded, partitioning)?))
+    }
+}
