@@ -1,0 +1,163 @@
+//! Settings: which keys there are, how values are checked, and Pelton's defaults.
+
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use pelton_operators::{Bytes, GpuOptions};
+
+use crate::error::{Plain, nearest};
+use crate::{Error, Result, Wait};
+
+/// The most threads, and the most partitions of a plan.
+pub(crate) const MAX_THREADS: usize = 4096;
+
+const MEMORY: &str = "memory";
+
+/// Parquet footers are parsed once and kept, up to this size.
+const FOOTER_CACHE_BYTES: usize = 2 << 30;
+
+/// A setting as `SHOW` lists it.
+pub(crate) struct Entry {
+    pub key: String,
+    pub value: Option<String>,
+    pub description: &'static str,
+}
+
+pub(crate) fn default_config(threads: usize) -> SessionConfig {
+    let mut config = SessionConfig::new()
+        .with_target_partitions(threads)
+        .with_information_schema(true)
+        .with_option_extension(GpuOptions::default());
+    let parser = &mut config.options_mut().sql_parser;
+    parser.parse_float_as_decimal = true;
+    parser.collect_spans = true;
+    // In nanoseconds, the far dates that warehouses keep as INT96 would wrap.
+    config.options_mut().execution.parquet.coerce_int96 = Some("us".into());
+    config
+}
+
+pub(crate) fn default_runtime() -> Result<Arc<RuntimeEnv>> {
+    RuntimeEnvBuilder::new()
+        .with_metadata_cache_limit(FOOTER_CACHE_BYTES)
+        .with_object_list_cache_limit(0)
+        .build_arc()
+        .plain()
+}
+
+/// Every setting, sorted by key.
+pub(crate) fn entries(state: &SessionState) -> Vec<Entry> {
+    let options = state.config_options();
+    // DataFusion lists an extension's keys without their prefix.
+    let built_in =
+        options.entries().into_iter().filter(|entry| entry.key.starts_with("datafusion."));
+    let extended = options.extensions.iter().flat_map(|(prefix, extension)| {
+        extension.entries().into_iter().map(move |mut entry| {
+            entry.key = format!("{prefix}.{}", entry.key);
+            entry
+        })
+    });
+    let mut entries: Vec<_> = built_in
+        .chain(extended)
+        .chain(state.runtime_env().config_entries())
+        .map(|entry| Entry { key: entry.key, value: entry.value, description: entry.description })
+        .collect();
+    entries.push(Entry {
+        key: MEMORY.into(),
+        value: match state.runtime_env().memory_pool.memory_limit() {
+            MemoryLimit::Finite(bytes) => Some(bytes.to_string()),
+            _ => None,
+        },
+        description: "The host memory that running queries share. Past it, they spill or fail.",
+    });
+    entries.sort_by(|a, b| a.key.cmp(&b.key));
+    entries
+}
+
+/// The setting with this key, in any letter case.
+pub(crate) fn find(state: &SessionState, key: &str) -> Result<Entry> {
+    let key = match key.to_lowercase() {
+        key if key == "timezone" || key == "time.zone" => "datafusion.execution.time_zone".into(),
+        key => key,
+    };
+    let mut entries = entries(state);
+    if let Some(index) = entries.iter().position(|entry| entry.key == key) {
+        return Ok(entries.swap_remove(index));
+    }
+    // People leave out the start of a key, so its end counts as well.
+    let parts = key.split('.').count();
+    let tail = |full: &str| full.rmatch_indices('.').nth(parts - 1).map_or(0, |(dot, _)| dot + 1);
+    let keys = || entries.iter().map(|entry| entry.key.as_str());
+    let closest = nearest(&key, keys().chain(keys().map(|full| &full[tail(full)..])));
+    let full = keys().find(|full| closest == Some(full) || closest == Some(&full[tail(full)..]));
+    Err(Error::setting(format!(
+        "unknown setting '{key}'. The nearest is '{}'",
+        full.unwrap_or(MEMORY)
+    )))
+}
+
+/// The state with one setting changed.
+pub(crate) fn set(state: SessionState, key: &str, value: &str) -> Result<SessionState> {
+    let key = find(&state, key)?.key;
+    let changed = check(&key, value).and_then(|()| match key.as_str() {
+        MEMORY => set_memory(state, value),
+        _ => {
+            let context = SessionContext::new_with_state(state);
+            let set = SetVariable { variable: key.clone(), value: value.into() };
+            let statement = LogicalPlan::Statement(Statement::SetVariable(set));
+            context.execute_logical_plan(statement).wait().plain()?;
+            Ok(context.state())
+        }
+    });
+    changed.map_err(|cause| Error::setting(format!("cannot set '{key}' to '{value}': {cause}")))
+}
+
+/// Refuses the values that DataFusion would accept, then ignore or fail on later.
+fn check(key: &str, value: &str) -> Result<()> {
+    let one_of = |choices: &[&str]| {
+        (!choices.contains(&value)).then(|| format!("use one of {}", choices.join(", ")))
+    };
+    let at_most = |most: usize| {
+        let valid = value.parse().is_ok_and(|number: usize| number <= most);
+        (!valid).then(|| format!("use a whole number up to {most}"))
+    };
+    let fault = match key {
+        "datafusion.execution.time_zone" => {
+            value.parse::<Tz>().err().map(|_| "use a zone such as Europe/Oslo or +02:00".into())
+        }
+        "datafusion.sql_parser.default_null_ordering" => {
+            one_of(&["nulls_max", "nulls_min", "nulls_first", "nulls_last"])
+        }
+        "datafusion.execution.parquet.coerce_int96" => one_of(&["s", "ms", "us", "ns"]),
+        "datafusion.execution.target_partitions" => at_most(MAX_THREADS),
+        "datafusion.sql_parser.recursion_limit" => Some("the limit of nesting is fixed".into()),
+        "gpu.inject_allocation_failures" | "gpu.inject_device_errors" => {
+            let valid = value.parse().is_ok_and(|share: f64| (0.0..=1.0).contains(&share));
+            (!valid).then(|| "use a number from 0 to 1".into())
+        }
+        "datafusion.execution.batch_size" => at_most(1 << 24),
+        "datafusion.optimizer.max_passes" | "gpu.segment_rows" if value.parse() == Ok(0_usize) => {
+            Some("use at least 1".into())
+        }
+        _ => None,
+    };
+    fault.map_or(Ok(()), |fault| Err(Error::setting(fault)))
+}
+
+fn set_memory(mut state: SessionState, value: &str) -> Result<SessionState> {
+    let Bytes(bytes) = value.parse().map_err(Error::setting)?;
+    let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
+    // Each partition of a sort reserves room to merge in. Together they must leave room to sort.
+    let execution = &mut state.config_mut().options_mut().execution;
+    execution.sort_spill_reservation_bytes =
+        execution.sort_spill_reservation_bytes.min(bytes / 4 / execution.target_partitions);
+    let runtime = RuntimeEnvBuilder::from_runtime_env(state.runtime_env())
+        .with_memory_limit(bytes, 1.0)
+        .build_arc()
+        .plain()?;
+    Ok(SessionStateBuilder::from(state).with_runtime_env(runtime).build())
+}

@@ -1,0 +1,131 @@
+//! The `canonical_float` function: one NaN, and no negative zero.
+//!
+//! Arrow hashes a float's bits and orders by them. On canonical floats, that is SQL's equality and
+//! order. Parquet's statistics, which leave out NaN, never prune by this function's result.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, make_array};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, FieldRef, Float16Type, Float32Type, Float64Type,
+};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
+};
+
+type Half = <Float16Type as ArrowPrimitiveType>::Native;
+
+static FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    Arc::new(ScalarUDF::new_from_impl(CanonicalFloat(Signature::any(1, Volatility::Immutable))))
+});
+
+/// Whether values of this type are floats or hold some.
+pub(super) fn holds_floats(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(item)
+        | DataType::LargeList(item)
+        | DataType::ListView(item)
+        | DataType::LargeListView(item)
+        | DataType::FixedSizeList(item, _)
+        | DataType::Map(item, _)
+        | DataType::RunEndEncoded(_, item) => holds_floats(item.data_type()),
+        DataType::Struct(fields) => fields.iter().any(|field| holds_floats(field.data_type())),
+        DataType::Dictionary(_, values) => holds_floats(values),
+        other => other.is_floating(),
+    }
+}
+
+/// Wraps an expression that may give another NaN or a negative zero. Says whether it did.
+pub(super) fn canonicalize(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
+    let exact_source = |source: DataType| source.is_integer() || source.is_decimal();
+    let needed = match expr {
+        Expr::Alias(alias) => return canonicalize(&mut alias.expr, schema),
+        Expr::ScalarFunction(call) if call.func.inner().is::<CanonicalFloat>() => false,
+        Expr::Literal(ScalarValue::Float64(Some(value)), _) => is_odd(*value, f64::NAN),
+        Expr::Literal(ScalarValue::Float32(Some(value)), _) => is_odd(*value, f32::NAN),
+        Expr::Cast(cast) => {
+            holds_floats(cast.field.data_type()) && !exact_source(cast.expr.get_type(schema)?)
+        }
+        _ => holds_floats(&expr.get_type(schema)?),
+    };
+    if needed {
+        let argument = vec![std::mem::take(expr)];
+        *expr = Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(&FUNCTION), argument));
+    }
+    Ok(needed)
+}
+
+fn canonical<T: ArrowNativeTypeOp>(value: T, nan: T) -> T {
+    // Adding zero turns a negative zero positive, and changes no other number.
+    if value.partial_cmp(&T::ZERO).is_none() { nan } else { value.add_wrapping(T::ZERO) }
+}
+
+fn is_odd<T: ArrowNativeTypeOp>(value: T, nan: T) -> bool {
+    // `is_ne` compares bits.
+    canonical(value, nan).is_ne(value)
+}
+
+fn canonical_values<T: ArrowPrimitiveType>(array: &ArrayRef, nan: T::Native) -> ArrayRef {
+    let floats = array.as_primitive::<T>();
+    if floats.values().iter().fold(false, |found, &value| found | is_odd(value, nan)) {
+        Arc::new(floats.unary::<_, T>(|value| canonical(value, nan)))
+    } else {
+        Arc::clone(array)
+    }
+}
+
+fn canonical_array(array: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match array.data_type() {
+        DataType::Float16 => canonical_values::<Float16Type>(array, Half::NAN),
+        DataType::Float32 => canonical_values::<Float32Type>(array, f32::NAN),
+        DataType::Float64 => canonical_values::<Float64Type>(array, f64::NAN),
+        nested if holds_floats(nested) => {
+            let data = array.to_data();
+            let children = data
+                .child_data()
+                .iter()
+                .map(|child| Ok(canonical_array(&make_array(child.clone()))?.to_data()))
+                .collect::<Result<_>>()?;
+            make_array(data.into_builder().child_data(children).build()?)
+        }
+        _ => Arc::clone(array),
+    })
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct CanonicalFloat(Signature);
+
+impl ScalarUDFImpl for CanonicalFloat {
+    fn name(&self) -> &str {
+        "canonical_float"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(arguments[0].clone())
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        Ok(Arc::new(args.arg_fields[0].as_ref().clone().with_name(self.name())))
+    }
+
+    fn is_strict(&self) -> bool {
+        true
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        Ok(match &args.args[0] {
+            ColumnarValue::Array(array) => ColumnarValue::Array(canonical_array(array)?),
+            ColumnarValue::Scalar(value) => {
+                let array = canonical_array(&value.to_array()?)?;
+                ColumnarValue::Scalar(ScalarValue::try_from_array(&array, 0)?)
+            }
+        })
+    }
+}

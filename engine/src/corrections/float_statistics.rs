@@ -1,0 +1,76 @@
+//! Parquet's minimum and maximum leave out NaN, so for floats they are only estimates.
+//!
+//! Taken as exact, a column of one number and some NaNs would be read as a constant.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, Statistics};
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::canonical_float::holds_floats;
+
+/// Marks the bounds of float columns as inexact.
+pub(crate) fn distrust_float_bounds(mut statistics: Statistics) -> Statistics {
+    for column in &mut statistics.column_statistics {
+        for bound in [&mut column.min_value, &mut column.max_value] {
+            if bound.get_value().is_some_and(|value| holds_floats(&value.data_type())) {
+                *bound = std::mem::take(bound).to_inexact();
+            }
+        }
+    }
+    statistics
+}
+
+/// Does the same for the scans of tables that Pelton did not make.
+#[derive(Debug)]
+pub(crate) struct DistrustFloatStatistics;
+
+impl PhysicalOptimizerRule for DistrustFloatStatistics {
+    fn name(&self) -> &str {
+        "distrust_float_statistics"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let corrected = plan.transform_up(|plan| {
+            let source = plan.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
+            let Some(scan) = source.and_then(|source| source.downcast_ref::<FileScanConfig>())
+            else {
+                return Ok(Transformed::no(plan));
+            };
+            if !scan.file_schema().fields().iter().any(|field| holds_floats(field.data_type())) {
+                return Ok(Transformed::no(plan));
+            }
+            let scan = FileScanConfigBuilder::from(scan.clone())
+                .with_file_groups(scan.file_groups.iter().map(distrust_group).collect())
+                .with_statistics(distrust_float_bounds(scan.statistics()))
+                .build();
+            Ok(Transformed::yes(DataSourceExec::from_data_source(scan) as _))
+        })?;
+        Ok(corrected.data)
+    }
+}
+
+fn distrust_group(group: &FileGroup) -> FileGroup {
+    let distrust = |statistics: &Statistics| Arc::new(distrust_float_bounds(statistics.clone()));
+    let mut files = group.files().to_vec();
+    for file in &mut files {
+        file.statistics = file.statistics.as_deref().map(distrust);
+    }
+    match group.file_statistics(None) {
+        Some(statistics) => FileGroup::new(files).with_statistics(distrust(statistics)),
+        None => FileGroup::new(files),
+    }
+}

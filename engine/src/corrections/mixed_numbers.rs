@@ -1,0 +1,209 @@
+//! Where a float meets a decimal, the decimal becomes a float.
+//!
+//! DataFusion would cast the float to a decimal, which rounds small values and fails on NaN and
+//! large ones. As `0.5` is a decimal, nearly every float comparison would be affected.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Projection, Subquery, Union, cast,
+};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
+
+use super::float_keys::{COMPARING_FUNCTIONS, is_comparison};
+use super::{keep_name, rewrite_expressions};
+
+/// With the comparing ones, the functions that bring their arguments to one type.
+const UNIFYING_FUNCTIONS: &[&str] =
+    &["array_append", "array_concat", "array_prepend", "coalesce", "make_array", "nvl", "nvl2"];
+
+/// Must run before DataFusion's type coercion.
+#[derive(Debug)]
+pub(crate) struct MixedNumbers;
+
+impl AnalyzerRule for MixedNumbers {
+    fn name(&self) -> &str {
+        "mixed_numbers"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let mut stale_schemas = false;
+        let corrected = plan.transform_up_with_subqueries(|plan| {
+            let plan = rewrite_expressions(plan, in_expression)?.transform_data(in_node)?;
+            stale_schemas |= plan.transformed;
+            if stale_schemas {
+                Ok(Transformed::yes(plan.data.recompute_schema()?))
+            } else {
+                Ok(plan)
+            }
+        })?;
+        Ok(corrected.data)
+    }
+}
+
+fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let changed = match &mut expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
+            unify(vec![left, right], schema)
+        }
+        Expr::Between(range) => {
+            unify(vec![&mut range.expr, &mut range.low, &mut range.high], schema)
+        }
+        Expr::InList(test) => {
+            unify(test.list.iter_mut().chain([test.expr.as_mut()]).collect(), schema)
+        }
+        Expr::Case(case) => {
+            let (mut choices, mut results): (Vec<_>, Vec<_>) =
+                case.when_then_expr.iter_mut().map(|(a, b)| (a.as_mut(), b.as_mut())).unzip();
+            results.extend(case.else_expr.as_deref_mut());
+            let operand_changed = case.expr.as_deref_mut().is_some_and(|operand| {
+                choices.push(operand);
+                unify(choices, schema)
+            });
+            operand_changed | unify(results, schema)
+        }
+        Expr::ScalarFunction(call)
+            if [COMPARING_FUNCTIONS, UNIFYING_FUNCTIONS].concat().contains(&call.name()) =>
+        {
+            unify(call.args.iter_mut().collect(), schema)
+        }
+        Expr::InSubquery(test) => with_subquery(&mut test.expr, &mut test.subquery, schema)?,
+        Expr::SetComparison(test) => with_subquery(&mut test.expr, &mut test.subquery, schema)?,
+        Expr::Cast(cast) if cast.field.data_type().is_floating() => {
+            nearest_double(&cast.expr).map(|double| *cast.expr = double).is_some()
+        }
+        _ => false,
+    };
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
+fn in_node(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let mut changed = false;
+    match &mut plan {
+        LogicalPlan::Join(join) => {
+            for (left, right) in &mut join.on {
+                let mut sides = [(left, join.left.schema()), (right, join.right.schema())];
+                let types = sides.each_ref().map(|(key, schema)| key.get_type(schema).ok());
+                if types.iter().flatten().any(is_float) {
+                    for ((key, _), data_type) in sides.iter_mut().zip(&types) {
+                        changed |= data_type.as_ref().is_some_and(|from| to_double(key, from));
+                    }
+                }
+            }
+        }
+        LogicalPlan::Union(union) => changed = in_union(union)?,
+        _ => {}
+    }
+    Ok(Transformed::new_transformed(plan, changed))
+}
+
+fn in_union(union: &mut Union) -> Result<bool> {
+    let mut floats = vec![false; union.schema.fields().len()];
+    for input in &union.inputs {
+        for (float, field) in floats.iter_mut().zip(input.schema().fields()) {
+            *float |= is_float(field.data_type());
+        }
+    }
+    let mut changed = false;
+    for input in &mut union.inputs {
+        changed |= columns_to_double(input, &floats)?;
+    }
+    // Until it is coerced, a union claims its first input's types, which would mislead this rule.
+    let Ok(common) = coerce_union_schema(&union.inputs) else { return Ok(changed) };
+    let fields = union.schema.iter().zip(common.fields()).map(|((relation, field), common)| {
+        let data_type = common.data_type();
+        changed |= data_type != field.data_type();
+        (relation.cloned(), Arc::new(field.as_ref().clone().with_data_type(data_type.clone())))
+    });
+    let fields = fields.collect();
+    if changed {
+        union.schema = Arc::new(DFSchema::new_with_metadata(fields, common.metadata().clone())?);
+    }
+    Ok(changed)
+}
+
+fn with_subquery(value: &mut Expr, subquery: &mut Subquery, schema: &DFSchema) -> Result<bool> {
+    let Ok(data_type) = value.get_type(schema) else { return Ok(false) };
+    if is_float(&data_type) {
+        return columns_to_double(&mut subquery.subquery, &[true]);
+    }
+    let floats = subquery.subquery.schema().fields().iter().any(|f| is_float(f.data_type()));
+    Ok(floats && to_double(value, &data_type))
+}
+
+/// Casts those of a plan's chosen columns that are decimals.
+fn columns_to_double(plan: &mut Arc<LogicalPlan>, chosen: &[bool]) -> Result<bool> {
+    let schema = plan.schema();
+    let converts = |index: usize| {
+        chosen.get(index) == Some(&true) && as_double(schema.field(index).data_type()).is_some()
+    };
+    if !(0..schema.fields().len()).any(converts) {
+        return Ok(false);
+    }
+    let columns = schema.columns().into_iter().enumerate().map(|(index, column)| {
+        let converted = keep_name(column.into(), &|mut column| {
+            let changed =
+                converts(index) && to_double(&mut column, schema.field(index).data_type());
+            Ok(Transformed::new_transformed(column, changed))
+        })?;
+        Ok(converted.data)
+    });
+    let projection = Projection::try_new(columns.collect::<Result<_>>()?, Arc::clone(plan))?;
+    *plan = Arc::new(LogicalPlan::Projection(projection));
+    Ok(true)
+}
+
+/// If one of the operands is a float, casts the decimals among them. Says whether it did.
+fn unify(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
+    // An operand with no type is left for type coercion to report.
+    let types: Vec<_> =
+        operands.iter().map(|operand| operand.get_type(schema).unwrap_or(DataType::Null)).collect();
+    types.iter().any(is_float)
+        && operands
+            .into_iter()
+            .zip(&types)
+            .fold(false, |any, (expr, from)| any | to_double(expr, from))
+}
+
+fn is_float(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            is_float(item.data_type())
+        }
+        DataType::Dictionary(_, values) => values.is_floating(),
+        other => other.is_floating(),
+    }
+}
+
+/// The type with doubles in place of decimals, if it has any.
+fn as_double(data_type: &DataType) -> Option<DataType> {
+    match data_type {
+        DataType::List(item) => Some(DataType::new_list(as_double(item.data_type())?, true)),
+        other => other.is_decimal().then_some(DataType::Float64),
+    }
+}
+
+fn to_double(expr: &mut Expr, from: &DataType) -> bool {
+    let Some(target) = as_double(from) else { return false };
+    *expr = nearest_double(expr).unwrap_or_else(|| cast(std::mem::take(expr), target));
+    true
+}
+
+/// The double nearest to a decimal literal. Arrow's cast rounds twice, and can miss it.
+fn nearest_double(expr: &Expr) -> Option<Expr> {
+    let text = match expr.as_literal()? {
+        ScalarValue::Decimal128(Some(digits), _, scale) => {
+            format!("{digits}e{}", -i32::from(*scale))
+        }
+        ScalarValue::Decimal256(Some(digits), _, scale) => {
+            format!("{digits}e{}", -i32::from(*scale))
+        }
+        _ => return None,
+    };
+    Some(Expr::Literal(ScalarValue::Float64(Some(text.parse().ok()?)), None))
+}

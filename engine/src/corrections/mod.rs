@@ -1,0 +1,121 @@
+//! Makes DataFusion's answers mean what Pelton promises, on every path.
+//!
+//! Integer and decimal results are exact or an error. NaN equals itself and is the greatest float,
+//! and the two zeros are one value. The rules here keep every column's name, and applying one twice
+//! changes nothing.
+
+mod aggregates;
+mod arithmetic;
+mod branches;
+mod canonical_float;
+mod far_timestamps;
+mod float_keys;
+mod float_statistics;
+mod in_subquery;
+mod mixed_numbers;
+mod set_operations;
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, DFSchemaRef, Result};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::AnalyzerRule;
+
+pub(crate) use float_statistics::{DistrustFloatStatistics, distrust_float_bounds};
+pub(crate) use mixed_numbers::MixedNumbers;
+pub(crate) use set_operations::count_duplicates;
+
+/// Adds the corrections to a session.
+pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let rules = &mut builder.analyzer().get_or_insert_default().rules;
+    rules.insert(0, Arc::new(MixedNumbers));
+    rules.push(Arc::new(ExactNumbers));
+    builder.with_optimizer_rule(Arc::new(float_keys::FloatKeys))
+}
+
+/// Swaps operators and aggregates for exact ones. It needs coerced types, and must come before
+/// constants are folded.
+#[derive(Debug)]
+struct ExactNumbers;
+
+impl AnalyzerRule for ExactNumbers {
+    fn name(&self) -> &str {
+        "exact_numbers"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let corrected = plan.transform_up_with_subqueries(|plan| {
+            rewrite_expressions(plan, |expr, schema| {
+                arithmetic::check(expr, schema)?
+                    .transform_data(|expr| aggregates::replace(expr, schema))?
+                    .transform_data(|expr| float_keys::in_expression(expr, schema))?
+                    .transform_data(|expr| far_timestamps::compare(expr, schema))?
+                    .transform_data(branches::defer_failing_casts)
+            })?
+            .transform_data(in_subquery::mind_nulls)?
+            .transform_data(float_keys::in_sort)
+        })?;
+        Ok(corrected.data)
+    }
+}
+
+/// The columns that a node's expressions can name.
+fn input_schema(plan: &LogicalPlan) -> Result<DFSchemaRef> {
+    Ok(match (plan, plan.inputs().as_slice()) {
+        (LogicalPlan::TableScan(scan), _) if !scan.filters.is_empty() => Arc::new(
+            DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?,
+        ),
+        (LogicalPlan::Dml(dml), [input]) => {
+            let mut schema = DFSchema::clone(input.schema());
+            let name = dml.table_name.clone();
+            schema.merge(&DFSchema::try_from_qualified_schema(name, &dml.target.schema())?);
+            Arc::new(schema)
+        }
+        (_, []) => Arc::clone(plan.schema()),
+        (_, [input]) => Arc::clone(input.schema()),
+        (_, inputs) => Arc::new(merge_schema(inputs)),
+    })
+}
+
+/// Applies `rule` to every part of one node's expressions, from the leaves up, and keeps the names
+/// of the node's columns.
+fn rewrite_expressions(
+    plan: LogicalPlan,
+    rule: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let schema = input_schema(&plan)?;
+    let names_columns = matches!(
+        plan,
+        LogicalPlan::Projection(_)
+            | LogicalPlan::Aggregate(_)
+            | LogicalPlan::Window(_)
+            | LogicalPlan::Distinct(_)
+    );
+    let rewrite = |expr: Expr| expr.transform_up(|expr| rule(expr, &schema));
+    plan.map_expressions(|expr| match expr {
+        Expr::Column(_) | Expr::Literal(..) => Ok(Transformed::no(expr)),
+        _ if names_columns => keep_name(expr, &rewrite),
+        _ => rewrite(expr),
+    })
+}
+
+/// Rewrites an expression that makes a column, or a grouping set's several, under the same name.
+fn keep_name(
+    expr: Expr,
+    rewrite: &impl Fn(Expr) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<Expr>> {
+    if let Expr::GroupingSet(_) = expr {
+        return expr.map_children(|key| keep_name(key, rewrite));
+    }
+    let name = NamePreserver::new_for_projection().save(&expr);
+    let mut rewritten = rewrite(expr)?;
+    if rewritten.transformed {
+        rewritten.data = name.restore(rewritten.data);
+    }
+    Ok(rewritten)
+}

@@ -1,0 +1,41 @@
+//! The table that `CREATE EXTERNAL TABLE` declares.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::CreateExternalTable;
+use datafusion::physical_expr::create_lex_ordering;
+
+use super::format::unknown_format;
+use super::{Declaration, FileTable, Source};
+use crate::error::Plain;
+use crate::{Error, Result};
+
+pub(crate) async fn open_external(
+    command: &CreateExternalTable,
+    state: &SessionState,
+) -> Result<FileTable> {
+    if command.unbounded {
+        return Err(Error::unsupported("an UNBOUNDED table"));
+    }
+    let format = match command.file_type.to_lowercase().as_str() {
+        "json" | "jsonl" | "ndjson" => "json".to_owned(),
+        name @ ("parquet" | "csv" | "tsv" | "arrow") => name.to_owned(),
+        other => return Err(unknown_format(other)),
+    };
+    let schema = command.schema.inner();
+    let declaration = Declaration {
+        format: Some(format),
+        options: command.options.clone(),
+        schema: (!schema.fields().is_empty()).then(|| Arc::clone(schema)),
+        partition_columns: command.table_partition_cols.clone(),
+        order: command.order_exprs.clone(),
+        constraints: command.constraints.clone(),
+        defaults: command.column_defaults.clone(),
+        sql: command.definition.clone(),
+    };
+    let table = Source::new(&command.locations, declaration)?.open(state).await?;
+    create_lex_ordering(&table.schema(), &command.order_exprs, state.execution_props()).plain()?;
+    Ok(table)
+}

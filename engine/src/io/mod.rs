@@ -1,0 +1,21 @@
+//! Files as tables.
+//!
+//! A [`FileTable`] is the files of a location at one moment. Each query lists them once, and reads
+//! footers, schemas and statistics again only for the files that have changed.
+
+mod external;
+mod format;
+mod listing;
+mod output;
+mod partitions;
+mod refresh;
+mod schema;
+mod source;
+mod table;
+
+pub(crate) use external::open_external;
+pub(crate) use format::unknown_format;
+pub(crate) use output::prepare_output;
+pub(crate) use refresh::{name_unreadable_file, refresh_plan};
+pub(crate) use source::{Declaration, PathSources, Source};
+pub(crate) use table::FileTable;

@@ -1,0 +1,55 @@
+//! Columns that come from folder names such as `year=2024`.
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::ScalarValue;
+use percent_encoding::percent_decode_str;
+
+use super::listing::File;
+use crate::error::Plain;
+use crate::{Error, Result};
+
+/// How Hive and Spark write a null.
+pub(super) const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+fn pairs(file: &File) -> impl Iterator<Item = (&str, &str)> {
+    file.folders
+        .iter()
+        .filter_map(|folder| folder.split_once('='))
+        .filter(|(key, _)| !key.is_empty())
+}
+
+/// The keys of the files' folders, except those that the files hold as columns.
+pub(super) fn keys(files: &[File], file_schema: &Schema) -> Vec<String> {
+    let mut keys: Vec<String> = Vec::new();
+    for (key, _) in files.iter().flat_map(pairs) {
+        if !keys.iter().any(|known| known == key) && file_schema.fields().find(key).is_none() {
+            keys.push(key.into());
+        }
+    }
+    keys
+}
+
+/// A key's column is a `BIGINT` if all its values are written as one is, and otherwise text.
+pub(super) fn infer_field(key: &str, files: &[File]) -> Field {
+    let is_integer =
+        |text: &str| text.parse::<i64>().is_ok_and(|number| number.to_string() == text);
+    let integers = files
+        .iter()
+        .flat_map(pairs)
+        .all(|(name, text)| name != key || text == NULL || is_integer(text));
+    Field::new(key, if integers { DataType::Int64 } else { DataType::Utf8View }, true)
+}
+
+/// A file's value in a partition column.
+pub(super) fn value(file: &File, column: &Field) -> Result<ScalarValue> {
+    let name = column.name();
+    let value = match pairs(file).find(|(key, _)| key.eq_ignore_ascii_case(name)) {
+        None => Err(Error::input(format!("it is in no folder named '{name}=...', as others are"))),
+        Some((_, NULL)) => ScalarValue::try_from(column.data_type()).plain(),
+        Some((_, text)) => {
+            let text = percent_decode_str(text).decode_utf8_lossy();
+            ScalarValue::try_from_string(text.into(), column.data_type()).plain()
+        }
+    };
+    value.map_err(|cause| Error::unreadable(&file.name, cause))
+}

@@ -1,0 +1,46 @@
+//! Pelton's query planner: what it adds to DataFusion's optimizer, and what it leaves out.
+//!
+//! No rewrite here changes an answer, whatever the estimates say.
+
+mod cost;
+mod estimate;
+mod joins;
+mod physical;
+mod planner;
+mod repeats;
+mod rewrite;
+
+use std::sync::Arc;
+
+use datafusion::common::extensions_options;
+use datafusion::config::{ConfigExtension, ConfigOptions};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+
+extensions_options! {
+    /// The `planner.*` settings.
+    pub(crate) struct PlannerOptions {
+        /// Order joins and choose their build sides from statistics.
+        pub reorder_joins: bool, default = true
+        /// Compute an aggregate that a query repeats only once.
+        pub reuse_subplans: bool, default = true
+    }
+}
+
+impl ConfigExtension for PlannerOptions {
+    const PREFIX: &'static str = "planner";
+}
+
+impl PlannerOptions {
+    fn of(config: &ConfigOptions) -> Self {
+        config.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+}
+
+/// Adds the planner to a session whose configuration has been set.
+pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let options = builder.config().get_or_insert_default().options_mut();
+    options.extensions.insert(PlannerOptions::of(options));
+    *builder.physical_optimizers() = Some(PhysicalOptimizer::with_rules(physical::rules()));
+    builder.with_query_planner(Arc::new(planner::CostBasedPlanner))
+}

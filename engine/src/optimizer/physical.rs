@@ -1,0 +1,57 @@
+//! DataFusion's physical rules, each run only on the plans that need it.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::config::ConfigOptions;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+
+use super::PlannerOptions;
+
+type Plan = Arc<dyn ExecutionPlan>;
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+pub fn rules() -> Vec<Rule> {
+    let guarded = |rule: Rule| -> Rule {
+        match rule.name() {
+            "join_selection" => Arc::new(Guarded { rule, is_needed: has_unchosen_build_sides }),
+            _ => rule,
+        }
+    };
+    PhysicalOptimizer::new().rules.into_iter().map(guarded).collect()
+}
+
+/// DataFusion's choice of build sides would undo the planner's.
+fn has_unchosen_build_sides(plan: &Plan, config: &ConfigOptions) -> bool {
+    let unchosen = |node: &Plan| {
+        node.downcast_ref::<HashJoinExec>().is_some_and(|join| join.mode == PartitionMode::Auto)
+    };
+    !PlannerOptions::of(config).reorder_joins || any(plan, &unchosen)
+}
+
+fn any(plan: &Plan, test: &dyn Fn(&Plan) -> bool) -> bool {
+    test(plan) || plan.children().into_iter().any(|child| any(child, test))
+}
+
+#[derive(Debug)]
+struct Guarded {
+    rule: Rule,
+    is_needed: fn(&Plan, &ConfigOptions) -> bool,
+}
+
+impl PhysicalOptimizerRule for Guarded {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        if (self.is_needed)(&plan, config) { self.rule.optimize(plan, config) } else { Ok(plan) }
+    }
+
+    fn name(&self) -> &str {
+        self.rule.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.rule.schema_check()
+    }
+}

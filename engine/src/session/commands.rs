@@ -1,0 +1,104 @@
+//! Tells queries from the statements that have an effect, and carries those out.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::DataFusionError;
+use datafusion::datasource::MemTable;
+use datafusion::logical_expr::{LogicalPlan, Statement as Command};
+use datafusion::sql::parser::Statement as Parsed;
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Set, Statement};
+
+use super::job::{Job, scan};
+use crate::error::Plain;
+use crate::sql::parse_statement;
+use crate::{DataFrame, Error, Result, config};
+
+impl Job {
+    pub(super) async fn statement(&self, text: &str) -> Result<DataFrame> {
+        let mut parsed = parse_statement(text, &self.state)?;
+        if let Parsed::Statement(statement) = &mut parsed {
+            match statement.as_mut() {
+                Statement::ShowVariable { variable } => return self.show(variable),
+                Statement::Set(set) => spell_time_zone_as_key(set),
+                // Every table lasts as long as its session.
+                Statement::CreateTable(table) => table.temporary = false,
+                _ => {}
+            }
+        }
+        let plan = match self.plan(parsed, Vec::new()).await? {
+            LogicalPlan::Statement(Command::Execute(call)) => {
+                self.session.0.prepared.bind(call, self)?
+            }
+            plan => plan,
+        };
+        match plan {
+            LogicalPlan::Ddl(definition) => self.define(definition).await?,
+            LogicalPlan::Statement(command) => self.command(command)?,
+            LogicalPlan::Dml(_) | LogicalPlan::Copy(_) => {
+                let (schema, counts) = self.collect(&self.analyze(plan)?).await?;
+                return self.frame_of(schema, counts, false);
+            }
+            query => return self.query(query),
+        }
+        self.done()
+    }
+
+    fn command(&self, command: Command) -> Result<()> {
+        let shared = &self.session.0;
+        match command {
+            Command::SetVariable(set) => self.session.set(&set.variable, &set.value),
+            Command::ResetVariable(reset) => shared.settings.lock().change(&reset.variable, None),
+            Command::Prepare(prepare) => shared.prepared.add(prepare),
+            Command::Deallocate(deallocate) => shared.prepared.remove(&deallocate.name),
+            other => Err(Error::unsupported(other.name())),
+        }
+    }
+
+    /// `SHOW key` and `SHOW ALL`, which describe the settings too after `VERBOSE`.
+    fn show(&self, words: &[Ident]) -> Result<DataFrame> {
+        let mut words: Vec<_> = words.iter().map(|word| word.value.to_lowercase()).collect();
+        let verbose = words.pop_if(|word| word == "verbose").is_some();
+        let entries = match words.join(".").as_str() {
+            "all" | "" => config::entries(&self.state),
+            key => vec![config::find(&self.state, key)?],
+        };
+        let column = |cell: fn(&config::Entry) -> Option<&str>| -> ArrayRef {
+            Arc::new(entries.iter().map(cell).collect::<StringArray>())
+        };
+        let mut columns = vec![
+            ("name", column(|entry| Some(&entry.key))),
+            ("value", column(|entry| entry.value.as_deref())),
+        ];
+        columns.extend(
+            verbose.then(|| ("description", column(|entry| Some(entry.description.trim())))),
+        );
+        let batch = RecordBatch::try_from_iter(columns).map_err(DataFusionError::from).plain()?;
+        self.frame_of(batch.schema(), vec![batch], true)
+    }
+
+    fn done(&self) -> Result<DataFrame> {
+        self.frame_of(Arc::new(Schema::empty()), Vec::new(), false)
+    }
+
+    fn frame_of(
+        &self,
+        schema: SchemaRef,
+        rows: Vec<RecordBatch>,
+        is_query: bool,
+    ) -> Result<DataFrame> {
+        let table = MemTable::try_new(schema, vec![rows]).plain()?;
+        let plans = self.analyze(scan("result", Arc::new(table))?)?;
+        Ok(DataFrame::new(self.session.clone(), plans, is_query))
+    }
+}
+
+/// DataFusion takes `SET TIME ZONE = x`, but not the standard's form without `=`.
+fn spell_time_zone_as_key(set: &mut Set) {
+    if let Set::SetTimeZone { local: false, value } = set {
+        let (variable, values) =
+            (ObjectName::from(vec![Ident::new("timezone")]), vec![value.clone()]);
+        *set = Set::SingleAssignment { scope: None, hivevar: false, variable, values };
+    }
+}

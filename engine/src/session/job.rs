@@ -1,0 +1,133 @@
+//! The way of one statement from its syntax tree to its batches, on the session's threads.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use datafusion::common::TableReference;
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
+use datafusion::physical_plan::execute_stream;
+use datafusion::sql::parser::Statement;
+use futures::TryStreamExt;
+use tokio_util::sync::CancellationToken;
+
+use super::Session;
+use crate::error::Plain;
+use crate::io::{name_unreadable_file, prepare_output, refresh_plan};
+use crate::sql::{self, Bindings};
+use crate::workers::unwind_if_cancelled;
+use crate::{DataFrame, Result};
+
+/// A statement's own view of its session.
+pub(crate) struct Job {
+    pub session: Session,
+    /// The settings and the time at its start.
+    pub state: SessionState,
+    cancel: CancellationToken,
+}
+
+/// A statement's plan as it was written, which `EXPLAIN` starts from, and with its final types.
+pub(crate) struct Plans {
+    written: LogicalPlan,
+    pub analyzed: LogicalPlan,
+}
+
+/// A statement that is being executed.
+pub(crate) struct Running<'a> {
+    job: &'a Job,
+    plan: LogicalPlan,
+    batches: SendableRecordBatchStream,
+}
+
+/// A plan that reads a whole table.
+pub(super) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+    let scan =
+        LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(table), None);
+    scan.and_then(LogicalPlanBuilder::build).plain()
+}
+
+impl Job {
+    pub(super) fn new(session: Session, cancel: CancellationToken) -> Self {
+        let shared = session.0.settings.lock().state();
+        let mut state = shared.as_ref().clone();
+        state.mark_start_execution();
+        Self { session, state, cancel }
+    }
+
+    pub async fn plan(&self, statement: Statement, bindings: Bindings) -> Result<LogicalPlan> {
+        sql::plan(statement, bindings, &self.state, &self.session.0.paths).await
+    }
+
+    pub fn analyze(&self, written: LogicalPlan) -> Result<Plans> {
+        let options = self.state.config_options();
+        let observe = |_: &_, _: &dyn AnalyzerRule| unwind_if_cancelled(&self.cancel);
+        let analyzed = self.state.analyzer().execute_and_check(written.clone(), options, observe);
+        Ok(Plans { written, analyzed: analyzed.plain()? })
+    }
+
+    pub fn query(&self, plan: LogicalPlan) -> Result<DataFrame> {
+        Ok(DataFrame::new(self.session.clone(), self.analyze(plan)?, true))
+    }
+
+    pub async fn start(&self, plans: &Plans) -> Result<Running<'_>> {
+        let plan = match &plans.written {
+            LogicalPlan::Explain(_) => self
+                .state
+                .optimize(&refresh_plan(plans.written.clone(), &self.state).await?)
+                .plain()?,
+            _ => {
+                let plan = refresh_plan(plans.analyzed.clone(), &self.state).await?;
+                self.optimize(prepare_output(plan)?)?
+            }
+        };
+        let physical = self.state.query_planner().create_physical_plan(&plan, &self.state).await;
+        let batches = execute_stream(physical.plain()?, self.state.task_ctx()).plain()?;
+        Ok(Running { job: self, plan, batches })
+    }
+
+    pub async fn collect(&self, plans: &Plans) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+        let mut running = self.start(plans).await?;
+        let mut batches = Vec::new();
+        while let Some(batch) = running.next().await? {
+            batches.push(batch);
+        }
+        Ok((running.schema(), batches))
+    }
+
+    pub(super) fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let observe = |_: &_, _: &dyn OptimizerRule| unwind_if_cancelled(&self.cancel);
+        if changes_rows(&plan) {
+            // DataFusion finds the rows to change by looking for a filter in the plan. Were one
+            // that is never true optimized away, it would change them all.
+            let simplify = Optimizer::with_rules(vec![Arc::new(SimplifyExpressions::new())]);
+            return simplify.optimize(plan, &self.state, observe).plain();
+        }
+        self.state.optimizer().optimize(plan, &self.state, observe).plain()
+    }
+}
+
+fn changes_rows(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Analyze(analyze) => changes_rows(&analyze.input),
+        LogicalPlan::Dml(DmlStatement { op: WriteOp::Delete | WriteOp::Update, .. }) => true,
+        _ => false,
+    }
+}
+
+impl Running<'_> {
+    pub fn schema(&self) -> SchemaRef {
+        self.batches.schema()
+    }
+
+    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        match self.batches.try_next().await.plain() {
+            Err(error) => Err(name_unreadable_file(error, &self.plan, &self.job.state).await),
+            batch => batch,
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! A session: tables, settings and the threads that run their queries.
+
+mod builder;
+mod commands;
+mod job;
+mod prepared;
+mod settings;
+mod tables;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::MemTable;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use self::prepared::PreparedStatements;
+use self::settings::Settings;
+use crate::io::{Declaration, PathSources, Source};
+use crate::workers::Workers;
+use crate::{DataFrame, DeviceInfo, Error, Result, config};
+
+pub use builder::SessionBuilder;
+#[cfg(test)]
+#[allow(unused_imports)]
+pub(crate) use builder::initial_state;
+pub(crate) use job::{Job, Plans};
+
+/// Tables, settings and the threads that run their queries.
+///
+/// Clones share all of these, and any number of queries can run at once. A table's name is read as
+/// in SQL: `Sales` is `sales`, and `"Sales"` keeps its capital.
+#[derive(Clone)]
+pub struct Session(Arc<Shared>);
+
+struct Shared {
+    workers: Workers,
+    settings: Mutex<Settings>,
+    paths: PathSources,
+    prepared: PreparedStatements,
+    /// Held while a name is checked and given to a table.
+    naming: Mutex<()>,
+    /// The parent of the running queries' tokens.
+    running: Mutex<CancellationToken>,
+}
+
+impl Session {
+    /// A session on every core, that uses a GPU where there is one and it pays.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts to describe a session with other settings.
+    pub fn builder() -> SessionBuilder {
+        SessionBuilder::default()
+    }
+
+    /// Plans a query, or carries out any other statement. The text must be one statement: a
+    /// [`StatementSplitter`](crate::StatementSplitter) cuts a script.
+    pub async fn sql(&self, text: &str) -> Result<DataFrame> {
+        let text = text.to_owned();
+        self.run(|job| async move { job.statement(&text).await }).await
+    }
+
+    /// A frame of a file, a folder or a pattern, as `FROM 'path'` reads it.
+    pub async fn read(&self, path: impl AsRef<Path>) -> Result<DataFrame> {
+        let path = path_text(path.as_ref())?;
+        self.run(|job| async move {
+            let table = job.session.0.paths.get(&path)?.open(&job.state).await?;
+            job.query(job::scan(&path, Arc::new(table))?)
+        })
+        .await
+    }
+
+    /// Names a file, a folder or a pattern as a table, in place of any table of that name.
+    pub async fn register_path(&self, name: &str, path: impl AsRef<Path>) -> Result<()> {
+        let source = Source::new(&[path_text(path.as_ref())?], Declaration::default())?;
+        let table = self.run(|job| async move { source.open(&job.state).await }).await?;
+        self.register(name, Arc::new(table))
+    }
+
+    /// Names the caller's batches as a table, in place of any table of that name. Nothing is copied.
+    pub fn register_batches(
+        &self,
+        name: &str,
+        schema: SchemaRef,
+        batches: Vec<RecordBatch>,
+    ) -> Result<()> {
+        let conform = |(index, batch): (usize, RecordBatch)| {
+            let fields = batch.schema_ref().fields().iter().map(|field| field.name());
+            let conforming = match fields.eq(schema.fields().iter().map(|field| field.name())) {
+                true => tables::with_schema(&batch, &schema).map_err(|cause| cause.to_string()),
+                false => Err("its columns have other names".into()),
+            };
+            conforming.map_err(|cause| {
+                Error::input(format!(
+                    "batch {index} of '{name}' does not match the schema: {cause}"
+                ))
+            })
+        };
+        let batches = batches.into_iter().enumerate().map(conform).collect::<Result<_>>()?;
+        let table = MemTable::try_new(schema, vec![batches]).map_err(Error::from_engine)?;
+        self.register(name, Arc::new(table))
+    }
+
+    /// Names a frame as a view, in place of any table of that name.
+    pub fn register_frame(&self, name: &str, frame: &DataFrame) -> Result<()> {
+        self.register(name, frame.view())
+    }
+
+    /// Changes a setting for the queries that start from now on, as `SET` does.
+    pub fn set(&self, key: &str, value: &str) -> Result<()> {
+        self.0.settings.lock().change(key, Some(value))
+    }
+
+    /// The value of a setting, if it has one.
+    pub fn get(&self, key: &str) -> Result<Option<String>> {
+        Ok(config::find(&self.0.settings.lock().state(), key)?.value)
+    }
+
+    /// The device that work would go to under the present settings, if any.
+    pub fn device(&self) -> Result<Option<DeviceInfo>> {
+        settings::device(&self.0.settings.lock().state())
+    }
+
+    /// Cancels every statement that is running in this session. Later ones are not affected.
+    pub fn cancel_all(&self) {
+        std::mem::take(&mut *self.0.running.lock()).cancel();
+    }
+
+    fn register(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()> {
+        if name.is_empty() {
+            return Err(Error::sql("a table's name cannot be empty"));
+        }
+        tables::define(self, &name.into(), tables::IfExists::Replace, table)
+    }
+
+    /// A token for a new statement.
+    pub(crate) fn cancellation(&self) -> CancellationToken {
+        self.0.running.lock().child_token()
+    }
+
+    /// Runs `work` on the session's threads, under the settings of this moment.
+    pub(crate) fn run<T, F, W>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = Result<T>> + Send + use<T, F, W>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+        W: FnOnce(Job) -> F,
+    {
+        self.run_until(self.cancellation(), work)
+    }
+
+    pub(crate) fn run_until<T, F, W>(
+        &self,
+        cancel: CancellationToken,
+        work: W,
+    ) -> impl Future<Output = Result<T>> + Send + use<T, F, W>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+        W: FnOnce(Job) -> F,
+    {
+        self.0.workers.run(cancel.clone(), work(Job::new(self.clone(), cancel)))
+    }
+}
+
+fn path_text(path: &Path) -> Result<String> {
+    let text =
+        path.to_str().ok_or_else(|| Error::unreadable(path.display(), "its name is not UTF-8"));
+    text.map(Into::into)
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
+    }
+}

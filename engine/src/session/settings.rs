@@ -1,0 +1,74 @@
+//! A session's settings over time.
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionState;
+use pelton_gpu::runtime::choose;
+use pelton_operators::GpuOptions;
+
+use crate::{DeviceInfo, Error, ErrorKind, GpuMode, Result, config};
+
+/// Every state here shares the session's tables.
+pub(super) struct Settings {
+    /// As the session was built. Resetting a key makes the other changes to this again.
+    initial: Arc<SessionState>,
+    changes: Vec<(String, String)>,
+    current: Arc<SessionState>,
+}
+
+impl Settings {
+    pub fn new(state: SessionState) -> Result<Self> {
+        check_device(&state)?;
+        let initial = Arc::new(state);
+        Ok(Self { current: Arc::clone(&initial), initial, changes: Vec::new() })
+    }
+
+    pub fn state(&self) -> Arc<SessionState> {
+        Arc::clone(&self.current)
+    }
+
+    /// Sets a key, or with no value resets it. After an error nothing has changed.
+    pub fn change(&mut self, key: &str, value: Option<&str>) -> Result<()> {
+        let key = config::find(&self.current, key)?.key;
+        let state = match value {
+            Some(value) => config::set(self.current.as_ref().clone(), &key, value)?,
+            None => {
+                let mut others = self.changes.iter().filter(|(other, _)| *other != key);
+                let initial = self.initial.as_ref().clone();
+                others.try_fold(initial, |state, (key, value)| config::set(state, key, value))?
+            }
+        };
+        check_device(&state)?;
+        self.changes.retain(|(other, _)| *other != key);
+        self.changes.extend(value.map(|value| (key, value.into())));
+        self.current = Arc::new(state);
+        Ok(())
+    }
+}
+
+fn gpu_options(state: &SessionState) -> GpuOptions {
+    state.config_options().extensions.get::<GpuOptions>().cloned().unwrap_or_default()
+}
+
+pub(super) fn device(state: &SessionState) -> Result<Option<DeviceInfo>> {
+    let options = gpu_options(state);
+    let selector = options.device.as_deref();
+    match options.mode {
+        GpuMode::Off => Ok(None),
+        GpuMode::Auto => Ok(choose(selector, false).ok()),
+        _ => choose(selector, true).map(Some).map_err(no_device),
+    }
+}
+
+/// A device that was asked for must exist. Otherwise OpenCL stays unloaded, since that takes time.
+fn check_device(state: &SessionState) -> Result<()> {
+    let options = gpu_options(state);
+    match (options.mode, options.device.as_deref()) {
+        (GpuMode::Off, _) | (GpuMode::Auto, None) => Ok(()),
+        (_, selector) => choose(selector, true).map(drop).map_err(no_device),
+    }
+}
+
+fn no_device(cause: pelton_gpu::Error) -> Error {
+    Error::new(ErrorKind::Device, cause.to_string())
+}

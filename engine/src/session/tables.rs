@@ -1,0 +1,136 @@
+//! Creates, replaces and drops a session's tables. A table is replaced only by one that is whole.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use datafusion::common::{DFSchema, DataFusionError, TableReference};
+use datafusion::datasource::{MemTable, ViewTable};
+use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, LogicalPlan};
+use datafusion::prelude::SessionContext;
+
+use super::{Job, Session};
+use crate::error::Plain;
+use crate::io::open_external;
+use crate::{Error, Result};
+
+/// What to do if a table has the name already.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum IfExists {
+    Fail,
+    Keep,
+    Replace,
+}
+
+impl IfExists {
+    fn of(if_not_exists: bool, or_replace: bool) -> Result<Self> {
+        match (if_not_exists, or_replace) {
+            (false, false) => Ok(Self::Fail),
+            (true, false) => Ok(Self::Keep),
+            (false, true) => Ok(Self::Replace),
+            (true, true) => Err(Error::sql("OR REPLACE and IF NOT EXISTS contradict each other")),
+        }
+    }
+
+    /// Whether a new table would get the name.
+    fn admits(self, session: &Session, name: &TableReference) -> Result<bool> {
+        let state = session.0.settings.lock().state();
+        match self {
+            _ if !state.schema_for_ref(name.clone()).plain()?.table_exist(name.table()) => Ok(true),
+            Self::Fail => Err(Error::sql(format!("the table '{name}' already exists"))),
+            other => Ok(other == Self::Replace),
+        }
+    }
+}
+
+pub(super) fn define(
+    session: &Session,
+    name: &TableReference,
+    if_exists: IfExists,
+    table: Arc<dyn TableProvider>,
+) -> Result<()> {
+    let _naming = session.0.naming.lock();
+    if if_exists.admits(session, name)? {
+        let schema = session.0.settings.lock().state().schema_for_ref(name.clone()).plain()?;
+        schema.deregister_table(name.table()).plain()?;
+        schema.register_table(name.table().into(), table).plain()?;
+    }
+    Ok(())
+}
+
+/// The same columns under another schema, if they have its types and heed its `NOT NULL`.
+pub(super) fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(Arc::clone(schema), batch.columns().to_vec(), &options)
+        .map_err(DataFusionError::from)
+        .plain()
+}
+
+impl Job {
+    pub(super) async fn define(&self, definition: DdlStatement) -> Result<()> {
+        let (name, if_exists) = match &definition {
+            DdlStatement::CreateExternalTable(new) => {
+                (new.name.clone(), IfExists::of(new.if_not_exists, new.or_replace)?)
+            }
+            DdlStatement::CreateMemoryTable(new) => {
+                (new.name.clone(), IfExists::of(new.if_not_exists, new.or_replace)?)
+            }
+            DdlStatement::CreateView(new) => {
+                (new.name.clone(), IfExists::of(false, new.or_replace)?)
+            }
+            _ => {
+                let context = SessionContext::new_with_state(self.state.clone());
+                let outcome = context.execute_logical_plan(LogicalPlan::Ddl(definition)).await;
+                return outcome.plain().map(drop).map_err(|cause| Error::sql(cause.to_string()));
+            }
+        };
+        if !if_exists.admits(&self.session, &name)? {
+            return Ok(());
+        }
+        let table: Arc<dyn TableProvider> = match definition {
+            DdlStatement::CreateExternalTable(new) => {
+                Arc::new(open_external(&new, &self.state).await?)
+            }
+            DdlStatement::CreateMemoryTable(new) => Arc::new(self.materialize(new).await?),
+            DdlStatement::CreateView(new) => {
+                self.view(Arc::unwrap_or_clone(new.input), new.definition)?
+            }
+            other => return Err(Error::unsupported(other.name())),
+        };
+        define(&self.session, &name, if_exists, table)
+    }
+
+    pub(super) fn view(
+        &self,
+        plan: LogicalPlan,
+        sql: Option<String>,
+    ) -> Result<Arc<dyn TableProvider>> {
+        check_names(plan.schema())?;
+        Ok(Arc::new(ViewTable::new(self.analyze(plan)?.analyzed, sql)))
+    }
+
+    async fn materialize(&self, new: CreateMemoryTable) -> Result<MemTable> {
+        check_names(new.input.schema())?;
+        let plans = self.analyze(Arc::unwrap_or_clone(new.input))?;
+        let (schema, batches) = self.collect(&plans).await?;
+        let batches =
+            batches.iter().map(|batch| with_schema(batch, &schema)).collect::<Result<_>>()?;
+        let table = MemTable::try_new(schema, vec![batches]).plain()?;
+        Ok(table
+            .with_constraints(new.constraints)
+            .with_column_defaults(new.column_defaults.into_iter().collect()))
+    }
+}
+
+fn check_names(schema: &DFSchema) -> Result<()> {
+    let mut seen = HashSet::new();
+    match schema.fields().iter().find(|field| !seen.insert(field.name())) {
+        Some(field) => Err(Error::sql(format!(
+            "the table would have two columns named '{}'. Rename one with AS",
+            field.name()
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,97 @@
+//! How deep a statement may be. Its trees are walked by recursion, often more than once a level.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{Expr, VisitorMut};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::{Error, Result};
+
+/// The levels of brackets, subqueries and the like.
+const MAX_NESTING: usize = 256;
+/// The operators in a chain such as `a OR b OR c`, and the set operations or joins of a statement.
+const MAX_CHAIN: usize = 2000;
+/// Even to drop a parsed chain takes stack, so a hopeless one must not be parsed.
+const MAX_UNBROKEN_TOKENS: usize = 200_000;
+
+/// The parser spends up to three of its levels on each of a statement's.
+pub(super) const PARSER_RECURSION: usize = 3 * MAX_NESTING + 16;
+
+pub(crate) fn too_deeply_nested() -> Error {
+    Error::sql(format!("the statement is nested too deeply: the limit is {MAX_NESTING} levels"))
+}
+
+fn too_long(what: &str, limit: usize) -> Error {
+    Error::sql(format!("the statement is nested too deeply: the limit is {limit} {what}"))
+}
+
+/// The tokens between a pair of brackets. A tree made of them is no deeper than their longest run
+/// without a comma, where inner brackets count as their own longest run.
+#[derive(Default)]
+struct Runs {
+    current: usize,
+    longest: usize,
+}
+
+pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
+    let (mut outer, mut runs) = (Vec::new(), Runs::default());
+    let (mut set_operations, mut joins) = (0, 0);
+    for token in tokens {
+        match &token.token {
+            Token::Whitespace(_) => continue,
+            Token::LParen | Token::LBracket | Token::LBrace => {
+                outer.push(std::mem::take(&mut runs))
+            }
+            Token::RParen | Token::RBracket | Token::RBrace => {
+                let inner = std::mem::replace(&mut runs, outer.pop().unwrap_or_default());
+                runs.current += inner.longest;
+            }
+            Token::Comma => runs.current = 0,
+            Token::Word(word) => match word.keyword {
+                Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::MINUS => {
+                    set_operations += 1;
+                }
+                Keyword::JOIN => joins += 1,
+                _ => {}
+            },
+            _ => {}
+        }
+        runs.current += 1;
+        runs.longest = runs.longest.max(runs.current);
+        if outer.len() > MAX_NESTING {
+            return Err(too_deeply_nested());
+        } else if runs.longest > MAX_UNBROKEN_TOKENS {
+            return Err(too_long("words and signs in one expression", MAX_UNBROKEN_TOKENS));
+        } else if set_operations > MAX_CHAIN {
+            return Err(too_long("set operations", MAX_CHAIN));
+        } else if joins > MAX_CHAIN {
+            return Err(too_long("joins", MAX_CHAIN));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn check_depth(statement: &mut Statement) -> Result<()> {
+    super::visit(statement, &mut Depth(0))
+}
+
+struct Depth(usize);
+
+impl VisitorMut for Depth {
+    type Break = Error;
+
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+        self.0 += 1;
+        if self.0 > MAX_CHAIN + 1 {
+            return ControlFlow::Break(too_long("operators in a chain", MAX_CHAIN));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+        self.0 -= 1;
+        ControlFlow::Continue(())
+    }
+}

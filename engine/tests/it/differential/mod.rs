@@ -1,0 +1,153 @@
+//! Random queries on random tables give the same answers under `strict` as under `off`.
+//!
+//! | Variable | Sets |
+//! | --- | --- |
+//! | `PELTON_TEST_SEED` | The first case's number (default 0) |
+//! | `PELTON_TEST_CASES` | How many cases each test runs (default: a few, as each compiles kernels) |
+//! | `PELTON_TEST_ROWS` | The most rows in a table (default 4000) |
+
+mod answers;
+mod case;
+mod dice;
+mod expressions;
+mod queries;
+mod tables;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use pelton::ErrorKind;
+
+use self::case::{Case, Family, Verdict, same};
+
+#[test]
+fn expressions() {
+    agree("expressions", 8, |generator| generator.projection());
+}
+
+#[test]
+fn aggregates() {
+    agree("aggregates", 12, |generator| generator.aggregate());
+}
+
+#[test]
+fn joins() {
+    agree("joins", 16, |generator| generator.join());
+}
+
+#[test]
+fn subqueries() {
+    agree("subqueries", 7, |generator| generator.subquery());
+}
+
+#[test]
+fn distinct_and_unions() {
+    agree("distinct_and_unions", 6, |generator| generator.set());
+}
+
+#[test]
+fn sorts() {
+    agree("sorts", 5, |generator| generator.sort());
+}
+
+#[test]
+fn arithmetic_errors() {
+    for_each_case("arithmetic_errors", 12, |case| {
+        match case.draw(|generator| generator.failure()) {
+            (query, Ok(expected)) => case.expect(&query, &expected),
+            (query, Err(expected)) => match case.on_gpu(&query.sql) {
+                Err(found) if found.kind() == ErrorKind::Execution => Ok(()),
+                Err(found) => {
+                    Err(format!("the CPU fails with: {expected}\nand the GPU with: {found}"))
+                }
+                Ok(_) => Err(format!("only the CPU fails: {expected}")),
+            },
+        }
+    });
+}
+
+#[test]
+fn little_memory() {
+    for_each_case("little_memory", 6, |case| {
+        let kibibytes = case.dice.pick(&[512, 1024, 2048]);
+        case.set("gpu.memory", format!("{kibibytes}K"));
+        let (query, expected) = case.draw_answered(|generator| generator.heavy());
+        case.expect(&query, &expected)
+    });
+}
+
+#[test]
+fn allocation_failures() {
+    survives("allocation_failures", "gpu.inject_allocation_failures");
+}
+
+#[test]
+fn device_errors() {
+    survives("device_errors", "gpu.inject_device_errors");
+}
+
+/// The second run finds the columns in the device's cache.
+fn agree(test: &str, cases: usize, family: Family) {
+    for_each_case(test, cases, |case| {
+        let (query, expected) = case.draw_answered(family);
+        case.expect(&query, &expected)?;
+        case.expect(&query, &expected)
+    });
+}
+
+/// A fault may fail a query under `strict`, but never changes an answer or harms a later query.
+fn survives(test: &str, setting: &str) {
+    let mut faults_seen = 0;
+    let cases = for_each_case(test, 3, |case| {
+        let (query, expected) = case.draw_answered(|generator| generator.heavy());
+        for rate in [0.03, 0.2, 1.0] {
+            case.set(setting, rate);
+            match case.on_gpu(&query.sql) {
+                Ok(found) => same(&query, &expected, &found)?,
+                Err(error) if error.kind() == ErrorKind::Device => faults_seen += 1,
+                Err(error) => return Err(format!("a fault is reported as another error: {error}")),
+            }
+            case.set("gpu.mode", "force");
+            case.expect(&query, &expected)?;
+            case.set("gpu.mode", "strict");
+        }
+        case.set(setting, 0);
+        case.expect(&query, &expected)
+    });
+    // A case or two may be empty, and never touch the device.
+    assert!(faults_seen > 0 || cases < 3, "{setting} made no query fail");
+}
+
+/// Runs every case, even after one has failed, and gives their number.
+fn for_each_case(test: &str, cases: usize, mut check: impl FnMut(&mut Case) -> Verdict) -> usize {
+    if pelton::devices().iter().all(|device| device.unusable.is_some()) {
+        assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none(), "there is no OpenCL device");
+        // Unlike `eprintln!`, this is not captured.
+        let note = format!("differential::{test} did not run: there is no OpenCL device\n");
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+        return 0;
+    }
+    let (first, cases) = (variable("PELTON_TEST_SEED", 0), variable("PELTON_TEST_CASES", cases));
+    let rows = variable("PELTON_TEST_ROWS", 4000);
+    let salt = test.bytes().fold(0_u64, |salt, byte| salt.rotate_left(7) ^ u64::from(byte));
+    let mut failed = Vec::new();
+    for number in first..first + cases {
+        let mut case = Case::new(salt ^ number as u64, number, rows);
+        let verdict = catch_unwind(AssertUnwindSafe(|| check(&mut case)));
+        if let Err(fault) = verdict.unwrap_or_else(|_| Err("see the panic above".into())) {
+            let variables =
+                format!("PELTON_TEST_SEED={number} PELTON_TEST_CASES=1 PELTON_TEST_ROWS={rows}");
+            eprintln!(
+                "\nFAILED: {variables} differential::{test}\n{fault}\n{}",
+                case.into_report()
+            );
+            failed.push(number);
+        }
+    }
+    assert!(failed.is_empty(), "of {cases} cases, these failed: {failed:?}");
+    cases
+}
+
+fn variable(name: &str, default: usize) -> usize {
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{name} must be a number"));
+    std::env::var(name).map_or(default, parse)
+}

@@ -1,0 +1,5 @@
+//! Tests of the library through its public interface.
+
+mod differential;
+mod planner;
+mod support;

@@ -1,0 +1,66 @@
+//! What the tests share.
+
+use std::io::Write;
+
+use pelton::arrow::array::RecordBatch;
+use pelton::arrow::util::display::{ArrayFormatter, FormatOptions};
+use pelton::{GpuMode, Session, Wait};
+
+/// A session whose plans have several partitions, whatever the machine.
+pub fn session(mode: GpuMode) -> Session {
+    Session::builder().master("local[3]").gpu(mode).build().unwrap()
+}
+
+/// Whether kernels can run. If not, the test says that it did not run, or fails under
+/// `PELTON_REQUIRE_DEVICE`.
+pub fn device_available() -> bool {
+    if pelton::devices().iter().any(|device| device.unusable.is_none()) {
+        return true;
+    }
+    assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none(), "there is no OpenCL device");
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    // `eprintln!` would be captured and hidden.
+    writeln!(std::io::stderr(), "{test} DID NOT RUN: there is no OpenCL device").ok();
+    false
+}
+
+pub fn run(session: &Session, sql: &str) -> pelton::Result<Vec<RecordBatch>> {
+    session.sql(sql).wait()?.collect().wait()
+}
+
+/// The cells of each row, as text.
+pub fn cells(batches: &[RecordBatch]) -> Vec<Vec<String>> {
+    let options = FormatOptions::new().with_null("NULL");
+    let mut rows = Vec::new();
+    for batch in batches {
+        let columns =
+            batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
+        let columns: Vec<_> = columns.map(Result::unwrap).collect();
+        let row = |index| columns.iter().map(|column| column.value(index).to_string()).collect();
+        rows.extend((0..batch.num_rows()).map(row));
+    }
+    rows
+}
+
+/// Each row, with a space between its cells.
+pub fn lines(batches: &[RecordBatch]) -> Vec<String> {
+    cells(batches).iter().map(|row| row.join(" ")).collect()
+}
+
+/// The rows of a statement that must succeed.
+#[track_caller]
+pub fn rows(session: &Session, sql: &str) -> Vec<String> {
+    match run(session, sql) {
+        Ok(batches) => lines(&batches),
+        Err(error) => panic!("{sql}\nfailed: {error}"),
+    }
+}
+
+/// The message of a statement that must fail.
+#[track_caller]
+pub fn error(session: &Session, sql: &str) -> String {
+    match run(session, sql) {
+        Ok(batches) => panic!("{sql}\nshould fail, but gave {:?}", lines(&batches)),
+        Err(error) => error.to_string(),
+    }
+}
