@@ -1,2 +1,61 @@
-//! The pelton command.
-fn main() {}
+//! The `pelton` command: arguments in, text out.
+
+mod commands;
+mod failure;
+mod interrupt;
+mod job;
+mod output;
+mod tpch;
+
+use std::io::Write;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::commands::{bench, devices, generate, sql};
+use crate::failure::Result;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A SQL engine that runs its heavy stages on any GPU
+#[derive(Parser)]
+#[command(name = "pelton", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run SQL statements. Without -e or -f they come from standard input
+    Sql(sql::Arguments),
+    /// List the OpenCL devices, and say which one `--gpu auto` would use
+    Devices,
+    /// Generate a data set
+    #[command(subcommand)]
+    Gen(generate::DataSet),
+    /// Run a benchmark
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
+}
+
+fn main() {
+    let matches = Arguments::command().get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    output::show_warnings();
+    let outcome = run(arguments.command, &matches);
+    let flushed = std::io::stdout().flush().map_err(Into::into);
+    failure::exit(outcome.and(flushed))
+}
+
+fn run(command: Command, matches: &ArgMatches) -> Result<()> {
+    interrupt::watch()?;
+    match command {
+        Command::Sql(arguments) => {
+            sql::run(&arguments, matches.subcommand_matches("sql").unwrap_or(matches))
+        }
+        Command::Devices => devices::run(),
+        Command::Gen(data_set) => generate::run(&data_set),
+        Command::Bench(benchmark) => bench::run(&benchmark),
+    }
+}

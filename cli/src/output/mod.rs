@@ -1,0 +1,111 @@
+//! What the user sees. Results go to standard output batch by batch, all else to standard error.
+
+mod delimited;
+mod json;
+mod messages;
+mod table;
+
+use std::io::{self, Write};
+
+use arrow::array::{Array, RecordBatch};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::Schema;
+use arrow::error::ArrowError;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use clap::ValueEnum;
+
+pub use self::messages::{Progress, note, show_warnings};
+use crate::failure::Result;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    /// Aligned columns
+    Table,
+    /// Comma-separated values, with a header
+    Csv,
+    /// Tab-separated values, quoted as in CSV
+    Tsv,
+    /// One array of objects
+    Json,
+    /// One object on each line
+    Jsonl,
+}
+
+impl Format {
+    pub fn printer(self, schema: &Schema) -> Printer {
+        let layout: Box<dyn Layout> = match self {
+            Self::Table => Box::new(table::Table::new(schema)),
+            Self::Csv => Box::new(delimited::Delimited::new(schema, b',')),
+            Self::Tsv => Box::new(delimited::Delimited::new(schema, b'\t')),
+            Self::Json => Box::new(json::Json::array(schema)),
+            Self::Jsonl => Box::new(json::Json::lines(schema)),
+        };
+        Printer { layout, text: Vec::new() }
+    }
+}
+
+/// Turns one result into text. Nothing is written before the first batch or the end, so a query
+/// that fails at once leaves no header.
+trait Layout {
+    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<()>;
+    fn finish(&mut self, text: &mut Vec<u8>);
+}
+
+/// Prints one result to standard output.
+pub struct Printer {
+    layout: Box<dyn Layout>,
+    text: Vec<u8>,
+}
+
+impl Printer {
+    pub fn batch(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.layout.batch(batch, &mut self.text)?;
+        self.flush()
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.layout.finish(&mut self.text);
+        self.flush()
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let mut out = io::stdout().lock();
+        out.write_all(&self.text)?;
+        self.text.clear();
+        Ok(out.flush()?)
+    }
+}
+
+/// A column's values as text.
+struct Cells<'a> {
+    formatter: ArrayFormatter<'a>,
+    nulls: Option<NullBuffer>,
+}
+
+impl<'a> Cells<'a> {
+    const OPTIONS: FormatOptions<'static> =
+        FormatOptions::new().with_null("NULL").with_display_error(false);
+
+    fn new(column: &'a dyn Array) -> std::result::Result<Self, ArrowError> {
+        let formatter = ArrayFormatter::try_new(column, &Self::OPTIONS)?;
+        Ok(Self { formatter, nulls: column.logical_nulls() })
+    }
+
+    fn of(batch: &'a RecordBatch) -> std::result::Result<Vec<Self>, ArrowError> {
+        batch.columns().iter().map(|column| Self::new(column.as_ref())).collect()
+    }
+
+    /// The text of a value, or `None` for a null.
+    fn text<'b>(
+        &self,
+        row: usize,
+        buffer: &'b mut String,
+    ) -> std::result::Result<Option<&'b str>, ArrowError> {
+        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            return Ok(None);
+        }
+        buffer.clear();
+        self.formatter.value(row).write(buffer)?;
+        Ok(Some(buffer))
+    }
+}
