@@ -14,8 +14,8 @@ from results import ALONE, SET_UP, Measurement
 from workload import BenchError, Workload
 
 METRICS = ("kernel_time", "compile_time", "load_time", "bytes_uploaded", "launches")
-UNITS = {"": 1, "ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1, "K": 1e3, "M": 1e6, "B": 1e9}
-BYTE_UNITS = {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30, "TB": 2**40}
+TIMES = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1}
+COUNTS = {"": 1, "K": 1e3, "M": 1e6, "B": 1e9, "T": 1e12}
 
 
 @dataclass
@@ -100,8 +100,7 @@ def gpu_metrics(plan: str) -> dict[str, float]:
         found = re.findall(r"(\w+)=([\d.]+) ?([^\s,\]]*)", line) if "GpuExec" in line else []
         for name, number, unit in found:
             if name in totals:
-                units = UNITS | BYTE_UNITS if name == "bytes_uploaded" else UNITS
-                totals[name] += float(number) * units[unit]
+                totals[name] += float(number) * (TIMES | COUNTS)[unit]
     return totals
 
 
