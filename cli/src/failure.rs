@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io;
+use std::panic::{self, AssertUnwindSafe};
 
 use arrow::error::ArrowError;
 
@@ -73,6 +74,19 @@ impl From<ArrowError> for Failure {
     fn from(error: ArrowError) -> Self {
         Self::of("cannot print the result", error)
     }
+}
+
+/// Makes a panic a failed job, as the engine does with those of its threads. Rust's own report is
+/// kept for those who ask for it with `RUST_BACKTRACE`.
+pub fn without_panics(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    if std::env::var_os("RUST_BACKTRACE").is_none() {
+        panic::set_hook(Box::new(|panic| tracing::debug!("{panic}")));
+    }
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied());
+        Err(Failure::of("internal error", text.unwrap_or("no message")))
+    })
 }
 
 /// Reports the outcome and ends the process. Standard output must have been flushed.

@@ -1,30 +1,32 @@
 //! Ctrl-C. Running work is asked to stop, so that it can clean up. Outside the shell the process
 //! ends within a second even if the work does not, such as when it waits on a pipe.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use signal_hook::consts::SIGINT;
+use signal_hook::iterator::Signals;
+use tokio::sync::Notify;
 
 use crate::failure::{self, Failure, Result};
 
 const TIME_TO_CLEAN_UP: Duration = Duration::from_millis(600);
 
-static PRESSED: LazyLock<watch::Sender<bool>> = LazyLock::new(|| watch::Sender::new(false));
+/// Set by the signal's handler itself: the same Ctrl-C may end the program that writes standard
+/// input, and that must not pass for the end of a script.
+static PRESSED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static WAKE: Notify = Notify::const_new();
 static ENDS_PROCESS: AtomicBool = AtomicBool::new(true);
 
 /// Starts to listen for Ctrl-C.
 pub fn watch() -> Result<()> {
     let failed = |error| Failure::of("cannot listen for Ctrl-C", error);
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
-    let mut presses =
-        runtime.block_on(async { signal(SignalKind::interrupt()) }).map_err(failed)?;
+    signal_hook::flag::register(SIGINT, Arc::clone(&PRESSED)).map_err(failed)?;
+    let mut presses = Signals::new([SIGINT]).map_err(failed)?;
     let listen = move || {
-        while runtime.block_on(presses.recv()).is_some() {
-            PRESSED.send_replace(true);
+        for _ in presses.forever() {
+            WAKE.notify_one();
             if ENDS_PROCESS.load(Ordering::Relaxed) {
                 std::thread::sleep(TIME_TO_CLEAN_UP);
                 failure::exit_silently(&Failure::Interrupted);
@@ -42,21 +44,25 @@ pub fn spare_process() {
 
 /// Forgets a Ctrl-C, and says whether there was one.
 pub fn take() -> bool {
-    PRESSED.send_replace(false)
+    PRESSED.swap(false, Ordering::SeqCst)
 }
 
 /// Fails if Ctrl-C was pressed.
 pub fn check() -> Result<()> {
-    if *PRESSED.borrow() { Err(Failure::Interrupted) } else { Ok(()) }
+    if PRESSED.load(Ordering::SeqCst) { Err(Failure::Interrupted) } else { Ok(()) }
 }
 
 /// Runs `work` to its end, or drops it at Ctrl-C.
 pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let mut pressed = PRESSED.subscribe();
+    let pressed = async {
+        while check().is_ok() {
+            WAKE.notified().await;
+        }
+    };
     futures::executor::block_on(async {
         tokio::select! {
             biased;
-            _ = pressed.wait_for(|&pressed| pressed) => Err(Failure::Interrupted),
+            () = pressed => Err(Failure::Interrupted),
             outcome = work => outcome,
         }
     })

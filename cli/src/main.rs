@@ -43,7 +43,7 @@ fn main() {
     let matches = Arguments::command().get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     output::show_warnings();
-    let outcome = run(arguments.command, &matches);
+    let outcome = failure::without_panics(|| run(arguments.command, &matches));
     let flushed = std::io::stdout().flush().map_err(Into::into);
     failure::exit(outcome.and(flushed))
 }

@@ -105,6 +105,7 @@ impl Runner<'_> {
             // No byte of a longer UTF-8 character equals `;`, so each piece is whole text.
             piece.clear();
             reader.read_until(b';', &mut piece).map_err(|error| unreadable(&script.name, error))?;
+            interrupt::check()?;
             if piece.is_empty() {
                 return splitter.finish().into_iter().try_for_each(run);
             }
@@ -170,6 +171,8 @@ impl Runner<'_> {
                 let mut printer = self.arguments.format.printer(&schema);
                 while let Some(batch) = batches.try_next().await? {
                     printer.batch(&batch)?;
+                    // A query that outruns its reader never leaves this loop to wait.
+                    interrupt::check()?;
                 }
                 printer.finish()?;
             } else {

@@ -3,6 +3,7 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use unicode_width::UnicodeWidthStr;
 
 use super::{Cells, Layout};
 use crate::failure::Result;
@@ -31,7 +32,7 @@ impl Table {
         let Some((header, rows)) = held.split_first() else { return };
         for row in &held {
             for (width, cell) in self.widths.iter_mut().zip(row) {
-                *width = cell.lines().map(width_of).fold(*width, usize::max);
+                *width = cell.lines().map(str::width).fold(*width, usize::max);
             }
         }
         self.write_rule(text);
@@ -56,7 +57,7 @@ impl Table {
         for _ in 0..height {
             for (column, lines) in cells.iter_mut().enumerate() {
                 let line = lines.next().unwrap_or_default();
-                let padding = self.widths[column].saturating_sub(width_of(line));
+                let padding = self.widths[column].saturating_sub(line.width());
                 let before = if self.is_numeric[column] { padding } else { 0 };
                 text.push(b'|');
                 text.resize(text.len() + before + 1, b' ');
@@ -96,10 +97,6 @@ impl Layout for Table {
             self.write_rule(text);
         }
     }
-}
-
-fn width_of(line: &str) -> usize {
-    line.chars().count()
 }
 
 /// Escapes control characters, with which data could garble the table or steer the terminal.
