@@ -1,0 +1,191 @@
+//! What goes to the device, what stays there, and what `EXPLAIN` says of it. That its answers equal
+//! the CPU's is for `differential`.
+
+use std::path::Path;
+
+use pelton::{ErrorKind, GpuMode, Session, Wait};
+use tempfile::TempDir;
+
+use crate::support::{device_available, error, rows, run, session};
+
+const TOTALS: &str = "SELECT k, sum(n) FROM t WHERE n >= 10 GROUP BY k ORDER BY k";
+
+/// Writes the numbers below `count`, each with its remainder by three.
+fn write(path: &Path, count: usize) {
+    let query = format!("SELECT value AS n, value % 3 AS k, 'v' || value AS s FROM range({count})");
+    rows(&session(GpuMode::Off), &format!("COPY ({query}) TO '{}'", path.display()));
+}
+
+/// A session whose table `t` is a folder with one such file.
+fn with_table(mode: GpuMode, count: usize) -> Option<(Session, TempDir)> {
+    if !device_available() {
+        return None;
+    }
+    let (session, folder) = (session(mode), TempDir::new().unwrap());
+    write(&folder.path().join("a.parquet"), count);
+    session.register_path("t", folder.path()).wait().unwrap();
+    Some((session, folder))
+}
+
+fn plan(session: &Session, statement: &str) -> String {
+    rows(session, statement).join("\n")
+}
+
+/// A metric of the query's only `GpuExec`, as it is printed.
+fn metric(analyzed: &str, name: &str) -> String {
+    let line =
+        analyzed.lines().find(|line| line.contains("GpuExec")).expect("nothing ran on the GPU");
+    let (_, rest) =
+        line.split_once(&format!("{name}=")).unwrap_or_else(|| panic!("{name}: {line}"));
+    rest.split([',', ']']).next().unwrap().to_owned()
+}
+
+#[test]
+fn columns_are_cached_whatever_the_filter_and_kernels_whatever_the_literals() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 100) else { return };
+    let first = plan(&session, &format!("EXPLAIN ANALYZE {}", TOTALS.replace("10", "90")));
+    let counts = ["cache_hits", "cache_misses", "bytes_uploaded", "rows_scanned", "output_rows"];
+    assert_eq!(counts.map(|name| metric(&first, name)), ["0", "2", "200", "100", "3"]);
+    assert_ne!(metric(&first, "kernel_time"), "0ns");
+
+    let second = plan(&session, &format!("EXPLAIN ANALYZE {TOTALS}"));
+    assert_eq!(counts.map(|name| metric(&second, name)), ["2", "0", "0", "100", "3"]);
+    assert!(["0ns", "1ns"].contains(&&*metric(&second, "compile_time")), "{second}");
+    assert_eq!(rows(&session, TOTALS), ["0 1665", "1 1605", "2 1635"]);
+}
+
+#[test]
+fn a_changed_added_or_removed_file_is_seen() {
+    let Some((session, folder)) = with_table(GpuMode::Strict, 100) else { return };
+    let total = || rows(&session, "SELECT sum(n) FROM t WHERE k < 3");
+    assert_eq!(total(), ["4950"]);
+    std::fs::remove_file(folder.path().join("a.parquet")).unwrap();
+    write(&folder.path().join("a.parquet"), 101);
+    assert_eq!(total(), ["5050"]);
+    write(&folder.path().join("b.parquet"), 4);
+    assert_eq!(total(), ["5056"]);
+    std::fs::remove_file(folder.path().join("a.parquet")).unwrap();
+    assert_eq!(total(), ["6"]);
+}
+
+#[test]
+fn text_files_are_cached_too() {
+    let Some((session, folder)) = with_table(GpuMode::Strict, 1) else { return };
+    for name in ["t.csv", "t.json"] {
+        let path = folder.path().join(name);
+        write(&path, 100);
+        let query = format!("SELECT max(n * 2), min(s) FROM '{}' WHERE k = 1", path.display());
+        assert_eq!(rows(&session, &query), ["194 v1"]);
+        let analyzed = plan(&session, &format!("EXPLAIN ANALYZE {query}"));
+        assert_eq!(metric(&analyzed, "cache_hits"), "3", "{name}");
+    }
+}
+
+#[test]
+fn what_stays_on_the_cpu_has_a_reason() {
+    let Some((session, _folder)) = with_table(GpuMode::Force, 100) else { return };
+    let query =
+        "SELECT count(*) FROM (SELECT max(s) AS top FROM t GROUP BY k) WHERE md5(top) < '8'";
+    let explained = plan(&session, &format!("EXPLAIN {query}"));
+    let markers = ["GpuExec", "GpuInput", "OnCpu: the GPU has no function md5(Utf8View)"];
+    let found = explained.lines().filter_map(|line| markers.iter().position(|m| line.contains(m)));
+    assert_eq!(Vec::from_iter(found), [0, 1, 2, 0], "{explained}");
+
+    let answer = rows(&session, query);
+    session.set("gpu.mode", "off").unwrap();
+    assert_eq!(rows(&session, query), answer);
+    session.set("gpu.mode", "strict").unwrap();
+    let refusal = error(&session, query);
+    assert!(refusal.contains("FilterExec") && refusal.contains("md5"), "{refusal}");
+}
+
+#[test]
+fn strict_lets_only_a_last_sort_without_a_limit_stay() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 3) else { return };
+    assert_eq!(rows(&session, "SELECT s FROM t ORDER BY reverse(s) DESC"), ["v2", "v1", "v0"]);
+    assert!(error(&session, "SELECT s FROM t ORDER BY reverse(s) LIMIT 2").contains("reverse"));
+    assert!(error(&session, "SELECT rank() OVER (ORDER BY n) FROM t").contains("Window"));
+}
+
+#[test]
+fn auto_keeps_a_small_query_on_the_cpu() {
+    let Some((session, _folder)) = with_table(GpuMode::Auto, 100) else { return };
+    let explained = plan(&session, &format!("EXPLAIN {TOTALS}"));
+    assert!(explained.contains("too few rows") && !explained.contains("GpuExec"), "{explained}");
+}
+
+#[test]
+fn a_device_error_falls_back_or_is_reported() {
+    let Some((session, _folder)) = with_table(GpuMode::Force, 100) else { return };
+    session.set("gpu.inject_device_errors", "1").unwrap();
+    // The window's rows have been read by the time that the device fails.
+    let query =
+        "SELECT sum(r) FROM (SELECT row_number() OVER (ORDER BY n) AS r FROM t) WHERE r > 98";
+    assert_eq!(rows(&session, query), ["199"]);
+    assert_eq!(
+        metric(&plan(&session, &format!("EXPLAIN ANALYZE {query}")), "fell_back_to_cpu"),
+        "1"
+    );
+    session.set("gpu.mode", "strict").unwrap();
+    assert_eq!(run(&session, TOTALS).unwrap_err().kind(), ErrorKind::Device);
+}
+
+#[test]
+fn operators_on_the_cpu_get_the_partitions_and_order_that_they_need() {
+    let Some((session, _folder)) = with_table(GpuMode::Force, 30_000) else { return };
+    let ranks = "SELECT n, rank() OVER (PARTITION BY n % 1000 ORDER BY total DESC) AS place
+                 FROM (SELECT n, sum(k + n) AS total FROM t GROUP BY n)";
+    let query = format!("SELECT count(*), min(n) FROM ({ranks}) WHERE place = 1");
+    assert_eq!(rows(&session, &query), ["1000 29000"]);
+}
+
+#[test]
+fn a_sort_below_a_join_still_orders_the_result() {
+    let Some((_, folder)) = with_table(GpuMode::Strict, 5000) else { return };
+    let query = "SELECT b.s FROM t a JOIN t b ON a.k = b.k WHERE a.n < 6 ORDER BY b.n DESC";
+    let [expected, found] = [GpuMode::Off, GpuMode::Strict].map(|mode| {
+        let session = Session::builder().master("local[1]").gpu(mode).build().unwrap();
+        session.register_path("t", folder.path()).wait().unwrap();
+        rows(&session, query)
+    });
+    assert_eq!(
+        (found.len(), &found[..3]),
+        (10_000, &["v4999", "v4999", "v4998"].map(String::from)[..])
+    );
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn source_is_written_out_without_the_text_of_the_query() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 100) else { return };
+    let dump = TempDir::new().unwrap();
+    session.set("gpu.dump_source", dump.path().to_str().unwrap()).unwrap();
+    let query = "SELECT sum(n + 424242) AS secret FROM t WHERE s NOT LIKE '%\"); secret(%'";
+    assert_eq!(rows(&session, query), ["42429150"]);
+    let files = std::fs::read_dir(dump.path()).unwrap();
+    let source: String =
+        files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    assert!(source.contains("KERNEL accumulate"));
+    assert!(!source.contains("secret") && !source.contains("424242"));
+}
+
+#[test]
+fn concurrent_queries_share_a_budget_smaller_than_their_table() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 200_000) else { return };
+    session.set("gpu.memory", "2M").unwrap();
+    let query =
+        "SELECT count(*), sum(c) FROM (SELECT count(*) AS c FROM t GROUP BY substr(s, 1, 6))";
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| assert_eq!(rows(&session, query), ["100000 200000"]));
+        }
+    });
+}
+
+#[test]
+fn a_join_that_multiplies_rows_comes_in_pieces() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 3000) else { return };
+    session.set("gpu.memory", "1M").unwrap();
+    let batches = run(&session, "SELECT a.n, b.n AS m FROM t a JOIN t b USING (k)").unwrap();
+    assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 3_000_000);
+}
