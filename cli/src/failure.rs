@@ -4,8 +4,6 @@ use std::fmt::Display;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 
-use arrow::error::ArrowError;
-
 use crate::output::note;
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -67,12 +65,6 @@ impl From<io::Error> for Failure {
 impl From<pelton::Error> for Failure {
     fn from(error: pelton::Error) -> Self {
         Self::Job(error.to_string())
-    }
-}
-
-impl From<ArrowError> for Failure {
-    fn from(error: ArrowError) -> Self {
-        Self::of("cannot print the result", error)
     }
 }
 

@@ -3,9 +3,9 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use arrow::error::ArrowError;
 
 use super::{Cells, Layout};
-use crate::failure::Result;
 
 pub struct Delimited {
     delimiter: u8,
@@ -28,7 +28,7 @@ impl Delimited {
 }
 
 impl Layout for Delimited {
-    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<()> {
+    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError> {
         text.append(&mut self.header);
         let columns = Cells::of(batch)?;
         let mut buffer = String::new();

@@ -11,7 +11,6 @@ use arrow::error::ArrowError;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 
 use super::{Cells, Layout};
-use crate::failure::Result;
 
 pub struct Json {
     /// Each column's name as a JSON string, with its colon.
@@ -51,7 +50,7 @@ fn quoted(text: &str) -> String {
 }
 
 impl Layout for Json {
-    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<()> {
+    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError> {
         let options = EncoderOptions::default()
             .with_explicit_nulls(true)
             .with_encoder_factory(Arc::new(Lossless));
@@ -98,7 +97,8 @@ fn write_member(
     }
 }
 
-/// Takes over the arrays that Arrow would refuse, or would write with nulls for values.
+/// Takes over the arrays that Arrow would refuse, or would write with nulls or its own error
+/// messages in place of values.
 #[derive(Debug)]
 struct Lossless;
 
@@ -108,9 +108,11 @@ impl EncoderFactory for Lossless {
         field: &'a FieldRef,
         array: &'a dyn Array,
         options: &'a EncoderOptions,
-    ) -> std::result::Result<Option<NullableEncoder<'a>>, ArrowError> {
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder: Box<dyn Encoder> = match array.data_type() {
-            DataType::Union(..) => Box::new(Rendered(render(array, |_, text| quoted(text))?)),
+            kind if kind.is_temporal() || matches!(kind, DataType::Union(..)) => {
+                Box::new(Rendered(render(array, |_, text| quoted(text))?))
+            }
             DataType::Map(..) => {
                 let maps = array.as_map();
                 let keys = render(maps.keys(), |_, key| format!("{}:", quoted(key)))?;
@@ -140,7 +142,7 @@ impl EncoderFactory for Lossless {
 fn render(
     array: &dyn Array,
     to_json: impl Fn(usize, &str) -> String,
-) -> std::result::Result<Vec<String>, ArrowError> {
+) -> Result<Vec<String>, ArrowError> {
     let cells = Cells::new(array)?;
     let mut buffer = String::new();
     (0..array.len())

@@ -15,7 +15,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use clap::ValueEnum;
 
 pub use self::messages::{Progress, note, show_warnings};
-use crate::failure::Result;
+use crate::failure::{self, Failure};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
@@ -47,7 +47,7 @@ impl Format {
 /// Turns one result into text. Nothing is written before the first batch or the end, so a query
 /// that fails at once leaves no header.
 trait Layout {
-    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<()>;
+    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError>;
     fn finish(&mut self, text: &mut Vec<u8>);
 }
 
@@ -58,21 +58,38 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn batch(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.layout.batch(batch, &mut self.text)?;
+    pub fn batch(&mut self, batch: &RecordBatch) -> failure::Result<()> {
+        self.layout.batch(batch, &mut self.text).map_err(|error| unprintable(batch, error))?;
         self.flush()
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(mut self) -> failure::Result<()> {
         self.layout.finish(&mut self.text);
         self.flush()
     }
 
-    fn flush(&mut self) -> Result<()> {
+    fn flush(&mut self) -> failure::Result<()> {
         let mut out = io::stdout().lock();
         out.write_all(&self.text)?;
         self.text.clear();
         Ok(out.flush()?)
+    }
+}
+
+/// Names the column at fault, which Arrow's error does not.
+fn unprintable(batch: &RecordBatch, error: ArrowError) -> Failure {
+    let print = |column: &dyn Array| {
+        let (cells, mut buffer) = (Cells::new(column)?, String::new());
+        (0..column.len()).try_for_each(|row| cells.text(row, &mut buffer).map(drop))
+    };
+    let mut columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    let subject = match columns.find(|(_, column)| print(column).is_err()) {
+        Some((field, _)) => format!("cannot print the column '{}'", field.name()),
+        None => "cannot print the result".into(),
+    };
+    match error {
+        ArrowError::CastError(cause) => Failure::of(subject, cause),
+        other => Failure::of(subject, other),
     }
 }
 
@@ -86,21 +103,17 @@ impl<'a> Cells<'a> {
     const OPTIONS: FormatOptions<'static> =
         FormatOptions::new().with_null("NULL").with_display_error(false);
 
-    fn new(column: &'a dyn Array) -> std::result::Result<Self, ArrowError> {
+    fn new(column: &'a dyn Array) -> Result<Self, ArrowError> {
         let formatter = ArrayFormatter::try_new(column, &Self::OPTIONS)?;
         Ok(Self { formatter, nulls: column.logical_nulls() })
     }
 
-    fn of(batch: &'a RecordBatch) -> std::result::Result<Vec<Self>, ArrowError> {
+    fn of(batch: &'a RecordBatch) -> Result<Vec<Self>, ArrowError> {
         batch.columns().iter().map(|column| Self::new(column.as_ref())).collect()
     }
 
     /// The text of a value, or `None` for a null.
-    fn text<'b>(
-        &self,
-        row: usize,
-        buffer: &'b mut String,
-    ) -> std::result::Result<Option<&'b str>, ArrowError> {
+    fn text<'b>(&self, row: usize, buffer: &'b mut String) -> Result<Option<&'b str>, ArrowError> {
         if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return Ok(None);
         }

@@ -3,10 +3,10 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use arrow::error::ArrowError;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Cells, Layout};
-use crate::failure::Result;
 
 const ROWS_TO_MEASURE: usize = 1000;
 
@@ -70,7 +70,7 @@ impl Table {
 }
 
 impl Layout for Table {
-    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<()> {
+    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError> {
         let columns = Cells::of(batch)?;
         let mut buffer = String::new();
         for index in 0..batch.num_rows() {
