@@ -1,0 +1,95 @@
+//! `pelton devices` and `--gpu`, with OpenCL and without.
+
+use crate::support::{Folder, Outcome, device_available, pelton};
+
+const SUM: &str = "SELECT sum(n) AS s FROM 't.csv' WHERE n > 1";
+
+fn folder_with_table() -> Folder {
+    let folder = Folder::new();
+    folder.write("t.csv", "n\n1\n2\n3\n");
+    folder
+}
+
+/// Empty files come first on the library path, so no OpenCL library can be loaded.
+fn without_opencl(arguments: &[&str]) -> Outcome {
+    let folder = folder_with_table();
+    folder.write("libOpenCL.so.1", "");
+    folder.write("libnvidia-opencl.so.1", "");
+    let mut command = folder.command(arguments);
+    Outcome::of(command.env("LD_LIBRARY_PATH", folder.path("")).env_remove("OPENCL_DYLIB_PATH"))
+}
+
+#[test]
+fn without_opencl_auto_is_silent() {
+    assert!(without_opencl(&["devices"]).quiet().starts_with("No OpenCL device"));
+    assert_eq!(without_opencl(&["sql", "--format=csv", "-e", SUM]).quiet(), "s\n5\n");
+    let bench = without_opencl(&["bench", "tpch", "--scale=0.001", "--queries=6"]);
+    assert_eq!(bench.status, Some(0), "{bench:?}");
+    assert!(bench.out.contains("device: none"), "{bench:?}");
+}
+
+#[test]
+fn without_opencl_force_and_strict_are_errors() {
+    for mode in ["force", "strict"] {
+        let out =
+            without_opencl(&["sql", "--gpu", mode, "-e", SUM]).fails(1, &["no OpenCL device"]);
+        assert_eq!(out, "");
+    }
+}
+
+#[test]
+fn each_device_is_listed_with_the_verdict_of_auto() {
+    if !device_available() {
+        return;
+    }
+    let listing = pelton(&["devices"]).quiet();
+    let lines: Vec<_> = listing.lines().collect();
+    let devices = pelton::devices();
+    assert_eq!(lines.len(), 4 * devices.len());
+    for (device, lines) in devices.iter().zip(lines.chunks(4)) {
+        assert_eq!(lines[0], format!("{}: {}", device.index, device.name));
+        if device.kind == pelton::DeviceKind::Cpu && device.unusable.is_none() {
+            assert_eq!(lines[3].trim(), "not used by --gpu auto: it is not a GPU");
+        }
+    }
+}
+
+#[test]
+fn a_device_is_chosen_by_index_or_name() {
+    if !device_available() {
+        return;
+    }
+    let device = pelton::devices().into_iter().find(|device| device.unusable.is_none()).unwrap();
+    let folder = folder_with_table();
+    let on = |name: &str| {
+        folder.run(&["sql", "--gpu=strict", "--device", name, "--format=csv", "-e", SUM])
+    };
+    assert_eq!(on(&device.index.to_string()).quiet(), "s\n5\n");
+    assert_eq!(on(&device.name[1..].to_uppercase()).quiet(), "s\n5\n");
+    on("abacus").fails(1, &["abacus", &device.name]);
+}
+
+#[test]
+fn only_force_and_strict_send_small_work_to_the_device() {
+    if !device_available() {
+        return;
+    }
+    let folder = folder_with_table();
+    let explain = format!("EXPLAIN ANALYZE {SUM}");
+    for (mode, on_device) in [("off", false), ("auto", false), ("force", true), ("strict", true)] {
+        let plan = folder.run(&["sql", "--gpu", mode, "-e", &explain]).quiet();
+        assert_eq!(plan.contains("kernel_time"), on_device, "{mode}: {plan}");
+    }
+}
+
+#[test]
+fn strict_gives_the_reason_where_force_uses_the_cpu() {
+    if !device_available() {
+        return;
+    }
+    let folder = folder_with_table();
+    let sql = "SELECT count(*) AS c FROM 't.csv' WHERE md5(n::VARCHAR) LIKE 'c%'";
+    let run = |mode| folder.run(&["sql", "--gpu", mode, "--format=csv", "-e", sql]);
+    assert_eq!(run("force").quiet(), "c\n2\n");
+    run("strict").fails(1, &["FilterExec would run on the CPU", "the GPU"]);
+}

@@ -1,0 +1,12 @@
+//! Runs the `pelton` executable as a user would.
+
+mod devices;
+mod errors;
+mod formats;
+mod settings;
+mod shell;
+mod statements;
+mod stopping;
+mod support;
+mod tpch;
+mod tpch_on_device;

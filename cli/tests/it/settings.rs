@@ -1,0 +1,65 @@
+//! The flags of a job.
+
+use crate::support::pelton;
+
+#[track_caller]
+fn setting(key: &str, flags: &[&str]) -> String {
+    let show = format!("SHOW {key}");
+    let out = pelton(&[&["sql", "--format=csv", "-e", &show], flags].concat()).quiet();
+    out.trim_end().rsplit_once(',').unwrap().1.to_owned()
+}
+
+#[test]
+fn each_flag_reaches_its_setting() {
+    assert_eq!(setting("gpu.mode", &[]), "auto");
+    assert_eq!(setting("gpu.mode", &["--gpu", "off"]), "off");
+    assert_eq!(setting("gpu.device", &["--gpu=off", "--device", "H100"]), "H100");
+    assert_eq!(setting("gpu.memory", &["--gpu-memory", "512M"]), "536870912");
+    assert_eq!(setting("memory", &["--memory", "4G"]), "4294967296");
+}
+
+#[test]
+fn the_master_sets_the_threads() {
+    let partitions = "datafusion.execution.target_partitions";
+    assert_eq!(setting(partitions, &["--master", "local[1]"]), "1");
+    assert_eq!(setting(partitions, &["--master", "local[5]"]), "5");
+    let cores = std::thread::available_parallelism().unwrap();
+    assert_eq!(setting(partitions, &[]), cores.to_string());
+    for master in ["local[0]", "local[two]", "local[99999999]", "yarn"] {
+        pelton(&["sql", "--master", master, "-e", "SELECT 1"]).fails(2, &[master, "local[N]"]);
+    }
+}
+
+#[test]
+fn conf_sets_any_key_and_the_last_value_counts() {
+    let flags = ["--conf", "gpu.dump_source=first", "--conf", "gpu.dump_source=a=b"];
+    assert_eq!(setting("gpu.dump_source", &flags), "a=b");
+    assert_eq!(setting("gpu.mode", &["--conf", "gpu.mode=off"]), "off");
+    let sql = "SELECT TIMESTAMPTZ '2024-01-01 00:00:00Z' AS t";
+    let zoned = pelton(&["sql", "--format=csv", "--conf", "timezone=+02:00", "-e", sql]);
+    assert_eq!(zoned.quiet(), "t\n2024-01-01T02:00:00+02:00\n");
+}
+
+#[test]
+fn an_unknown_key_names_the_nearest() {
+    let conf = |pair| pelton(&["sql", "--conf", pair, "-e", "SELECT 1"]);
+    conf("gpu.memroy=1G").fails(2, &["'gpu.memroy'", "'gpu.memory'"]);
+    conf("batchsize=10").fails(2, &["'datafusion.execution.batch_size'"]);
+    pelton(&["sql", "-e", "SET gpu.mod = 'off'"]).fails(1, &["'gpu.mod'", "'gpu.mode'"]);
+}
+
+#[test]
+fn a_bad_value_is_wrong_usage() {
+    for (flag, value, advice) in [
+        ("--gpu", "sometimes", "auto, off, force or strict"),
+        ("--memory", "plenty", "4G"),
+        ("--gpu-memory", "0", "4G"),
+        ("--format", "xml", "jsonl"),
+        ("--conf", "gpu.mode", "KEY=VALUE"),
+        ("--conf", "gpu.mode=sometimes", "auto, off, force or strict"),
+        ("--conf", "datafusion.execution.batch_size=many", "batch_size"),
+    ] {
+        let out = pelton(&["sql", flag, value, "-e", "SELECT 1"]).fails(2, &[advice]);
+        assert_eq!(out, "");
+    }
+}
