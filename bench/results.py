@@ -1,7 +1,7 @@
 """Measurements, and the JSON file that lets a long run be split over several commands."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from answers import Answer
@@ -61,7 +61,7 @@ class Results:
             self.add(Measurement(**fields, answer=answer and Answer(**answer)))
 
     def save(self, path: Path) -> None:
-        stored = {"machines": self.machines, "measurements": list(map(asdict, self.measurements()))}
+        stored = {"machines": self.machines, "measurements": self.measurements()}
         unfinished = path.with_name(f".{path.name}.unfinished")
-        unfinished.write_text(json.dumps(stored, separators=(",", ":")), "utf-8")
+        unfinished.write_text(json.dumps(stored, default=vars, separators=(",", ":")), "utf-8")
         unfinished.replace(path)
