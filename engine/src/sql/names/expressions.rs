@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Query, VisitMut, 
 
 use super::Resolver;
 use super::scope::{Column, descend, normalized, pick, pick_among, respell};
+use super::using::value_of;
 use crate::sql::{flow, outcome};
 use crate::{Error, Result};
 
@@ -76,23 +77,23 @@ impl Names<'_, '_> {
         matches!(expr, Expr::Function(call) if aggregates.contains_key(&call.name.to_string().to_lowercase()))
     }
 
-    fn path(&self, path: &mut [&mut Ident]) -> Result<()> {
+    fn path(&self, path: &mut [&mut Ident]) -> Result<Option<Column>> {
         if path.is_empty() || self.parameters.contains(&normalized(path[0])) {
-            return Ok(());
+            return Ok(None);
         }
         let (outputs, in_front) = match self.outputs {
             Outputs::Behind(outputs) if path.len() == 1 => (outputs, false),
             Outputs::InFront(outputs) if path.len() == 1 => (outputs, self.aggregates == 0),
-            _ => return self.resolver.path(path).map(drop),
+            _ => return self.resolver.path(path),
         };
         let output = pick(outputs, path[0])?;
         let inputs = self.resolver.scopes.last().map_or(&[][..], Vec::as_slice);
         match output {
             Some(output) if in_front || pick_among(inputs, path[0])?.is_none() => {
                 respell(path[0], output);
-                Ok(())
+                Ok(Some(output.clone()))
             }
-            _ => self.resolver.path(path).map(drop),
+            _ => self.resolver.path(path),
         }
     }
 
@@ -112,7 +113,7 @@ impl Names<'_, '_> {
             }
             self.members.insert(address);
         }
-        if is_path { self.path(&mut path) } else { Ok(()) }
+        if is_path { self.path(&mut path).map(drop) } else { Ok(()) }
     }
 }
 
@@ -135,8 +136,12 @@ impl VisitorMut for Names<'_, '_> {
         }
         self.aggregates += usize::from(self.is_aggregate(expr));
         flow(match expr {
-            Expr::Identifier(name) => self.path(&mut [name]),
-            Expr::CompoundIdentifier(names) => self.path(&mut Vec::from_iter(names)),
+            Expr::Identifier(name) => self.path(&mut [name]).map(|column| {
+                if let Some(key) = column.filter(|column| !column.sources.is_empty()) {
+                    *expr = value_of(&key);
+                }
+            }),
+            Expr::CompoundIdentifier(names) => self.path(&mut Vec::from_iter(names)).map(drop),
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Expr::Lambda(lambda) => {
                 self.parameters

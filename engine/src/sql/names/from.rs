@@ -2,18 +2,59 @@
 
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
-    Ident, Join, JoinConstraint, JoinOperator, ObjectName, TableAlias, TableAliasColumnDef,
-    TableFactor, TableWithJoins,
+    Ident, Join, JoinOperator, ObjectName, SetExpr, TableAlias, TableFactor, TableWithJoins,
 };
 
+use super::Resolver;
 use super::expressions::Outputs;
-use super::scope::{Column, Relation, normalized, pick, pick_among, respell};
-use super::{Resolver, plain_name};
-use crate::{Error, Result};
+use super::scope::{Column, Relation, normalized};
+use super::using::{joins_by_name, merge_keys};
+use crate::Result;
+use crate::sql::parse_fragment;
 
 impl Resolver<'_> {
     /// Adds to the innermost scope.
-    pub(super) fn joined_tables(&mut self, tables: &mut TableWithJoins) -> Result<()> {
+    pub(super) fn tables(&mut self, from: &mut [TableWithJoins]) -> Result<()> {
+        if from.iter_mut().any(joins_by_name) {
+            let mut count = 0;
+            from.iter_mut().try_for_each(|tables| self.name_all(tables, &mut count))?;
+        }
+        from.iter_mut().try_for_each(|tables| self.joined_tables(tables))
+    }
+
+    /// Makes sure that every relation has a name, by which shared keys can refer to its columns.
+    fn name_all(&self, tables: &mut TableWithJoins, count: &mut usize) -> Result<()> {
+        let joined = tables.joins.iter_mut().map(|join| &mut join.relation);
+        for factor in [&mut tables.relation].into_iter().chain(joined) {
+            match factor {
+                TableFactor::NestedJoin { table_with_joins, alias: None } => {
+                    self.name_all(table_with_joins, count)?;
+                }
+                TableFactor::NestedJoin { table_with_joins, alias } => {
+                    let state = self.catalog.state;
+                    let mut subquery = parse_fragment("SELECT *", state, |sql| sql.parse_query())?;
+                    if let SetExpr::Select(select) = subquery.body.as_mut() {
+                        select.from.push(table_with_joins.as_ref().clone());
+                    }
+                    let alias = alias.take();
+                    *factor =
+                        TableFactor::Derived { lateral: false, subquery, alias, sample: None };
+                }
+                TableFactor::Table { alias, args: Some(_), .. }
+                | TableFactor::Derived { alias, .. }
+                | TableFactor::Function { alias, .. }
+                | TableFactor::UNNEST { alias, .. } => {
+                    *count += 1;
+                    let (name, columns) = (Ident::new(format!("unnamed_{count}")), Vec::new());
+                    alias.get_or_insert(TableAlias { explicit: true, name, columns, at: None });
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn joined_tables(&mut self, tables: &mut TableWithJoins) -> Result<()> {
         let start = self.scope().len();
         self.factor(&mut tables.relation)?;
         tables.joins.iter_mut().try_for_each(|join| self.join(join, start))
@@ -50,9 +91,14 @@ impl Resolver<'_> {
                 let columns = self.scope().drain(start..).flat_map(|relation| relation.columns);
                 aliased(Relation { name: None, columns: columns.collect() }, Some(alias))
             }
-            TableFactor::Table { alias, .. }
-            | TableFactor::Function { alias, .. }
-            | TableFactor::UNNEST { alias, .. } => {
+            TableFactor::Table { alias, .. } | TableFactor::Function { alias, .. } => {
+                // The one column of every table function.
+                let columns = vec![Column::named(&Ident::new("value"))];
+                let relation = aliased(Relation { name: None, columns }, alias.as_ref());
+                self.expressions(factor, Outputs::Hidden)?;
+                relation
+            }
+            TableFactor::UNNEST { alias, .. } => {
                 let relation = aliased(Relation::default(), alias.as_ref());
                 self.expressions(factor, Outputs::Hidden)?;
                 relation
@@ -69,47 +115,14 @@ impl Resolver<'_> {
         let middle = self.scope().len();
         self.factor(&mut join.relation)?;
         self.expressions(&mut join.join_operator, Outputs::Hidden)?;
-        let (Kind::Join(constraint)
-        | Kind::Inner(constraint)
-        | Kind::Left(constraint)
-        | Kind::LeftOuter(constraint)
-        | Kind::Right(constraint)
-        | Kind::RightOuter(constraint)
-        | Kind::FullOuter(constraint)
-        | Kind::LeftSemi(constraint)
-        | Kind::RightSemi(constraint)
-        | Kind::LeftAnti(constraint)
-        | Kind::RightAnti(constraint)) = &mut join.join_operator
-        else {
-            return Ok(());
-        };
         let (left, right) = self.scope()[start..].split_at_mut(middle - start);
-        let mut keys = Vec::new();
-        match constraint {
-            JoinConstraint::Using(names) => {
-                for name in names.iter_mut().filter_map(plain_name) {
-                    let written = name.clone();
-                    if let Some(column) = pick_among(left, name)? {
-                        respell(name, column);
-                        keys.push((written, column.name.clone()));
-                    }
-                }
-            }
-            JoinConstraint::Natural => {
-                let columns = left.iter().flat_map(|relation| &relation.columns);
-                keys.extend(columns.map(|column| (Ident::new(&column.name), column.name.clone())));
-            }
-            _ => {}
-        }
-        let is_table = matches!(&join.relation, TableFactor::Table { args: None, .. });
-        for relation in right {
-            if share_spelling(relation, &keys, is_table)? {
-                rename_columns(&mut join.relation, relation);
-            }
-        }
+        let columns = merge_keys(&mut join.join_operator, left, right)?;
         match join.join_operator {
             Kind::LeftSemi(_) | Kind::LeftAnti(_) => self.scope().truncate(middle),
             Kind::RightSemi(_) | Kind::RightAnti(_) => drop(self.scope().drain(start..middle)),
+            _ if !columns.is_empty() => {
+                self.scope().insert(start, Relation { name: None, columns })
+            }
             _ => {}
         }
         Ok(())
@@ -125,37 +138,4 @@ pub(super) fn aliased(mut relation: Relation, alias: Option<&TableAlias>) -> Rel
         }
     }
     relation
-}
-
-/// DataFusion joins by name only where both sides spell it alike, so the right side takes the left
-/// side's spellings. Says whether any changed.
-fn share_spelling(right: &mut Relation, keys: &[(Ident, String)], is_table: bool) -> Result<bool> {
-    let mut changed = false;
-    for (name, spelling) in keys {
-        let Some(own) = pick(&right.columns, name)?.map(|column| column.name.clone()) else {
-            continue;
-        };
-        if own == *spelling {
-            continue;
-        } else if !is_table {
-            return Err(Error::sql(format!(
-                "the sides of the join spell a key \"{spelling}\" and \"{own}\". Join them with ON"
-            )));
-        }
-        for column in right.columns.iter_mut().filter(|column| column.name == own) {
-            column.name.clone_from(spelling);
-        }
-        changed = true;
-    }
-    Ok(changed)
-}
-
-fn rename_columns(factor: &mut TableFactor, relation: &Relation) {
-    let quoted = |name: &str| Ident::with_quote('"', name);
-    let column =
-        |column: &Column| TableAliasColumnDef { name: quoted(&column.name), data_type: None };
-    if let (TableFactor::Table { alias, .. }, Some(name)) = (factor, &relation.name) {
-        let columns = relation.columns.iter().map(column).collect();
-        *alias = Some(TableAlias { explicit: true, name: quoted(name), columns, at: None });
-    }
 }

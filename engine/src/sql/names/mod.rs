@@ -7,12 +7,13 @@
 mod expressions;
 mod from;
 mod scope;
+mod using;
 
 use datafusion::sql::parser::{CopyToSource, Statement as Parsed};
 use datafusion::sql::sqlparser::ast::{
     AssignmentTarget, ExcludeSelectItem, Expr, FromTable, Ident, ObjectName, ObjectNamePart,
-    OrderBy, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetQuantifier,
-    Statement, TableObject, WildcardAdditionalOptions,
+    OrderBy, Query, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
+    SetQuantifier, Statement, TableObject, WildcardAdditionalOptions,
 };
 
 use self::expressions::Outputs;
@@ -77,7 +78,9 @@ impl Resolver<'_> {
     fn columns_in_scope(&mut self, table: Option<String>) -> Vec<Column> {
         let relations =
             self.scope().iter().filter(|relation| table.is_none() || relation.name == table);
-        relations.flat_map(|relation| relation.columns.clone()).collect()
+        let columns = relations.flat_map(|relation| &relation.columns);
+        let columns = columns.filter(|column| table.is_some() || !column.hidden);
+        columns.map(|column| Column { hidden: false, ..column.clone() }).collect()
     }
 
     fn statement(&mut self, statement: &mut Statement) -> Result<()> {
@@ -93,7 +96,7 @@ impl Resolver<'_> {
                 }
             }
             Statement::Update(update) => {
-                self.joined_tables(&mut update.table)?;
+                self.tables(std::slice::from_mut(&mut update.table))?;
                 let names = update.assignments.iter_mut().filter_map(|set| match &mut set.target {
                     AssignmentTarget::ColumnName(name) => plain_name(name),
                     AssignmentTarget::Tuple(_) => None,
@@ -103,7 +106,7 @@ impl Resolver<'_> {
             Statement::Delete(delete) => {
                 let (FromTable::WithFromKeyword(tables) | FromTable::WithoutKeyword(tables)) =
                     &mut delete.from;
-                tables.iter_mut().try_for_each(|tables| self.joined_tables(tables))?;
+                self.tables(tables)?;
             }
             _ => {}
         }
@@ -142,6 +145,11 @@ impl Resolver<'_> {
                 }
                 columns
             }
+            SetExpr::Values(values) => {
+                self.expressions(values, Outputs::Hidden)?;
+                let numbers = 1..=values.rows.first().map_or(0, |row| row.len());
+                numbers.map(|n| Column::named(&Ident::new(format!("column{n}")))).collect()
+            }
             other => {
                 self.expressions(other, Outputs::Hidden)?;
                 Vec::new()
@@ -153,31 +161,53 @@ impl Resolver<'_> {
 
     fn select(&mut self, select: &mut Select, order: &mut Option<OrderBy>) -> Result<Vec<Column>> {
         self.scopes.push(Vec::new());
-        select.from.iter_mut().try_for_each(|tables| self.joined_tables(tables))?;
-        self.expressions(&mut select.selection, Outputs::Hidden)?;
-        self.expressions(&mut select.projection, Outputs::Hidden)?;
-        self.expressions(&mut select.named_window, Outputs::Hidden)?;
+        self.tables(&mut select.from)?;
+        // DataFusion would give no columns.
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            select.projection = vec![SelectItem::Wildcard(Default::default())];
+        }
         let mut columns = Vec::new();
         for item in &mut select.projection {
             columns.extend(self.item(item)?);
         }
-        if select.projection.is_empty() {
-            columns = self.columns_in_scope(None);
-        }
+        self.expressions(&mut select.selection, Outputs::Hidden)?;
+        self.expressions(&mut select.projection, Outputs::Hidden)?;
+        self.expressions(&mut select.named_window, Outputs::Hidden)?;
+        self.expand_wildcards(&mut select.projection);
         self.expressions(&mut select.group_by, Outputs::Behind(&columns))?;
         self.expressions(&mut select.distribute_by, Outputs::Behind(&columns))?;
-        self.expressions(&mut select.distinct, Outputs::InFront(&columns))?;
         self.expressions(&mut select.having, Outputs::InFront(&columns))?;
         self.expressions(&mut select.qualify, Outputs::InFront(&columns))?;
+        // By now these keys have been computed, under their own name.
+        columns.iter_mut().filter(|key| key.sources.len() > 1).for_each(|key| key.sources.clear());
+        self.expressions(&mut select.distinct, Outputs::InFront(&columns))?;
         self.expressions(order, Outputs::InFront(&columns))?;
         self.scopes.pop();
+        columns.iter_mut().for_each(|column| column.sources.clear());
         Ok(columns)
+    }
+
+    fn expand_wildcards(&mut self, items: &mut Vec<SelectItem>) {
+        let scope = self.scope();
+        if scope.iter().flat_map(Relation::visible).any(|column| !column.sources.is_empty()) {
+            let expand = |item| match item {
+                SelectItem::Wildcard(options) => using::expand(scope, options),
+                other => vec![other],
+            };
+            *items = std::mem::take(items).into_iter().flat_map(expand).collect();
+        }
     }
 
     /// The columns that an item of a `SELECT` list gives.
     fn item(&mut self, item: &mut SelectItem) -> Result<Vec<Column>> {
         Ok(match item {
-            SelectItem::UnnamedExpr(expr) => self.source_of(expr)?.into_iter().collect(),
+            SelectItem::UnnamedExpr(expr) => {
+                let Some(column) = self.source_of(expr)? else { return Ok(Vec::new()) };
+                if !column.sources.is_empty() {
+                    *item = using::item_of(&column);
+                }
+                vec![Column { hidden: false, ..column }]
+            }
             SelectItem::ExprWithAlias { expr, alias } => {
                 let data_type = self.source_of(expr)?.and_then(|column| column.data_type);
                 vec![Column { data_type, ..Column::named(alias) }]
@@ -214,6 +244,14 @@ fn wildcard(
 ) -> Result<Vec<Column>> {
     let replaced = options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items);
     respell_all(replaced.map(|item| &mut item.column_name), &columns)?;
+    let mut left_out = left_out(options);
+    respell_all(left_out.iter_mut().map(|name| &mut **name), &columns)?;
+    columns.retain(|column| left_out.iter().all(|name| name.value != column.name));
+    Ok(columns)
+}
+
+/// The names after `EXCLUDE` and `EXCEPT`.
+fn left_out(options: &mut WildcardAdditionalOptions) -> Vec<&mut Ident> {
     let mut left_out: Vec<&mut Ident> = match &mut options.opt_exclude {
         Some(ExcludeSelectItem::Single(name)) => plain_name(name).into_iter().collect(),
         Some(ExcludeSelectItem::Multiple(names)) => {
@@ -225,7 +263,5 @@ fn wildcard(
         left_out.push(&mut except.first_element);
         left_out.extend(&mut except.additional_elements);
     }
-    respell_all(left_out.iter_mut().map(|name| &mut **name), &columns)?;
-    columns.retain(|column| left_out.iter().all(|name| name.value != column.name));
-    Ok(columns)
+    left_out
 }

@@ -1,36 +1,51 @@
 //! The columns that are in sight, and which of them a name means.
 
 use arrow::datatypes::{DataType, Fields};
-use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::ast::{Expr, Ident};
 
 use crate::{Error, Result};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Column {
     pub name: String,
     /// Known only for a table's own columns, wherever they are passed on unchanged.
     pub data_type: Option<DataType>,
+    /// For a key that the sides of a join share: the columns whose first known value it has.
+    pub sources: Vec<Expr>,
+    /// A shared key has taken its place, so it needs its table's name.
+    pub hidden: bool,
 }
 
 impl Column {
     pub fn named(name: &Ident) -> Self {
-        Self { name: normalized(name), data_type: None }
+        Self { name: normalized(name), ..Self::default() }
     }
 
     pub fn all_of(fields: &Fields) -> Vec<Self> {
         let column = |field: &arrow::datatypes::FieldRef| Self {
             name: field.name().clone(),
             data_type: Some(field.data_type().clone()),
+            ..Self::default()
         };
         fields.iter().map(column).collect()
     }
 }
 
-/// An item of a `FROM` clause. Columns that no plain name can mean may be left out.
+/// An item of a `FROM` clause, or the keys that a join's sides share. Columns that no plain name can mean may be left out.
 #[derive(Clone, Default)]
 pub(super) struct Relation {
     pub name: Option<String>,
     pub columns: Vec<Column>,
+}
+
+impl Relation {
+    pub fn visible(&self) -> impl Iterator<Item = &Column> + Clone {
+        self.columns.iter().filter(|column| !column.hidden)
+    }
+}
+
+pub(super) fn quoted(name: &str) -> Ident {
+    Ident::with_quote('"', name)
 }
 
 /// The name that DataFusion reads an identifier as.
@@ -49,12 +64,15 @@ fn same_letters(a: &str, b: &str) -> bool {
 }
 
 /// The column that a name means. Among columns that differ only in case, it must be spelt as one.
-pub(super) fn pick<'a>(columns: &'a [Column], name: &Ident) -> Result<Option<&'a Column>> {
-    let exact = columns.iter().find(|column| column.name == name.value);
+pub(super) fn pick<'a>(
+    columns: impl IntoIterator<Item = &'a Column> + Clone,
+    name: &Ident,
+) -> Result<Option<&'a Column>> {
+    let exact = columns.clone().into_iter().find(|column| column.name == name.value);
     if exact.is_some() || name.quote_style.is_some() {
         return Ok(exact);
     }
-    only(columns.iter().filter(|column| same_letters(&column.name, &name.value)), name)
+    only(columns.into_iter().filter(|column| same_letters(&column.name, &name.value)), name)
 }
 
 /// The column of any of these relations that a name means.
@@ -62,7 +80,7 @@ pub(super) fn pick_among<'a>(
     relations: &'a [Relation],
     name: &Ident,
 ) -> Result<Option<&'a Column>> {
-    let picked = relations.iter().filter_map(|relation| pick(&relation.columns, name).transpose());
+    let picked = relations.iter().filter_map(|relation| pick(relation.visible(), name).transpose());
     only(picked.collect::<Result<Vec<_>>>()?.into_iter(), name)
 }
 
