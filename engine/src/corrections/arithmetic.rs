@@ -21,19 +21,33 @@ use datafusion::physical_expr_common::datum::apply;
 /// Replaces an operator that could overflow unnoticed with its checked function.
 pub(super) fn check(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     match expr {
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) => match Operation::of(op) {
-            Some(operation)
-                if operation.can_overflow(&left.get_type(schema)?, &right.get_type(schema)?) =>
-            {
-                Ok(Transformed::yes(operation.call(vec![*left, *right])))
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+            if let Some(operation) = Operation::of(op) {
+                let types = [type_of(&left, schema)?, type_of(&right, schema)?];
+                if operation.can_overflow(&types[0], &types[1]) {
+                    return operation.call(vec![*left, *right], &types).map(Transformed::yes);
+                }
             }
-            _ => Ok(Transformed::no(Expr::BinaryExpr(BinaryExpr { left, op, right }))),
-        },
-        Expr::Negative(operand) if operand.get_type(schema)?.is_signed_integer() => {
-            Ok(Transformed::yes(Operation::Negate.call(vec![*operand])))
+            Ok(Transformed::no(Expr::BinaryExpr(BinaryExpr { left, op, right })))
         }
+        Expr::Negative(operand) => match type_of(&operand, schema)? {
+            signed if signed.is_signed_integer() => {
+                Operation::Negate.call(vec![*operand], &[signed]).map(Transformed::yes)
+            }
+            _ => Ok(Transformed::no(Expr::Negative(operand))),
+        },
         other => Ok(Transformed::no(other)),
     }
+}
+
+/// DataFusion names every call inside a call to find its type, which takes minutes for a long sum.
+fn type_of(expr: &Expr, schema: &DFSchema) -> Result<DataType> {
+    if let Expr::ScalarFunction(call) = expr
+        && let Some(checked) = call.func.inner().downcast_ref::<Checked>()
+    {
+        return Ok(checked.result.clone());
+    }
+    expr.get_type(schema)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,9 +79,19 @@ impl Operation {
         }
     }
 
-    fn call(self, arguments: Vec<Expr>) -> Expr {
+    fn call(self, arguments: Vec<Expr>, types: &[DataType]) -> Result<Expr> {
         let signature = Signature::any(arguments.len(), Volatility::Immutable);
-        ScalarUDF::new_from_impl(Checked { operation: self, signature }).call(arguments)
+        let checked = Checked { operation: self, signature, result: self.result_type(types)? };
+        Ok(ScalarUDF::new_from_impl(checked).call(arguments))
+    }
+
+    fn result_type(self, arguments: &[DataType]) -> Result<DataType> {
+        match arguments {
+            [left, right] if left.is_decimal() => {
+                BinaryTypeCoercer::new(left, &self.operator(), right).get_result_type()
+            }
+            _ => Ok(arguments[0].clone()),
+        }
     }
 
     /// A decimal result gets the digits that it can need, unless its type has no more to give.
@@ -133,6 +157,7 @@ fn fits<T: DecimalType>(array: &dyn Array, precision: u8) -> bool {
 struct Checked {
     operation: Operation,
     signature: Signature,
+    result: DataType,
 }
 
 impl ScalarUDFImpl for Checked {
@@ -151,12 +176,7 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        match arguments {
-            [left, right] if left.is_decimal() => {
-                BinaryTypeCoercer::new(left, &self.operation.operator(), right).get_result_type()
-            }
-            _ => Ok(arguments[0].clone()),
-        }
+        self.operation.result_type(arguments)
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {

@@ -5,18 +5,18 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Schema};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Projection, Subquery, Union, cast,
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Projection, Subquery, Union, WriteOp, cast,
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
 use super::float_keys::{COMPARING_FUNCTIONS, is_comparison};
-use super::{keep_name, rewrite_expressions};
+use super::{keep_name, quotients, rewrite_expressions};
 
 /// With the comparing ones, the functions that bring their arguments to one type.
 const UNIFYING_FUNCTIONS: &[&str] =
@@ -31,7 +31,13 @@ impl AnalyzerRule for MixedNumbers {
         "mixed_numbers"
     }
 
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        let in_expression =
+            |expr, schema: &DFSchema| match config.sql_parser.parse_float_as_decimal {
+                true => in_expression(expr, schema)?
+                    .transform_data(|expr| quotients::widen(expr, schema)),
+                false => in_expression(expr, schema),
+            };
         let mut stale_schemas = false;
         let corrected = plan.transform_up_with_subqueries(|plan| {
             let plan = rewrite_expressions(plan, in_expression)?.transform_data(in_node)?;
@@ -97,9 +103,27 @@ fn in_node(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             }
         }
         LogicalPlan::Union(union) => changed = in_union(union)?,
+        LogicalPlan::Dml(insert) if matches!(insert.op, WriteOp::Insert(_)) => {
+            changed = restore_types(&mut insert.input, &insert.target.schema())?;
+        }
         _ => {}
     }
     Ok(Transformed::new_transformed(plan, changed))
+}
+
+/// An `INSERT` has no cast where its value had the column's type before this rule changed it.
+fn restore_types(input: &mut Arc<LogicalPlan>, target: &Schema) -> Result<bool> {
+    let schema = input.schema();
+    let pairs = || schema.iter().zip(target.fields());
+    if pairs().all(|((_, field), wanted)| field.data_type() == wanted.data_type()) {
+        return Ok(false);
+    }
+    let columns = pairs().map(|(column, wanted)| {
+        Ok(Expr::from(column).cast_to(wanted.data_type(), schema)?.alias(wanted.name()))
+    });
+    let projection = Projection::try_new(columns.collect::<Result<_>>()?, Arc::clone(input))?;
+    *input = Arc::new(LogicalPlan::Projection(projection));
+    Ok(true)
 }
 
 fn in_union(union: &mut Union) -> Result<bool> {

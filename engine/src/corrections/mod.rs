@@ -13,6 +13,7 @@ mod float_keys;
 mod float_statistics;
 mod in_subquery;
 mod mixed_numbers;
+mod quotients;
 mod set_operations;
 
 use std::sync::Arc;
