@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::memory_pool::{FairSpillPool, MemoryLimit};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
@@ -135,6 +135,7 @@ fn check(key: &str, value: &str) -> Result<()> {
         "datafusion.execution.parquet.coerce_int96" => one_of(&["s", "ms", "us", "ns"]),
         "datafusion.execution.target_partitions" => at_most(MAX_THREADS),
         "datafusion.sql_parser.recursion_limit" => Some("the limit of nesting is fixed".into()),
+        "datafusion.execution.keep_partition_by_columns" => one_of(&["false"]),
         "gpu.inject_allocation_failures" | "gpu.inject_device_errors" => {
             let valid = value.parse().is_ok_and(|share: f64| (0.0..=1.0).contains(&share));
             (!valid).then(|| "use a number from 0 to 1".into())
@@ -156,7 +157,7 @@ fn set_memory(mut state: SessionState, value: &str) -> Result<SessionState> {
     execution.sort_spill_reservation_bytes =
         execution.sort_spill_reservation_bytes.min(bytes / 4 / execution.target_partitions);
     let runtime = RuntimeEnvBuilder::from_runtime_env(state.runtime_env())
-        .with_memory_limit(bytes, 1.0)
+        .with_memory_pool(Arc::new(FairSpillPool::new(bytes)))
         .build_arc()
         .plain()?;
     Ok(SessionStateBuilder::from(state).with_runtime_env(runtime).build())

@@ -159,6 +159,9 @@ fn describe_engine(error: &DataFusionError) -> Error {
             let name = dump.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
             Error::unsupported(format!("an expression of the form {name}"))
         }
+        Engine::NotImplemented(text) if text.contains("<subquery>") => Error::sql(
+            "a subquery of this form, or in this place, is not supported. Write it as a join",
+        ),
         Engine::NotImplemented(text) => {
             let says_so = ["support", "implement"].iter().any(|word| text.contains(word));
             Error::sql(if says_so { tidy(text) } else { format!("not supported: {}", tidy(text)) })

@@ -39,6 +39,8 @@ pub fn enable_gpu(context: &SessionContext, mode: GpuMode) -> Result<()> {
 }
 
 /// Adds the GPU's rule, with the corrections that it relies on. No physical rule may follow.
-pub(crate) fn add_gpu(builder: SessionStateBuilder) -> SessionStateBuilder {
-    corrections::install(builder).with_physical_optimizer_rule(Arc::new(Placement::default()))
+pub(crate) fn add_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let placement = Arc::new(Placement::default());
+    builder.config().get_or_insert_default().set_extension(Arc::clone(&placement));
+    corrections::install(builder).with_physical_optimizer_rule(placement)
 }

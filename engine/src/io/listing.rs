@@ -164,6 +164,11 @@ impl File {
     }
 }
 
+/// Whether there is a file or folder at a path, or at the fixed start of a pattern.
+pub(crate) fn path_exists(text: &str) -> bool {
+    Location::parse(text).is_ok_and(|location| location.base.exists())
+}
+
 /// The path that a location names. URLs other than `file:` ones are refused.
 pub(super) fn local_path(text: &str) -> Result<PathBuf> {
     match text.split_once("://") {

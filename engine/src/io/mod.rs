@@ -15,7 +15,8 @@ mod table;
 
 pub(crate) use external::open_external;
 pub(crate) use format::unknown_format;
-pub(crate) use output::prepare_output;
+pub(crate) use listing::path_exists;
+pub(crate) use output::{finish_output, prepare_output};
 pub(crate) use refresh::{name_unreadable_file, refresh_plan};
 pub(crate) use source::{Declaration, PathSources, Source};
 pub(crate) use table::FileTable;

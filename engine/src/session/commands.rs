@@ -10,6 +10,7 @@ use datafusion::logical_expr::{LogicalPlan, Statement as Command};
 use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Set, Statement};
 
+use super::caching;
 use super::job::{Job, scan};
 use crate::error::Plain;
 use crate::sql::parse_statement;
@@ -21,6 +22,15 @@ impl Job {
         if let Parsed::Statement(statement) = &mut parsed {
             match statement.as_mut() {
                 Statement::ShowVariable { variable } => return self.show(variable),
+                Statement::Cache { table_flag, table_name, options, query, .. } => {
+                    caching::check_clauses(table_flag.as_ref(), options)?;
+                    self.cache(table_name, query.take(), table_flag.is_some()).await?;
+                    return self.done();
+                }
+                Statement::UNCache { table_name, if_exists } => {
+                    self.uncache(table_name, *if_exists).await?;
+                    return self.done();
+                }
                 Statement::Set(set) => spell_time_zone_as_key(set),
                 // Every table lasts as long as its session.
                 Statement::CreateTable(table) => table.temporary = false,

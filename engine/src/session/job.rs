@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Session;
 use crate::error::Plain;
-use crate::io::{name_unreadable_file, prepare_output, refresh_plan};
+use crate::io::{finish_output, name_unreadable_file, prepare_output, refresh_plan};
 use crate::sql::{self, Bindings};
 use crate::workers::unwind_if_cancelled;
 use crate::{DataFrame, Result};
@@ -74,17 +74,18 @@ impl Job {
         Ok(DataFrame::new(self.session.clone(), self.analyze(plan)?, true))
     }
 
+    /// The optimized plan, over the files as they are now.
+    pub(super) async fn finish(&self, plans: &Plans) -> Result<LogicalPlan> {
+        if let LogicalPlan::Explain(_) = plans.written {
+            let plan = refresh_plan(plans.written.clone(), &self.state).await?;
+            return self.state.optimize(&plan).plain();
+        }
+        let plan = refresh_plan(plans.analyzed.clone(), &self.state).await?;
+        self.optimize(prepare_output(plan)?)
+    }
+
     pub async fn start(&self, plans: &Plans) -> Result<Running<'_>> {
-        let plan = match &plans.written {
-            LogicalPlan::Explain(_) => self
-                .state
-                .optimize(&refresh_plan(plans.written.clone(), &self.state).await?)
-                .plain()?,
-            _ => {
-                let plan = refresh_plan(plans.analyzed.clone(), &self.state).await?;
-                self.optimize(prepare_output(plan)?)?
-            }
-        };
+        let plan = self.finish(plans).await?;
         let physical = self.state.query_planner().create_physical_plan(&plan, &self.state).await;
         let batches = execute_stream(physical.plain()?, self.state.task_ctx()).plain()?;
         Ok(Running { job: self, plan, batches })
@@ -127,6 +128,7 @@ impl Running<'_> {
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         match self.batches.try_next().await.plain() {
             Err(error) => Err(name_unreadable_file(error, &self.plan, &self.job.state).await),
+            Ok(None) => finish_output(&self.plan).map(|()| None),
             batch => batch,
         }
     }

@@ -1,6 +1,7 @@
 //! A session: tables, settings and the threads that run their queries.
 
 mod builder;
+mod caching;
 mod commands;
 mod job;
 mod prepared;

@@ -35,7 +35,7 @@ impl IfExists {
     }
 
     /// Whether a new table would get the name.
-    fn admits(self, session: &Session, name: &TableReference) -> Result<bool> {
+    pub fn admits(self, session: &Session, name: &TableReference) -> Result<bool> {
         let state = session.0.settings.lock().state();
         match self {
             _ if !state.schema_for_ref(name.clone()).plain()?.table_exist(name.table()) => Ok(true),

@@ -22,10 +22,11 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement;
+use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, VisitorMut};
 
 use crate::error::{Plain, nearest};
-use crate::io::{FileTable, PathSources, unknown_format};
+use crate::io::{FileTable, PathSources, path_exists, unknown_format};
 use crate::{Error, Result};
 
 /// Tables that exist for one statement only, by name.
@@ -109,6 +110,20 @@ async fn open_path(path: &str, state: &SessionState, paths: &PathSources) -> Res
     Ok(Arc::new(paths.get(path)?.open(state).await?))
 }
 
+/// Whether a name is that of a table, or a path where there is something.
+pub(crate) fn table_exists(name: &ObjectName, state: &SessionState) -> Result<bool> {
+    let normalize = state.config_options().sql_parser.enable_ident_normalization;
+    let table = object_name_to_table_reference(name.clone(), normalize).plain()?;
+    let schema = state.schema_for_ref(table.clone());
+    Ok(schema.is_ok_and(|schema| schema.table_exist(table.table()))
+        || as_path(name).is_some_and(path_exists))
+}
+
+fn as_path(name: &ObjectName) -> Option<&str> {
+    let [ObjectNamePart::Identifier(name)] = name.0.as_slice() else { return None };
+    (name.quote_style? == '\'' || name.value.contains(['.', '/'])).then_some(&name.value)
+}
+
 /// The table names that are paths, unless a table has them.
 #[derive(Default)]
 struct QuotedPaths(HashSet<String>);
@@ -117,13 +132,7 @@ impl VisitorMut for QuotedPaths {
     type Break = Error;
 
     fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<Error> {
-        if let [ObjectNamePart::Identifier(name)] = name.0.as_slice()
-            && name
-                .quote_style
-                .is_some_and(|quote| quote == '\'' || name.value.contains(['.', '/']))
-        {
-            self.0.insert(name.value.clone());
-        }
+        self.0.extend(as_path(name).map(Into::into));
         ControlFlow::Continue(())
     }
 }

@@ -37,7 +37,7 @@ struct Runs {
 
 pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut outer, mut runs) = (Vec::new(), Runs::default());
-    let (mut set_operations, mut joins) = (0, 0);
+    let (mut set_operations, mut joins, mut cases) = (0, 0, 0_usize);
     for token in tokens {
         match &token.token {
             Token::Whitespace(_) => continue,
@@ -54,13 +54,15 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
                     set_operations += 1;
                 }
                 Keyword::JOIN => joins += 1,
+                Keyword::CASE => cases += 1,
+                Keyword::END => cases = cases.saturating_sub(1),
                 _ => {}
             },
             _ => {}
         }
         runs.current += 1;
         runs.longest = runs.longest.max(runs.current);
-        if outer.len() > MAX_NESTING {
+        if outer.len() + cases > MAX_NESTING {
             return Err(too_deeply_nested());
         } else if runs.longest > MAX_UNBROKEN_TOKENS {
             return Err(too_long("words and signs in one expression", MAX_UNBROKEN_TOKENS));

@@ -21,7 +21,7 @@ use crate::error::Plain;
 use crate::io::PathSources;
 use crate::{Error, Result};
 
-pub(crate) use catalog::Bindings;
+pub(crate) use catalog::{Bindings, table_exists};
 pub(crate) use limits::too_deeply_nested;
 pub(crate) use parse::{parse_fragment, parse_statement};
 pub use splitter::{Statement, StatementSplitter};

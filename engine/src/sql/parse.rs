@@ -5,7 +5,7 @@ use datafusion::execution::SessionState;
 use datafusion::sql::parser::{DFParser, DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::limits::{PARSER_RECURSION, check_tokens};
 use crate::error::Plain;
@@ -46,6 +46,7 @@ fn with_parser<T>(
         .tokenize_with_location()
         .map_err(|cause| Error::sql(format!("syntax error: {cause}")))?;
     check_tokens(&tokens)?;
+    check_numbers(&tokens)?;
     // The parser takes a `;` after `CACHE TABLE t` for the start of a query.
     while tokens
         .pop_if(|last| matches!(last.token, Token::SemiColon | Token::Whitespace(_)))
@@ -54,4 +55,19 @@ fn with_parser<T>(
     let builder = DFParserBuilder::new(tokens).with_dialect(dialect.as_ref());
     let mut parser = builder.with_recursion_limit(PARSER_RECURSION).build().plain()?;
     parse(&mut parser).plain()
+}
+
+/// The parser would read `1_000` as `1 AS _000`.
+fn check_numbers(tokens: &[TokenWithSpan]) -> Result<()> {
+    for pair in tokens.windows(2) {
+        if let (Token::Number(digits, _), Token::Word(word)) = (&pair[0].token, &pair[1].token)
+            && word.value.starts_with('_')
+        {
+            let place = pair[0].span.start;
+            return Err(Error::sql(format!(
+                "syntax error: write {digits}{word} without '_'{place}"
+            )));
+        }
+    }
+    Ok(())
 }
