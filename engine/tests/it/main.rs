@@ -1,6 +1,14 @@
 //! Tests of the library through its public interface.
 
+mod caching;
+mod cancellation;
+mod changing_files;
 mod differential;
+mod errors;
+mod extending;
+mod frames;
 mod gpu;
 mod planner;
+mod settings;
+mod slt;
 mod support;

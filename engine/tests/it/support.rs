@@ -1,10 +1,13 @@
 //! What the tests share.
 
+use std::fs;
 use std::io::Write;
+use std::path::Path;
 
 use pelton::arrow::array::RecordBatch;
 use pelton::arrow::util::display::{ArrayFormatter, FormatOptions};
 use pelton::{GpuMode, Session, Wait};
+use tempfile::TempDir;
 
 /// A session whose plans have several partitions, whatever the machine.
 pub fn session(mode: GpuMode) -> Session {
@@ -62,5 +65,49 @@ pub fn error(session: &Session, sql: &str) -> String {
     match run(session, sql) {
         Ok(batches) => panic!("{sql}\nshould fail, but gave {:?}", lines(&batches)),
         Err(error) => error.to_string(),
+    }
+}
+
+/// A folder of files that lasts as long as its test.
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("pelton").tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().into()
+    }
+
+    /// Gives the file's path.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.path(name);
+        fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Writes a query's rows in the format of the name's extension, over any older file.
+    pub fn copy(&self, name: &str, query: &str) -> String {
+        let scratch = Self::new();
+        let written = scratch.path(&name.replace('/', "_"));
+        rows(&session(GpuMode::Off), &format!("COPY ({query}) TO '{written}'"));
+        self.write(name, fs::read(written).unwrap())
+    }
+}
+
+/// Runs a check without the GPU, and then with it.
+pub fn on_both_paths(check: impl Fn(&Session)) {
+    check(&session(GpuMode::Off));
+    if device_available() {
+        check(&session(GpuMode::Force));
+    }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in {text:?}");
     }
 }

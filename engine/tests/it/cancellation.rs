@@ -1,0 +1,71 @@
+//! The queries here would never end by themselves.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use pelton::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use pelton::{BatchStream, ErrorKind, GpuMode, Session, Wait};
+
+use crate::support::{error, on_both_paths, rows, session};
+
+const ENDLESS: &str = "range(9000000000000000000)";
+
+fn start(session: &Session, sql: &str) -> BatchStream {
+    session.sql(sql).wait().unwrap().stream().wait().unwrap()
+}
+
+#[test]
+fn a_handle_ends_the_stream_with_one_error() {
+    let stream = start(&session(GpuMode::Off), &format!("FROM {ENDLESS}"));
+    let handle = stream.cancel_handle();
+    let mut batches = stream.blocking();
+    batches.next().unwrap().unwrap();
+    handle.cancel();
+    assert_eq!(batches.next().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+    assert!(batches.next().is_none());
+}
+
+#[test]
+fn another_thread_cancels_a_query_that_gives_no_batch() {
+    on_both_paths(|session| {
+        let stream = start(session, &format!("SELECT max(value) FROM {ENDLESS}"));
+        let handle = stream.cancel_handle();
+        let reader = thread::spawn(|| stream.blocking().next().unwrap().unwrap_err().kind());
+        handle.cancel();
+        assert_eq!(reader.join().unwrap(), ErrorKind::Cancelled);
+        assert_eq!(rows(session, "SELECT 1"), ["1"]);
+    });
+}
+
+#[test]
+fn a_cancelled_statement_leaves_no_table() {
+    let session = session(GpuMode::Off);
+    let sql = format!("CREATE TABLE t AS SELECT max(value) FROM {ENDLESS}");
+    thread::scope(|scope| {
+        let creating = scope.spawn(|| error(&session, &sql));
+        while !creating.is_finished() {
+            session.cancel_all();
+            thread::sleep(Duration::from_millis(5));
+        }
+        assert_eq!(creating.join().unwrap(), "the query was cancelled");
+    });
+    assert!(error(&session, "FROM t").starts_with("there is no table 't'"));
+}
+
+#[test]
+fn dropping_a_stream_frees_what_its_query_held() {
+    let session = session(GpuMode::Off);
+    let column: ArrayRef = Arc::new(Int64Array::from(vec![1, 2]));
+    let batch = RecordBatch::try_from_iter([("n", Arc::clone(&column))]).unwrap();
+    session.register_batches("t", batch.schema(), vec![batch]).unwrap();
+    let stream = start(&session, &format!("SELECT max(value % 7 + n) FROM t, {ENDLESS}"));
+    rows(&session, "DROP TABLE t");
+    assert!(Arc::strong_count(&column) > 1);
+    drop(stream);
+    let freed = (0..6000).any(|_| {
+        thread::sleep(Duration::from_millis(10));
+        Arc::strong_count(&column) == 1
+    });
+    assert!(freed, "the query is still running");
+}

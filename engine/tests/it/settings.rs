@@ -1,0 +1,85 @@
+//! Settings, from the builder, the session and SQL.
+
+use pelton::{ErrorKind, GpuMode, Session};
+
+use crate::support::{assert_mentions, error, rows, session};
+
+#[test]
+fn every_way_reaches_the_same_setting() {
+    let session = Session::builder().gpu_memory(1024).set("GPU.Mode", "off").build().unwrap();
+    assert_eq!(session.get("gpu.memory").unwrap().unwrap(), "1024");
+    rows(&session, "SET gpu.memory = '2K'");
+    assert_eq!(session.get("gpu.memory").unwrap().unwrap(), "2048");
+    session.set("planner.reorder_joins", "false").unwrap();
+    rows(&session, "RESET gpu.memory");
+    assert_eq!(rows(&session, "SHOW gpu.memory"), ["gpu.memory 1024"]);
+    assert_eq!(rows(&session, "SHOW planner.reorder_joins"), ["planner.reorder_joins false"]);
+    assert!(rows(&session, "SHOW ALL").contains(&"gpu.mode off".into()));
+    assert!(session.device().unwrap().is_none());
+}
+
+#[test]
+fn a_change_of_settings_keeps_the_tables() {
+    let session = session(GpuMode::Off);
+    for sql in ["CREATE TABLE t AS SELECT 7", "SET memory = '1G'", "CREATE VIEW v AS FROM t"] {
+        rows(&session, sql);
+    }
+    rows(&session, "RESET memory");
+    assert_eq!(rows(&session, "FROM v"), ["7"]);
+}
+
+#[test]
+fn an_unknown_key_names_the_nearest() {
+    let session = session(GpuMode::Off);
+    assert_mentions(&error(&session, "SET gpu.mdoe = 'off'"), &["'gpu.mdoe'", "'gpu.mode'"]);
+    assert_mentions(&error(&session, "SHOW batch_size"), &["'datafusion.execution.batch_size'"]);
+}
+
+#[test]
+fn a_bad_value_changes_nothing() {
+    let session = session(GpuMode::Off);
+    for (key, value) in [
+        ("gpu.mode", "fast"),
+        ("gpu.memory", "-1"),
+        ("gpu.segment_rows", "0"),
+        ("memory", "lots"),
+        ("timezone", "Mars/Olympus"),
+        ("datafusion.execution.batch_size", "0"),
+        ("datafusion.execution.target_partitions", "99999999"),
+    ] {
+        let before = session.get(key).unwrap();
+        let error = session.set(key, value).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Setting);
+        assert_mentions(&error.to_string(), &[value]);
+        assert_eq!(session.get(key).unwrap(), before);
+    }
+}
+
+#[test]
+fn the_builder_refuses_what_it_cannot_give() {
+    for master in ["local[0]", "local[x]", "yarn"] {
+        let error = Session::builder().master(master).build().unwrap_err();
+        assert_mentions(&error.to_string(), &[master, "local[N]"]);
+    }
+    let builder = Session::builder().gpu(GpuMode::Force).device("no such device");
+    assert_eq!(builder.build().unwrap_err().kind(), ErrorKind::Device);
+}
+
+#[test]
+fn past_the_memory_budget_a_query_spills_or_fails() {
+    let builder = Session::builder().master("local[2]").gpu(GpuMode::Off);
+    let session = builder.memory(8 << 20).build().unwrap();
+    let sorted = "SELECT value FROM range(2000000) ORDER BY -value OFFSET 1999999";
+    assert_eq!(rows(&session, sorted), ["0"]);
+    let kept_whole = "SELECT array_agg(value) FROM range(5000000)";
+    assert_mentions(&error(&session, kept_whole), &["out of memory", "'memory'"]);
+}
+
+#[test]
+fn the_manual_lists_each_of_peltons_own_keys() {
+    let manual = include_str!("../../../docs/settings.md");
+    for row in rows(&session(GpuMode::Off), "SHOW ALL") {
+        let key = row.split(' ').next().unwrap();
+        assert!(key.starts_with("datafusion.") || manual.contains(&format!("`{key}`")), "{key}");
+    }
+}
