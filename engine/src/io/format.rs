@@ -1,133 +1,133 @@
 //! Decides which format a table's files are read in.
 
-use std::collections::HashMap;
 use std::io::Read;
 use std::sync::Arc;
 
+use datafusion::common::parsers::CompressionTypeVariant as Compression;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::execution::SessionState;
 
 use super::listing::File;
 use super::source::Declaration;
+use super::text;
 use crate::error::Plain;
 use crate::{Error, Result};
 
-/// The options that reading heeds. DataFusion accepts more, which only its writers look at.
-const CSV_OPTIONS: &[&str] = &[
-    "comment",
-    "compression",
-    "delimiter",
-    "escape",
-    "has_header",
-    "newlines_in_values",
-    "quote",
-    "schema_infer_max_rec",
-    "terminator",
-    "truncated_rows",
+/// How the files that Pelton cannot read begin.
+const FOREIGN: &[(&[u8], &str)] = &[
+    (b"SEQ\x06", "a SequenceFile"),
+    (b"Obj\x01", "an Avro file"),
+    (b"ORC", "an ORC file"),
+    (b"PK\x03\x04", "a ZIP archive or a spreadsheet"),
 ];
 
-/// What a file's name, or else its first bytes, say about it.
-#[derive(Clone, Copy, PartialEq)]
-struct Kind {
-    format: Option<&'static str>,
-    compression: Option<&'static str>,
+/// The parts of a file's name after its dots, last first.
+fn extensions(file: &File) -> Vec<String> {
+    let name = file.meta.location.filename().unwrap_or_default().to_lowercase();
+    name.rsplit('.').take(name.matches('.').count()).map(Into::into).collect()
 }
 
-impl Kind {
-    fn of(file: &File) -> Self {
-        let name = file.meta.location.filename().unwrap_or_default().to_lowercase();
-        let mut extensions = name.rsplit('.').take(name.matches('.').count()).peekable();
-        let compression = match extensions.peek().copied() {
-            Some("gz") => Some("gzip"),
-            Some("bz2") => Some("bzip2"),
-            Some("xz") => Some("xz"),
-            Some("zst") => Some("zstd"),
-            _ => None,
-        };
-        let format = match extensions.nth(compression.iter().count()) {
-            Some("parquet" | "parq" | "pq") => Some("parquet"),
-            Some("csv") => Some("csv"),
-            Some("tsv") => Some("tsv"),
-            Some("json" | "jsonl" | "ndjson") => Some("json"),
-            Some("arrow" | "feather") => Some("arrow"),
-            _ => starts_as_parquet(file).then_some("parquet"),
-        };
-        Self { format, compression }
+pub(super) fn compression_of(file: &File) -> Option<Compression> {
+    match extensions(file).first()?.as_str() {
+        "gz" => Some(Compression::GZIP),
+        "bz2" => Some(Compression::BZIP2),
+        "xz" => Some(Compression::XZ),
+        "zst" => Some(Compression::ZSTD),
+        _ => None,
     }
 }
 
-fn starts_as_parquet(file: &File) -> bool {
-    let mut start = [0; 4];
-    let read = std::fs::File::open(file.path()).and_then(|mut file| file.read_exact(&mut start));
-    read.is_ok() && &start == b"PAR1"
+/// What a file's name, or else its first bytes, say that it is.
+fn format_of(file: &File) -> Result<&'static str> {
+    let extensions = extensions(file);
+    match extensions.get(compression_of(file).iter().count()).map(String::as_str) {
+        Some("parquet" | "parq" | "pq") => return Ok("parquet"),
+        Some("csv" | "tsv") => return Ok("csv"),
+        Some("json" | "jsonl" | "ndjson") => return Ok("json"),
+        Some("arrow" | "feather") => return Ok("arrow"),
+        _ => {}
+    }
+    let mut start = Vec::new();
+    let read =
+        std::fs::File::open(file.path()).and_then(|file| file.take(6).read_to_end(&mut start));
+    read.map_err(|cause| Error::unreadable(&file.name, cause))?;
+    match FOREIGN.iter().find(|(magic, _)| start.starts_with(magic)) {
+        Some((_, what)) => Err(format!("it is {what}, which is not supported")),
+        None if start.starts_with(b"PAR1") => Ok("parquet"),
+        None if start.starts_with(b"ARROW1") => Ok("arrow"),
+        None if start.starts_with(b"{\"") => Ok("json"),
+        None => {
+            Err("its name does not say its format. Name the data files with a pattern, or give \
+                     the format with CREATE EXTERNAL TABLE ... STORED AS"
+                .into())
+        }
+    }
+    .map_err(|cause| Error::unreadable(&file.name, cause))
 }
 
-/// The one format that all of `files` are in.
-pub(super) fn choose(
-    declaration: &Declaration,
-    files: &[File],
-    state: &SessionState,
-) -> Result<Arc<dyn FileFormat>> {
-    let mut options = declaration.options.clone();
-    let mut common: Option<(Kind, &File)> = None;
-    for file in files {
-        let mut kind = Kind::of(file);
-        if declaration.format.is_some() {
-            kind.format = None;
-        } else if kind.format.is_none() {
-            return Err(Error::unreadable(
-                &file.name,
-                "its name does not say its format. Name the data files with a pattern, or give \
-                 the format with CREATE EXTERNAL TABLE ... STORED AS",
-            ));
+/// A table's format, with its options.
+pub(super) struct Format {
+    /// It reads Parquet and Arrow, and writes any.
+    pub stock: Arc<dyn FileFormat>,
+    pub text: Option<Arc<text::Options>>,
+}
+
+impl Format {
+    /// The one that all of `files` are in.
+    pub fn choose(declaration: &Declaration, files: &[File], state: &SessionState) -> Result<Self> {
+        let mut options = declaration.options.clone();
+        let name = match declaration.format.as_deref() {
+            Some("tsv") => {
+                options.entry("format.delimiter".into()).or_insert("\t".into());
+                "csv"
+            }
+            Some(name) => name,
+            None => common_format(files)?,
+        };
+        let mut text = None;
+        if matches!(name, "csv" | "json") {
+            let read = text.insert(text::Options {
+                is_json: name == "json",
+                declared_columns: declaration.schema.as_ref().map(|schema| schema.fields().len()),
+                threads: state.config().target_partitions(),
+                has_header: state.config_options().catalog.has_header,
+                ..Default::default()
+            });
+            read.apply(&options)?;
+            if read.read_only.is_some() {
+                options.clear();
+            } else if let Some(delimiter) = read.delimiter {
+                options.insert("format.delimiter".into(), u32::from(delimiter).to_string());
+            }
+        } else if let Some(key) =
+            options.keys().find(|key| name == "arrow" || !key.starts_with("format."))
+        {
+            let (option, format) = (key.trim_start_matches("format."), name.to_uppercase());
+            return Err(Error::unsupported(format!("the option '{option}' of a {format} table")));
         }
-        let (first_kind, first) = *common.get_or_insert((kind, file));
-        if kind != first_kind {
+        let factory = state.get_file_format_factory(name).ok_or_else(|| unknown_format(name))?;
+        Ok(Self { stock: factory.create(state, &options).plain()?, text: text.map(Arc::new) })
+    }
+}
+
+fn common_format(files: &[File]) -> Result<&'static str> {
+    // Hadoop leaves an empty file for a task that had no rows.
+    let telling = files.iter().find(|file| file.meta.size > 0).or(files.first());
+    let Some(first) = telling else { return Ok("") };
+    let format = format_of(first)?;
+    for file in files.iter().filter(|file| file.meta.size > 0) {
+        if format_of(file)? != format {
             return Err(Error::input(format!(
-                "'{}' and '{}' differ in format or compression, so they cannot be one table. \
-                 Choose some of the files with a pattern",
+                "'{}' and '{}' differ in format, so they cannot be one table. Choose some of the \
+                 files with a pattern",
                 first.name, file.name
             )));
         }
     }
-    let kind = common.map(|(kind, _)| kind);
-    let mut name =
-        declaration.format.as_deref().or(kind.and_then(|kind| kind.format)).unwrap_or("");
-    let mut default = |key: &str, value: String| {
-        options.entry(format!("format.{key}")).or_insert(value);
-    };
-    if name == "tsv" {
-        name = "csv";
-        default("delimiter", "\t".into());
-    }
-    if name == "json" {
-        // Past a sample, a new key would be dropped and a fraction cut off, without an error.
-        default("schema_infer_max_rec", usize::MAX.to_string());
-    }
-    if let ("csv" | "json", Some(compression)) = (name, kind.and_then(|kind| kind.compression)) {
-        default("compression", compression.into());
-    }
-    check_options(name, &options)?;
-    let factory = state.get_file_format_factory(name);
-    factory.ok_or_else(|| unknown_format(name))?.create(state, &options).plain()
+    Ok(format)
 }
 
 pub(crate) fn unknown_format(name: &str) -> Error {
     let name = name.to_uppercase();
     Error::sql(format!("the format {name} is not supported: use PARQUET, CSV, JSON or ARROW"))
-}
-
-fn check_options(format: &str, options: &HashMap<String, String>) -> Result<()> {
-    for key in options.keys() {
-        let heeded = key.strip_prefix("format.").is_some_and(|name| match format {
-            "csv" => CSV_OPTIONS.contains(&name),
-            "arrow" => false,
-            _ => true,
-        });
-        if !heeded {
-            let (name, format) = (key.trim_start_matches("format."), format.to_uppercase());
-            return Err(Error::unsupported(format!("the option '{name}' of a {format} table")));
-        }
-    }
-    Ok(())
 }

@@ -11,6 +11,7 @@ use object_store::ObjectMeta;
 use url::Url;
 use walkdir::WalkDir;
 
+use super::lakehouses;
 use crate::{Error, Result};
 
 /// The longest that a file system's clock stands still.
@@ -63,6 +64,9 @@ impl Location {
 
     /// The data files, sorted by path.
     pub async fn list(&self) -> Result<Vec<File>> {
+        if self.base.is_dir() {
+            lakehouses::refuse_part_of_table(&self.base, &self.text)?;
+        }
         let mut files = Vec::new();
         match &self.pattern {
             None => self.walk(&self.base, &mut files)?,
@@ -84,9 +88,14 @@ impl Location {
         let base = glob::Pattern::escape(self.base.to_string_lossy().trim_end_matches('/'));
         let matches = glob::glob(&format!("{base}/{pattern}"))
             .map_err(|cause| Error::unreadable(&self.text, cause.msg))?;
+        let mut checked = self.base.clone();
         for path in matches {
             let path = path.map_err(|cause| unreadable(&self.text, cause.error()))?;
             if !self.below_base(&path).iter().any(|part| is_hidden(&part.to_string_lossy())) {
+                if let Some(folder) = path.parent().filter(|&folder| folder != checked) {
+                    lakehouses::refuse_part_of_table(folder, &self.text)?;
+                    checked = folder.into();
+                }
                 self.walk(&path, files)?;
             }
         }
@@ -108,7 +117,9 @@ impl Location {
             let entry = entry.map_err(failed)?;
             if entry.file_type().is_file() {
                 files.push(self.describe(entry.path(), &entry.metadata().map_err(failed)?)?);
-            } else if !entry.file_type().is_dir() {
+            } else if entry.file_type().is_dir() {
+                lakehouses::refuse_table(entry.path(), &self.text)?;
+            } else {
                 return Err(Error::unreadable(self.name_of(entry.path()), "it is no regular file"));
             }
         }

@@ -5,13 +5,16 @@
 
 mod external;
 mod format;
+mod lakehouses;
 mod listing;
 mod output;
 mod partitions;
 mod refresh;
 mod schema;
+mod snapshot;
 mod source;
 mod table;
+mod text;
 
 pub(crate) use external::open_external;
 pub(crate) use format::unknown_format;

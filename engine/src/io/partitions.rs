@@ -1,6 +1,9 @@
 //! Columns that come from folder names such as `year=2024`.
 
+use std::str::FromStr;
+
 use arrow::datatypes::{DataType, Field, Schema};
+use chrono::NaiveDate;
 use datafusion::common::ScalarValue;
 use percent_encoding::percent_decode_str;
 
@@ -29,15 +32,22 @@ pub(super) fn keys(files: &[File], file_schema: &Schema) -> Vec<String> {
     keys
 }
 
-/// A key's column is a `BIGINT` if all its values are written as one is, and otherwise text.
+/// A key's column is a `BIGINT` or a `DATE` if all its values are written as one is, or else text.
 pub(super) fn infer_field(key: &str, files: &[File]) -> Field {
-    let is_integer =
-        |text: &str| text.parse::<i64>().is_ok_and(|number| number.to_string() == text);
-    let integers = files
-        .iter()
-        .flat_map(pairs)
-        .all(|(name, text)| name != key || text == NULL || is_integer(text));
-    Field::new(key, if integers { DataType::Int64 } else { DataType::Utf8View }, true)
+    fn is_written_as<T: FromStr + ToString>(text: &str) -> bool {
+        text.parse::<T>().is_ok_and(|value| value.to_string() == text)
+    }
+    let all = |test: fn(&str) -> bool| {
+        files.iter().flat_map(pairs).all(|(name, text)| name != key || text == NULL || test(text))
+    };
+    let data_type = if all(is_written_as::<i64>) {
+        DataType::Int64
+    } else if all(is_written_as::<NaiveDate>) {
+        DataType::Date32
+    } else {
+        DataType::Utf8View
+    };
+    Field::new(key, data_type, true)
 }
 
 /// A file's value in a partition column.

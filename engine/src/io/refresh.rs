@@ -90,11 +90,12 @@ pub(crate) async fn name_unreadable_file(
         return error;
     }
     for (table, projection) in file_scans(plan).unwrap_or_default() {
-        for file in table.files() {
+        // Pelton's own readers name their file.
+        for file in table.files().filter(|_| table.snapshot.text_source.is_none()) {
             let read = async {
                 let scan = table.scan_builder().with_file_group(FileGroup::new(vec![file.clone()]));
                 let scan = scan.with_projection_indices(projection.clone())?.build();
-                let scan = table.snapshot.format.create_physical_plan(state, scan).await?;
+                let scan = table.plan_scan(state, scan).await?;
                 let mut batches = execute_stream(scan, state.task_ctx())?;
                 while batches.try_next().await?.is_some() {}
                 Ok::<_, DataFusionError>(())

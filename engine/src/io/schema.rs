@@ -1,4 +1,4 @@
-//! Merges the schemas of a table's files.
+//! Merges the schemas of a table's Parquet or Arrow files.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,27 +10,14 @@ use super::listing::File;
 use crate::{Error, Result};
 
 /// Matches columns by name. One that some files lack is null there.
-///
-/// CSV is read by position, so its files must agree on the names and their order.
 pub(super) fn merge<'a>(
     schemas: impl IntoIterator<Item = (&'a File, &'a SchemaRef)>,
-    format: &str,
 ) -> Result<SchemaRef> {
     let mut columns: Vec<(Field, &File, usize)> = Vec::new();
     let mut positions = HashMap::new();
-    let mut first = None;
     let mut file_count = 0;
     for (file, schema) in schemas {
         file_count += 1;
-        let (first_file, first_schema) = *first.get_or_insert((file, schema));
-        let names = |schema: &'a Schema| schema.fields().iter().map(|field| field.name());
-        if format == "csv" && !names(schema).eq(names(first_schema)) {
-            return Err(Error::input(format!(
-                "'{}' and '{}' have different headers, so they cannot be one table. Combine them \
-                 with UNION ALL BY NAME",
-                first_file.name, file.name
-            )));
-        }
         for field in schema.fields() {
             let position = *positions.entry(field.name()).or_insert(columns.len());
             if position == columns.len() {
@@ -42,7 +29,7 @@ pub(super) fn merge<'a>(
                 let cause = format!("it has two columns named '{}'", field.name());
                 return Err(Error::unreadable(&file.name, cause));
             }
-            if !widen(merged, field, format) {
+            if !widen(merged, field) {
                 return Err(Error::input(format!(
                     "the column '{}' is {} in '{}' but {} in '{}'",
                     field.name(),
@@ -56,25 +43,35 @@ pub(super) fn merge<'a>(
     }
     let fields = columns.into_iter().map(|(field, _, files_with_it)| {
         let nullable = field.is_nullable() || files_with_it < file_count;
-        // With no value to go by, text is the type that any later value fits.
-        let untyped = format == "csv" && field.data_type().is_null();
-        if untyped { field.with_data_type(DataType::Utf8) } else { field }.with_nullable(nullable)
+        field.with_nullable(nullable)
     });
     Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
 }
 
 /// Makes `merged` hold the values of `field` too, if there is a type that does.
-fn widen(merged: &mut Field, field: &Field, format: &str) -> bool {
+fn widen(merged: &mut Field, field: &Field) -> bool {
     if merged.try_merge(field).is_ok() {
         return true;
     }
-    let (a, b) = (merged.data_type(), field.data_type());
-    let from_text = matches!(format, "csv" | "json");
-    let common = binary_numeric_coercion(a, b)
-        .filter(|_| from_text || a.is_floating() == b.is_floating())
-        .or((format == "csv").then_some(DataType::Utf8));
+    let common = match (merged.data_type(), field.data_type()) {
+        (DataType::Timestamp(a, zone), DataType::Timestamp(b, other)) if zone == other => {
+            Some(DataType::Timestamp(*a.max(b), zone.clone()))
+        }
+        (a, b) => binary_numeric_coercion(a, b).filter(|_| a.is_floating() == b.is_floating()),
+    };
     let Some(common) = common else { return false };
     merged.set_data_type(common);
     merged.set_nullable(merged.is_nullable() || field.is_nullable());
     true
+}
+
+/// Spells declared columns as the files do. One in another letter case would be read as null.
+pub(super) fn respell(declared: &Schema, schemas: &[SchemaRef]) -> SchemaRef {
+    let stored = || schemas.iter().flat_map(|schema| schema.fields()).map(|field| field.name());
+    let fields = declared.fields().iter().map(|field| {
+        let exact = stored().find(|&name| name == field.name());
+        let found = exact.or_else(|| stored().find(|name| name.eq_ignore_ascii_case(field.name())));
+        Field::clone(field).with_name(found.unwrap_or(field.name()))
+    });
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }

@@ -1,4 +1,4 @@
-//! The table of one version of some files. Its scans are DataFusion's own.
+//! The table of one version of some files.
 
 use std::sync::Arc;
 
@@ -11,8 +11,9 @@ use datafusion::common::{
 use datafusion::datasource::listing::helpers::{expr_applicable_for_cols, filter_partitioned_file};
 use datafusion::datasource::listing::{ListingTableUrl, PartitionedFile};
 use datafusion::datasource::physical_plan::{
-    FileGroup, FileOutputMode, FileScanConfigBuilder, FileSinkConfig,
+    FileGroup, FileOutputMode, FileScanConfig, FileScanConfigBuilder, FileSinkConfig,
 };
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
@@ -21,7 +22,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use url::Url;
 
-use super::source::{Snapshot, Source, group};
+use super::snapshot::{Snapshot, group};
+use super::source::Source;
 
 #[derive(Clone, Debug)]
 pub(crate) struct FileTable {
@@ -40,8 +42,22 @@ impl FileTable {
 
     /// A scan of no files yet.
     pub(super) fn scan_builder(&self) -> FileScanConfigBuilder {
-        let source = self.snapshot.format.file_source(self.snapshot.schema.clone());
+        let source = match &self.snapshot.text_source {
+            Some(source) => source.afresh(),
+            None => self.snapshot.format.file_source(self.snapshot.schema.clone()),
+        };
         FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
+    }
+
+    pub(super) async fn plan_scan(
+        &self,
+        state: &dyn Session,
+        scan: FileScanConfig,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        match self.snapshot.text_source {
+            Some(_) => Ok(DataSourceExec::from_data_source(scan)),
+            None => self.snapshot.format.create_physical_plan(state, scan).await,
+        }
     }
 
     /// Whether a file's folders alone decide the filter.
@@ -124,7 +140,7 @@ impl TableProvider for FileTable {
             .with_projection_indices(projection.cloned())?
             .with_output_ordering(order)
             .with_limit(limit);
-        self.snapshot.format.create_physical_plan(state, scan.build()).await
+        self.plan_scan(state, scan.build()).await
     }
 
     async fn insert_into(
@@ -144,6 +160,9 @@ impl TableProvider for FileTable {
         };
         if !self.snapshot.schema.table_partition_cols().is_empty() {
             return plan_err!("INSERT into a partitioned table is not supported");
+        }
+        if let Some(option) = &self.snapshot.read_only {
+            return plan_err!("INSERT into a table with the option '{option}' is not supported");
         }
         let format = &self.snapshot.format;
         let sink = FileSinkConfig {

@@ -6,6 +6,7 @@ mod changing_files;
 mod differential;
 mod errors;
 mod extending;
+mod files;
 mod frames;
 mod gpu;
 mod planner;

@@ -1,0 +1,217 @@
+//! CSV: its dialects, its types, and files that disagree.
+
+use std::fmt::Write;
+
+use pelton::GpuMode;
+
+use super::{Table, gzipped, read, utf16};
+use crate::support::{Folder, assert_mentions, device_available, error, rows, session};
+
+const CLEAN: &str = "id,name,price,day\n1,\"pipe, 3\"\"\",1200.5,2024-01-31\n2,café,,2024-02-03\n";
+
+fn csv(text: &str) -> Table {
+    read(&[("t.csv", text.as_bytes())], "").unwrap()
+}
+
+fn with_options(text: &[u8], options: &str) -> Result<Table, String> {
+    read(&[("t.csv", text)], &format!("STORED AS CSV {{}} OPTIONS ({options})"))
+}
+
+#[track_caller]
+fn assert_clean(table: &Table) {
+    assert_eq!(table.columns, "id Int64, name Utf8View, price Float64, day Date32");
+    assert_eq!(table.rows, ["1 pipe, 3\" 1200.5 2024-01-31", "2 café NULL 2024-02-03"]);
+}
+
+#[test]
+fn another_way_of_saving_gives_the_same_table() {
+    let semicolons = CLEAN.replace(',', ";").replace("; 3", ", 3");
+    for text in [
+        CLEAN.into(),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', "\n\n  \n"),
+        CLEAN.replace('\n', ",\n"),
+        CLEAN.trim_end().into(),
+        format!("\u{feff}{CLEAN}"),
+        CLEAN.replace("3\"\"", "3\\\""),
+        CLEAN.replace("id,name,", " id ,name ,").replace(",2024", ", 2024"),
+        CLEAN.replace("1200.5", "\"1,200.50\""),
+        CLEAN.replace("2024-01-31", "31/01/2024").replace("2024-02-03", "03/02/2024"),
+        CLEAN.replace("2024-01-31", "1/31/2024").replace("2024-02-03", "2/3/2024"),
+        CLEAN.replace("2024-01-31", "31 Jan 2024").replace("2024-02-03", "3 February 2024"),
+        semicolons.replace(';', "\t"),
+        semicolons.replace(';', "|"),
+        semicolons.replace("1200.5", "1.200,5"),
+        format!("sep=;\n{semicolons}"),
+        semicolons,
+    ] {
+        let table = csv(&text);
+        assert_clean(&table);
+        assert_eq!(table.warnings, "", "{text}");
+    }
+    assert_clean(&read(&[("t.csv", &utf16(CLEAN))], "").unwrap());
+}
+
+#[test]
+fn a_space_after_each_comma_and_quotes_in_tab_separated_text() {
+    assert_eq!(csv("a, b, c\n1, x, true\n").rows, ["1 x true"]);
+    assert_eq!(csv("a\tb\n1\t\"Big\" Joe\n").rows, ["1 \"Big\" Joe"]);
+}
+
+#[test]
+fn rows_that_are_left_out_are_reported() {
+    for (text, warning) in [
+        (format!("Sales report\n\n{CLEAN}"), "up to line 1"),
+        (format!("Sales report,,,\n,,,\nMarch,,,\n{CLEAN}"), "up to line 3"),
+        (format!("{CLEAN},,,\n,,,\n"), "no values were skipped (2)"),
+    ] {
+        let table = csv(&text);
+        assert_clean(&table);
+        assert_mentions(&table.warnings, &[warning]);
+    }
+    assert_mentions(&csv("item,n\na,1\nTotal,1\n").warnings, &["line 3", "totals"]);
+    assert_mentions(&csv("1,a\n2,b\n").warnings, &["'has_header'"]);
+}
+
+#[test]
+fn a_guessed_type_changes_no_value() {
+    for (values, data_type, warning) in [
+        (&["00501", "73301"][..], "Utf8View", ""),
+        (&["+4712345678", "+4787654321"], "Utf8View", ""),
+        (&["-9223372036854775808", "9223372036854775807"], "Int64", ""),
+        (&["1", "9223372036854775808"], "Utf8View", "'9223372036854775808' on line 3"),
+        (&["0.5", "9007199254740993"], "Utf8View", "on line 3"),
+        (&["1.5", "1e999"], "Utf8View", "'1e999'"),
+        (&["-0.25", "NaN", "inf"], "Float64", ""),
+        (&["1", "2", "n/a"], "Utf8View", "'null_value'"),
+        (&["2023-02-28", "2023-02-29"], "Utf8View", "'2023-02-29'"),
+        (&["01/02/2024", "03/04/2024"], "Utf8View", "'date_format'"),
+        (&["1,200", "7"], "Utf8View", "'decimal_separator'"),
+        (&["1,2", "3,4"], "Utf8View", "'decimal_separator'"),
+        (&["9999-12-31T23:59:59"], "Timestamp(µs)", ""),
+        (&["2024-01-01T00:00:00.123456789"], "Timestamp(ns)", ""),
+        (&["2024-01-01T00:00:00Z"], "Timestamp(µs, \"+00:00\")", ""),
+        (&["2024-01-01T00:00:00", "2024-01-01T00:00:00Z"], "Utf8View", "on line 3"),
+    ] {
+        let table =
+            csv(&values.iter().fold("x\n".into(), |text, value| format!("{text}\"{value}\"\n")));
+        assert_eq!(table.columns, format!("x {data_type}"), "{values:?}");
+        assert_eq!(table.rows, values);
+        assert_eq!(table.warnings.is_empty(), warning.is_empty(), "{table:?}");
+        assert_mentions(&table.warnings, &[warning]);
+    }
+    assert_eq!(csv("a;b\n1.700;2,5\n").rows, ["1.700 2.5"]);
+}
+
+#[test]
+fn options_settle_what_a_file_leaves_open() {
+    for (text, options, row) in [
+        (&b"x\n01/02/2024 13:05\n"[..], "'date_format' '%d/%m/%Y'", "2024-02-01T13:05:00"),
+        (b"x\n20240201\n", "'null_value' '20240201'", "NULL"),
+        (b"x\n20240201\n", "'date_format' '%Y%m%d'", "2024-02-01"),
+        (b"x;y\n1.700;1,200\n", "'decimal_separator' ','", "1700.0 1.2"),
+        (b"x;y\n1.700;1,200\n", "'decimal_separator' '.'", "1.7 1200.0"),
+        (b"x\ncaf\xe9\n", "'encoding' 'latin1'", "café"),
+        (b"a,b\nx,y\n1,2\n", "'skip_rows' '1'", "1 2"),
+        (b"x,y\n,\n", "'keep_empty_rows' 'true'", "NULL NULL"),
+        (b"x,y\n1\n", "'truncated_rows' 'true'", "1 NULL"),
+        (b"# it's \"open\nx:y\n'a:b':2\n", "'comment' '#', 'delimiter' ':', 'quote' ''''", "a:b 2"),
+        (b"1,2\n", "'has_header' 'false'", "1 2"),
+    ] {
+        assert_eq!(with_options(text, options).unwrap().rows, [row], "{options}");
+    }
+    assert_mentions(&with_options(b"x", "'colour' 'red'").unwrap_err(), &["'colour'"]);
+    assert_mentions(&with_options(b"x", "'delimiter' '::'").unwrap_err(), &["one ASCII"]);
+}
+
+#[test]
+fn a_bad_record_is_reported_with_its_line() {
+    for (text, parts) in [
+        (&b"a,b\n\"1\n\",2\n3,4,5\n6,7\n"[..], &["line 4", "3 fields"][..]),
+        (b"a,b\r\n1,2\r\n3,\"cut", &["line 3", "never closed"]),
+        (b"a,b\n1,\"Big\" Joe\n", &["line 2", "closing quote"]),
+        (b"a,b\n1,caf\xe9\n", &["line 2", "'encoding'"]),
+        (b"caf\xe9,b\n1,2\n", &["line 1", "'encoding'"]),
+    ] {
+        let message = read(&[("t.csv", text)], "").unwrap_err();
+        assert_mentions(&message, &["t.csv"]);
+        assert_mentions(&message, parts);
+    }
+}
+
+#[test]
+fn empty_and_repeated_names_are_made_distinct() {
+    let table = csv(",a,a,A\n1,2,3,4\n");
+    assert_eq!(table.columns, "column_1 Int64, a Int64, a_3 Int64, A Int64");
+    assert_eq!(table.rows, ["1 2 3 4"]);
+    assert_eq!(csv("a,b\n").columns, "a Utf8View, b Utf8View");
+}
+
+#[test]
+fn the_files_of_a_folder_are_matched_by_name() {
+    let zipped = gzipped("SELECT 4 AS id, 7 AS price", "CSV");
+    let files: [(_, &[u8]); 5] = [
+        ("a.csv", b"id,price\n1,10\n"),
+        ("b.csv", b"Price;coupon;id\n2.5;spring;2\n"),
+        ("c.tsv", b"id\tprice\n3\t\n"),
+        ("d.csv.gz", &zipped),
+        ("e.csv", b""),
+    ];
+    let table = read(&files, "").unwrap();
+    assert_eq!(table.columns, "id Int64, price Float64, coupon Utf8View");
+    assert_eq!(table.rows, ["1 10.0 NULL", "2 2.5 spring", "3 NULL NULL", "4 7.0 NULL"]);
+}
+
+#[test]
+fn declared_columns_go_by_name_or_else_by_position() {
+    let declared = |text: &[u8], options: &str| {
+        read(&[("t", text)], &format!("(id INT, price DECIMAL(6, 2)) STORED AS CSV {{}} {options}"))
+    };
+    let headless = "OPTIONS ('has_header' 'false')";
+    assert_eq!(declared(b"Price,note,ID\n2.5,x,1\n", "").unwrap().rows, ["1 2.50"]);
+    assert_eq!(declared(b"number,cost\n1,2.5\n", "").unwrap().rows, ["1 2.50"]);
+    assert_eq!(declared(b"1|2.5|\n", headless).unwrap().rows, ["1 2.50"]);
+    assert_mentions(&declared(b"1,2,3\n", headless).unwrap_err(), &["3 columns", "2 are declared"]);
+    assert_mentions(
+        &declared(b"price,id\n1,2\n3,x\n", "").unwrap_err(),
+        &["line 3", "'x'", "'id'"],
+    );
+}
+
+/// Its quoted values span lines that look like records, across the points where it is split.
+#[test]
+fn a_large_file_is_read_whole_however_it_is_split() {
+    let body = "9,\"\"a line inside a value, that looks like a record\"\",7\r\n".repeat(400);
+    let mut text = "id,body,code\r\n".to_owned();
+    (0..600).for_each(|id| write!(text, "{id},\"{body}\",{id}\r\n").unwrap());
+    let (session, folder) = (session(GpuMode::Off), Folder::new());
+    let path = folder.write("t.csv", format!("{text}600,,77B\r\n"));
+    let sql = format!("SELECT count(id + 1), sum(id), min(length(body)), max(code) FROM '{path}'");
+    assert_eq!(rows(&session, &sql), [format!("601 180300 {} 99", body.len() - 800)]);
+    folder.write("t.csv", format!("{text}600\r\n"));
+    assert_mentions(&error(&session, &sql), &["line 240602"]);
+}
+
+#[test]
+fn an_endless_record_is_refused() {
+    let mut text = b"a\n\"".to_vec();
+    text.resize(65 << 20, b'x');
+    let only_one_way = "'delimiter' ',', 'quote' '\"'";
+    assert_mentions(&with_options(&text, only_one_way).unwrap_err(), &["line 2", "64 MiB"]);
+}
+
+#[test]
+fn tidy_files_are_cached_on_the_gpu_and_others_feed_it() {
+    if !device_available() {
+        return;
+    }
+    let (session, folder) = (session(GpuMode::Strict), Folder::new());
+    for (text, hits) in [("n;s\n1;a\n2;b\n", 1), ("n,s\n1,\"a\nb\"\n2,c\n", 0)] {
+        let path = folder.write("t.csv", text);
+        let sql = format!("SELECT n * 2 FROM '{path}' ORDER BY 1");
+        assert_eq!(rows(&session, &sql), ["2", "4"]);
+        let plan = rows(&session, &format!("EXPLAIN ANALYZE {sql}")).concat();
+        assert_mentions(&plan, &["GpuExec", &format!("cache_hits={hits}")]);
+    }
+}

@@ -1,0 +1,109 @@
+//! Which files belong to a table, partitions, and Parquet files that disagree.
+
+use std::sync::Arc;
+
+use parquet::data_type::{Int96, Int96Type};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+use pelton::GpuMode;
+
+use super::read;
+use crate::support::{Folder, assert_mentions, error, on_both_paths, rows, session};
+
+fn parquet(query: &str) -> Vec<u8> {
+    std::fs::read(Folder::new().copy("t.parquet", query)).unwrap()
+}
+
+#[test]
+fn markers_and_leftovers_are_not_data() {
+    let part = parquet("SELECT 1 AS n");
+    let files: [(_, &[u8]); 7] = [
+        ("000000_0", &part),
+        ("2024/01/part-1.snappy.parquet", &part),
+        ("_SUCCESS", b""),
+        ("_committed_1", b"{}"),
+        (".000000_0.crc", b"crc"),
+        (".half-written.parquet", &part),
+        ("_temporary/0/part-0.parquet", &part),
+    ];
+    assert_eq!(read(&files, "").unwrap().rows, ["1", "1"]);
+}
+
+#[test]
+fn partitions_are_typed_and_pruned() {
+    on_both_paths(|session| {
+        let folder = Folder::new();
+        for (name, n) in [
+            ("month=2/day=2024-02-01/zip=007/a.csv", 1),
+            ("month=10/day=2024-10-01/zip=a%2Fb/a.csv", 2),
+            ("month=__HIVE_DEFAULT_PARTITION__/day=2024-11-01/zip=1/a.csv", 3),
+        ] {
+            folder.write(name, format!("n\n{n}\n"));
+        }
+        let select = |pattern: &str, rest: &str| {
+            format!("SELECT month + 1, day + 1, zip, n FROM '{}' {rest}", folder.path(pattern))
+        };
+        let all = ["3 2024-02-02 007 1", "11 2024-10-02 a/b 2", "NULL 2024-11-02 1 3"];
+        assert_eq!(rows(session, &select("", "ORDER BY month")), all);
+        assert_eq!(rows(session, &select("month=1*/*/*/*.csv", "")), [all[1]]);
+        let plan = rows(session, &format!("EXPLAIN {}", select("", "WHERE month > 2"))).concat();
+        assert!(!plan.contains("month=2/"), "{plan}");
+    });
+}
+
+#[test]
+fn parquet_columns_are_matched_by_name_and_widened() {
+    let older = parquet("SELECT 1::INT AS n, '2020-01-01'::TIMESTAMP(3) AS at");
+    let newer = parquet(
+        "SELECT 'x' AS note, '2021-01-01 00:00:00.000001'::TIMESTAMP(6) AS at, 5000000000 AS n",
+    );
+    let table = read(&[("a.parquet", &older), ("b.parquet", &newer)], "").unwrap();
+    assert_eq!(
+        table.rows,
+        ["1 2020-01-01T00:00:00 NULL", "5000000000 2021-01-01T00:00:00.000001 x"]
+    );
+
+    let text = parquet("SELECT 'one' AS n");
+    let conflict = read(&[("a.parquet", &older), ("c.parquet", &text)], "").unwrap_err();
+    assert_mentions(&conflict, &["'n'", "a.parquet", "c.parquet"]);
+
+    let capitals = parquet("SELECT 1 AS \"StoreId\"");
+    let declared = read(&[("t.parquet", &capitals)], "(storeid BIGINT) STORED AS PARQUET {}");
+    assert_eq!(declared.unwrap().rows, ["1"]);
+}
+
+#[test]
+fn int96_holds_the_year_9999() {
+    const JULIAN_DAY: u32 = 5_373_484;
+    let schema = Arc::new(parse_message_type("message m { required int96 until; }").unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    let values = [Int96::from(vec![0, 0, JULIAN_DAY])];
+    column.typed::<Int96Type>().write_batch(&values, None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    let table = read(&[("t.parquet", &writer.into_inner().unwrap())], "").unwrap();
+    assert_eq!(table.rows, ["9999-12-31T00:00:00"]);
+}
+
+#[test]
+fn what_cannot_be_read_is_refused_by_name() {
+    let session = session(GpuMode::Off);
+    for (marker, format) in [
+        ("t/_delta_log/0.json", "Delta Lake"),
+        ("t/.hoodie/hoodie.properties", "Hudi"),
+        ("t/metadata/v1.metadata.json", "Iceberg"),
+    ] {
+        let folder = Folder::new();
+        folder.write(marker, "{}");
+        folder.write("t/data/year=2024/part.parquet", parquet("SELECT 1"));
+        for path in ["", "t", "t/data/year=2024", "t/data/*/*.parquet", "*/*/*/*.parquet"] {
+            assert_mentions(&error(&session, &format!("FROM '{}'", folder.path(path))), &[format]);
+        }
+    }
+    assert_mentions(&read(&[("part-0", b"SEQ\x06...")], "").unwrap_err(), &["SequenceFile"]);
+    assert_mentions(&read(&[("part-0", b"a\t1\n")], "").unwrap_err(), &["STORED AS"]);
+    let mixed = read(&[("a.csv", b"n\n1\n"), ("b.json", b"{}")], "").unwrap_err();
+    assert_mentions(&mixed, &["a.csv", "b.json", "differ in format"]);
+}

@@ -1,0 +1,78 @@
+//! Files as people and programs really write them.
+
+mod csv;
+mod folders;
+mod json;
+
+use std::io::{self, Write};
+use std::sync::{Mutex, Once};
+
+use pelton::{GpuMode, Wait};
+
+use crate::support::{Folder, lines, session};
+
+/// A table's columns and types, its rows in sorted order, and the warnings that reading it gave.
+#[derive(Debug)]
+struct Table {
+    columns: String,
+    rows: Vec<String>,
+    warnings: String,
+}
+
+/// Reads one file, or with several their folder. `declaration` follows `CREATE EXTERNAL TABLE t`,
+/// with `{}` for the location. If it is empty, the path is read as it is.
+fn read(files: &[(&str, &[u8])], declaration: &str) -> Result<Table, String> {
+    static CAPTURE: Once = Once::new();
+    CAPTURE.call_once(|| {
+        tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(|| Log).init()
+    });
+    let folder = Folder::new();
+    let paths: Vec<_> = files.iter().map(|(name, content)| folder.write(name, content)).collect();
+    let path = if let [only] = paths.as_slice() { only.clone() } else { folder.path("") };
+    let session = session(GpuMode::Off);
+    let outcome = async {
+        match declaration.replace("{}", &format!("LOCATION '{path}'")).as_str() {
+            "" => session.register_path("t", &path).await?,
+            rest => drop(session.sql(&format!("CREATE EXTERNAL TABLE t {rest}")).await?),
+        }
+        let frame = session.sql("FROM t").await?;
+        Ok::<_, pelton::Error>((frame.schema(), frame.collect().await?))
+    };
+    let (schema, batches) = outcome.wait().map_err(|error| error.to_string())?;
+    let columns =
+        schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type()));
+    let mut rows = lines(&batches);
+    rows.sort();
+    let log = String::from_utf8_lossy(&LOG.lock().unwrap()).into_owned();
+    let warnings = log.lines().filter(|line| line.contains(&folder.path(""))).collect();
+    Ok(Table { columns: columns.collect::<Vec<_>>().join(", "), rows, warnings })
+}
+
+/// The warnings of all tests. Those of one name its folder.
+static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+
+struct Log;
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        LOG.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// What `COPY` writes of a query in a text format, with gzip.
+fn gzipped(query: &str, format: &str) -> Vec<u8> {
+    let folder = Folder::new();
+    let path = folder.path("out.gz");
+    let copy =
+        format!("COPY ({query}) TO '{path}' STORED AS {format} OPTIONS ('compression' 'gzip')");
+    crate::support::rows(&session(GpuMode::Off), &copy);
+    std::fs::read(path).unwrap()
+}
