@@ -30,6 +30,7 @@ pub(crate) async fn open_external(
         options: command.options.clone(),
         schema: (!schema.fields().is_empty()).then(|| Arc::clone(schema)),
         partition_columns: command.table_partition_cols.clone(),
+        names_files: false,
         order: command.order_exprs.clone(),
         constraints: command.constraints.clone(),
         defaults: command.column_defaults.clone(),

@@ -9,7 +9,7 @@ use datafusion::execution::SessionState;
 
 use super::listing::File;
 use super::source::Declaration;
-use super::text;
+use super::text::{self, Kind};
 use crate::error::Plain;
 use crate::{Error, Result};
 
@@ -85,9 +85,10 @@ impl Format {
             None => common_format(files)?,
         };
         let mut text = None;
-        if matches!(name, "csv" | "json") {
+        let kinds = [("csv", Kind::Csv), ("json", Kind::Json), ("text", Kind::Lines)];
+        if let Some((_, kind)) = kinds.into_iter().find(|(known, _)| *known == name) {
             let read = text.insert(text::Options {
-                is_json: name == "json",
+                kind,
                 declared_columns: declaration.schema.as_ref().map(|schema| schema.fields().len()),
                 threads: state.config().target_partitions(),
                 has_header: state.config_options().catalog.has_header,
@@ -105,6 +106,8 @@ impl Format {
             let (option, format) = (key.trim_start_matches("format."), name.to_uppercase());
             return Err(Error::unsupported(format!("the option '{option}' of a {format} table")));
         }
+        // Plain text has no writer, and as only `read_text` gives it, needs none.
+        let name = if name == "text" { "csv" } else { name };
         let factory = state.get_file_format_factory(name).ok_or_else(|| unknown_format(name))?;
         Ok(Self { stock: factory.create(state, &options).plain()?, text: text.map(Arc::new) })
     }

@@ -57,11 +57,6 @@ impl Location {
         self.pattern.is_none() && self.base.is_dir()
     }
 
-    /// Identifies the location whatever the working folder.
-    pub fn key(&self) -> (String, PathBuf) {
-        (self.text.clone(), self.base.clone())
-    }
-
     /// The data files, sorted by path.
     pub async fn list(&self) -> Result<Vec<File>> {
         if self.base.is_dir() {

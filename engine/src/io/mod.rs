@@ -21,5 +21,5 @@ pub(crate) use format::unknown_format;
 pub(crate) use listing::path_exists;
 pub(crate) use output::{finish_output, prepare_output};
 pub(crate) use refresh::{name_unreadable_file, refresh_plan};
-pub(crate) use source::{Declaration, PathSources, Source};
+pub(crate) use source::{Declaration, PathSources, Request, Source};
 pub(crate) use table::FileTable;

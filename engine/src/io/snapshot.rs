@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::{NdvFallback, Precision};
-use datafusion::common::{DataFusionError, Statistics};
+use datafusion::common::{DataFusionError, ScalarValue, Statistics};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileGroup;
@@ -24,6 +24,8 @@ use super::{partitions, schema};
 use crate::corrections::distrust_float_bounds;
 use crate::error::Plain;
 use crate::{Error, Result};
+
+const FILE_COLUMN: &str = "filename";
 
 #[derive(Debug)]
 pub(super) struct Snapshot {
@@ -82,13 +84,24 @@ impl Snapshot {
             return Err(no_data());
         }
 
-        let keys = declared_keys.unwrap_or_else(|| {
+        let mut keys = declared_keys.unwrap_or_else(|| {
             let keys = match declared.partition_columns.as_slice() {
                 [] => partitions::keys(&files, &contents.schema),
                 keys => keys.to_vec(),
             };
             keys.iter().map(|key| partitions::infer_field(key, &files).into()).collect()
         });
+        let in_folders = keys.len();
+        if declared.names_files {
+            if contents.schema.fields().iter().chain(&keys).any(|field| field.name() == FILE_COLUMN)
+            {
+                return Err(Error::unreadable(
+                    source.name(),
+                    format!("it has a column '{FILE_COLUMN}' of its own"),
+                ));
+            }
+            keys.push(Field::new(FILE_COLUMN, DataType::Utf8View, false).into());
+        }
         let schema = TableSchema::builder(contents.schema).with_table_partition_cols(keys).build();
         let text_source = contents
             .readers
@@ -97,8 +110,10 @@ impl Snapshot {
             if statistics.total_byte_size == Precision::Absent {
                 statistics.total_byte_size = Precision::Inexact(file.meta.size as usize);
             }
-            let columns = schema.table_partition_cols().iter();
-            let values = columns.map(|column| partitions::value(file, column));
+            let columns = schema.table_partition_cols()[..in_folders].iter();
+            let name =
+                declared.names_files.then(|| Ok(ScalarValue::Utf8View(Some(file.name.clone()))));
+            let values = columns.map(|column| partitions::value(file, column)).chain(name);
             Ok(PartitionedFile::new_from_meta(file.meta.clone())
                 .with_partition_values(values.collect::<Result<_>>()?)
                 .with_statistics(Arc::new(statistics)))

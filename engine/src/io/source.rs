@@ -1,6 +1,6 @@
 //! Where a table's files are, and what is known of them as long as they stay the same.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::listing::Location;
 use super::snapshot::Snapshot;
 use super::table::FileTable;
-use crate::Result;
+use crate::{Error, Result};
 
 /// How many paths named in queries a session remembers.
 const REMEMBERED_PATHS: usize = 1024;
@@ -27,6 +27,8 @@ pub(crate) struct Declaration {
     /// The partition columns included.
     pub schema: Option<SchemaRef>,
     pub partition_columns: Vec<String>,
+    /// Whether a last column gives each row's file.
+    pub names_files: bool,
     pub order: Vec<Vec<SortExpr>>,
     pub constraints: Constraints,
     pub defaults: HashMap<String, Expr>,
@@ -94,17 +96,48 @@ impl Source {
     }
 }
 
+/// Files as a query names them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Request {
+    pub path: String,
+    pub format: Option<String>,
+    pub options: BTreeMap<String, String>,
+}
+
+impl Request {
+    pub fn of(path: &str) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+
+    fn declaration(&self) -> Result<Declaration> {
+        let mut declaration = Declaration { format: self.format.clone(), ..Declaration::default() };
+        for (name, value) in &self.options {
+            if name == "filename" {
+                let flag = value
+                    .parse()
+                    .map_err(|_| Error::sql("the option 'filename' takes true or false"));
+                declaration.names_files = flag?;
+            } else {
+                declaration.options.insert(format!("format.{name}"), value.clone());
+            }
+        }
+        Ok(declaration)
+    }
+}
+
 /// The sources of the paths that queries have named, kept for what they know of their files.
 #[derive(Default)]
-pub(crate) struct PathSources(Mutex<HashMap<(String, PathBuf), Arc<Source>>>);
+pub(crate) struct PathSources(Mutex<HashMap<(Request, PathBuf), Arc<Source>>>);
 
 impl PathSources {
-    pub fn get(&self, path: &str) -> Result<Arc<Source>> {
-        let fresh = Source::new(&[path.into()], Declaration::default())?;
+    pub fn get(&self, request: Request) -> Result<Arc<Source>> {
+        let fresh = Source::new(std::slice::from_ref(&request.path), request.declaration()?)?;
         let mut sources = self.0.lock();
         if sources.len() > REMEMBERED_PATHS {
             sources.clear();
         }
-        Ok(Arc::clone(sources.entry(fresh.locations[0].key()).or_insert(fresh)))
+        // The same words mean other files in another working folder.
+        let key = (request, fresh.locations[0].base.clone());
+        Ok(Arc::clone(sources.entry(key).or_insert(fresh)))
     }
 }

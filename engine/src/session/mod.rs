@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::prepared::PreparedStatements;
 use self::settings::Settings;
-use crate::io::{Declaration, PathSources, Source};
+use crate::io::{Declaration, PathSources, Request, Source};
 use crate::workers::Workers;
 use crate::{DataFrame, DeviceInfo, Error, Result, config};
 
@@ -71,7 +71,7 @@ impl Session {
     pub async fn read(&self, path: impl AsRef<Path>) -> Result<DataFrame> {
         let path = path_text(path.as_ref())?;
         self.run(|job| async move {
-            let table = job.session.0.paths.get(&path)?.open(&job.state).await?;
+            let table = job.session.0.paths.get(Request::of(&path))?.open(&job.state).await?;
             job.query(job::scan(&path, Arc::new(table))?)
         })
         .await

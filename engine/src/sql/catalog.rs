@@ -25,8 +25,9 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, VisitorMut};
 
+use super::file_functions::FileFunctions;
 use crate::error::{Plain, nearest};
-use crate::io::{FileTable, PathSources, path_exists, unknown_format};
+use crate::io::{FileTable, PathSources, Request, path_exists, unknown_format};
 use crate::{Error, Result};
 
 /// Tables that exist for one statement only, by name.
@@ -55,6 +56,12 @@ impl<'a> Catalog<'a> {
         for (name, table) in bindings {
             catalog.tables.insert(catalog.full_name(name.into()), Ok(table));
         }
+        let mut calls = FileFunctions::default();
+        super::visit(statement, &mut calls)?;
+        for (name, request) in calls.0 {
+            let table = open_files(request, state, paths).await;
+            catalog.tables.insert(catalog.full_name(TableReference::bare(name)), table);
+        }
         for reference in state.resolve_table_references(statement).plain()? {
             let name = catalog.full_name(reference.clone());
             if catalog.tables.contains_key(&name) {
@@ -63,7 +70,7 @@ impl<'a> Catalog<'a> {
             let table = match registered(&reference, state).await {
                 Ok(Some(table)) => Ok(table),
                 Ok(None) if quoted.0.contains(reference.table()) => {
-                    open_path(reference.table(), state, paths).await
+                    open_files(Request::of(reference.table()), state, paths).await
                 }
                 Ok(None) => continue,
                 Err(error) => Err(error),
@@ -106,8 +113,8 @@ async fn registered(name: &TableReference, state: &SessionState) -> Result<Optio
     }
 }
 
-async fn open_path(path: &str, state: &SessionState, paths: &PathSources) -> Result<Table> {
-    Ok(Arc::new(paths.get(path)?.open(state).await?))
+async fn open_files(request: Request, state: &SessionState, paths: &PathSources) -> Result<Table> {
+    Ok(Arc::new(paths.get(request)?.open(state).await?))
 }
 
 /// Whether a name is that of a table, or a path where there is something.

@@ -1,6 +1,7 @@
 //! From SQL text to a logical plan.
 
 mod catalog;
+mod file_functions;
 mod limits;
 mod literals;
 mod names;

@@ -1,6 +1,7 @@
 //! A file's text: decompressed, in UTF-8 and without a byte-order mark.
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use datafusion::common::parsers::CompressionTypeVariant;
@@ -75,14 +76,52 @@ impl Input {
 
     /// Reads up to the next line break, which is kept. A longer line than the limit is cut there.
     pub fn read_line(&self, text: &mut Text, line: &mut Vec<u8>) -> Result<usize> {
-        line.clear();
-        let mut limited = text.take(MAX_RECORD_BYTES as u64 + 1);
-        limited.read_until(b'\n', line).map_err(|cause| self.error(cause))
+        read_line(text, line).map_err(|cause| self.error(cause))
     }
 
     pub fn error(&self, cause: impl std::fmt::Display) -> Error {
         Error::unreadable(&self.name, cause)
     }
+}
+
+/// The lines that start among some bytes of a text.
+pub(super) struct Lines {
+    text: Text,
+    end: u64,
+    line: Vec<u8>,
+    /// The next byte's place in the text, and the lines that have been given.
+    pub position: u64,
+    pub count: u64,
+}
+
+impl Lines {
+    pub fn open(input: &Input, bytes: Range<u64>) -> Result<Self> {
+        let text = input.open(bytes.start)?;
+        Ok(Self { text, end: bytes.end, line: Vec::new(), position: bytes.start, count: 0 })
+    }
+
+    /// Without its line break.
+    pub fn next(&mut self) -> Result<Option<&str>, Fault> {
+        if self.position >= self.end {
+            return Ok(None);
+        }
+        let number = self.count;
+        match read_line(&mut self.text, &mut self.line)
+            .map_err(|cause| Fault::new(number, cause))?
+        {
+            0 => return Ok(None),
+            length if length > MAX_RECORD_BYTES => return Err(Fault::too_long(number)),
+            length => self.position += length as u64,
+        }
+        self.count += 1;
+        let line = str::from_utf8(&self.line).map_err(|_| Fault::not_utf8(number))?;
+        Ok(Some(line.strip_suffix("\r\n").or(line.strip_suffix('\n')).unwrap_or(line)))
+    }
+}
+
+fn read_line(text: &mut Text, line: &mut Vec<u8>) -> io::Result<usize> {
+    line.clear();
+    text.take(MAX_RECORD_BYTES as u64 + 1).read_until(b'\n', line)
 }
 
 /// Why some lines cannot be read.

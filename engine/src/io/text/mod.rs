@@ -1,4 +1,4 @@
-//! CSV and JSON files.
+//! CSV, JSON and plain text files.
 //!
 //! Each version of a file is surveyed once, whole, so a type that was worked out holds every value.
 //! Tidy files are then scanned by DataFusion's readers, whose columns the GPU can cache. The others
@@ -7,6 +7,7 @@
 mod csv;
 mod input;
 mod json;
+mod lines;
 mod options;
 mod pieces;
 mod scan;
@@ -19,7 +20,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::datasource::file_format::FileFormat;
 
-pub(super) use self::options::Options;
+pub(super) use self::options::{Kind, Options};
 pub(super) use self::scan::TextSource;
 use super::listing::File;
 use crate::Result;
@@ -29,13 +30,15 @@ use crate::Result;
 pub(super) enum Survey {
     Csv(Arc<csv::Survey>),
     Json(Arc<json::Survey>),
+    Lines(Arc<lines::Survey>),
 }
 
 impl Survey {
     pub async fn of(file: File, options: Arc<Options>) -> Result<Self> {
-        Ok(match options.is_json {
-            true => Self::Json(json::survey(file, options).await?.into()),
-            false => Self::Csv(csv::survey(file, options).await?.into()),
+        Ok(match options.kind {
+            Kind::Csv => Self::Csv(csv::survey(file, options).await?.into()),
+            Kind::Json => Self::Json(json::survey(file, options).await?.into()),
+            Kind::Lines => Self::Lines(lines::survey(file, options).await?.into()),
         })
     }
 
@@ -43,6 +46,7 @@ impl Survey {
         match self {
             Self::Csv(survey) => survey.rows,
             Self::Json(survey) => survey.rows,
+            Self::Lines(survey) => survey.rows,
         }
     }
 }
@@ -59,16 +63,18 @@ pub(super) struct Table {
 
 impl Table {
     pub fn of(surveys: &[Survey], declared: Option<&SchemaRef>, options: &Options) -> Result<Self> {
-        let (mut csv, mut json) = (Vec::new(), Vec::new());
+        let (mut csv, mut json, mut lines) = (Vec::new(), Vec::new(), Vec::new());
         for survey in surveys {
             match survey {
                 Survey::Csv(survey) => csv.push(Arc::clone(survey)),
                 Survey::Json(survey) => json.push(Arc::clone(survey)),
+                Survey::Lines(survey) => lines.push(Arc::clone(survey)),
             }
         }
-        match options.is_json {
-            true => json::table(&json, declared),
-            false => csv::table(&csv, declared, options),
+        match options.kind {
+            Kind::Csv => csv::table(&csv, declared, options),
+            Kind::Json => json::table(&json, declared),
+            Kind::Lines => Ok(lines::table(lines)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The `OPTIONS` of a CSV or JSON table. What they leave open is worked out from each file.
+//! The `OPTIONS` of a table of text files. What they leave open is worked out from each file.
 
 use std::collections::HashMap;
 
@@ -12,9 +12,17 @@ use crate::{Error, Result};
 const WRITABLE: &[&str] =
     &["compression", "delimiter", "escape", "has_header", "newlines_in_values", "quote"];
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Kind {
+    #[default]
+    Csv,
+    Json,
+    Lines,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
-    pub is_json: bool,
+    pub kind: Kind,
     /// How many columns were declared, if any were.
     pub declared_columns: Option<usize>,
     pub threads: usize,
@@ -41,7 +49,11 @@ impl Options {
         for (key, value) in options {
             let name = key.trim_start_matches("format.");
             self.set(name, value)?.ok_or_else(|| {
-                let format = if self.is_json { "JSON" } else { "CSV" };
+                let format = match self.kind {
+                    Kind::Csv => "CSV",
+                    Kind::Json => "JSON",
+                    Kind::Lines => "text",
+                };
                 Error::unsupported(format!("the option '{name}' of a {format} table"))
             })?;
             if !WRITABLE.contains(&name) {
@@ -71,8 +83,8 @@ impl Options {
                 self.encoding = Some(encoding.ok_or_else(|| wants("a name such as windows-1252"))?);
             }
             // These two are seen in the file, whatever is said.
-            "newline_delimited" if self.is_json => drop(flag()?),
-            _ if self.is_json => return Ok(None),
+            "newline_delimited" if self.kind == Kind::Json => drop(flag()?),
+            _ if self.kind != Kind::Csv => return Ok(None),
             "newlines_in_values" => drop(flag()?),
             "has_header" => self.has_header = flag()?,
             "delimiter" => self.delimiter = byte()?,

@@ -60,6 +60,12 @@ fn a_space_after_each_comma_and_quotes_in_tab_separated_text() {
 }
 
 #[test]
+fn one_column_of_text_is_not_split() {
+    assert_eq!(csv("tags\na|b|c\nd|e|f\n").rows, ["a|b|c", "d|e|f"]);
+    assert_eq!(csv("note\na; b; c\n1; 2\nplain\n").rows, ["1; 2", "a; b; c", "plain"]);
+}
+
+#[test]
 fn rows_that_are_left_out_are_reported() {
     for (text, warning) in [
         (format!("Sales report\n\n{CLEAN}"), "up to line 1"),
@@ -128,7 +134,7 @@ fn options_settle_what_a_file_leaves_open() {
 #[test]
 fn a_bad_record_is_reported_with_its_line() {
     for (text, parts) in [
-        (&b"a,b\n\"1\n\",2\n3,4,5\n6,7\n"[..], &["line 4", "3 fields"][..]),
+        (&b"a,b\n\"1\n\",2\n3,4,5\n6,7\n"[..], &["line 4", "2 fields, but this one 3"][..]),
         (b"a,b\r\n1,2\r\n3,\"cut", &["line 3", "never closed"]),
         (b"a,b\n1,\"Big\" Joe\n", &["line 2", "closing quote"]),
         (b"a,b\n1,caf\xe9\n", &["line 2", "'encoding'"]),

@@ -2,6 +2,7 @@
 
 mod csv;
 mod folders;
+mod functions;
 mod json;
 
 use std::io::{self, Write};

@@ -133,7 +133,15 @@ fn sample(mut records: Records, start: Place, options: &Options) -> Vec<Row> {
 fn titles(rows: &[Row]) -> usize {
     let fullest = rows.iter().map(Row::filled).max().unwrap_or(0);
     let count = rows.iter().take_while(|row| 2 * row.filled() < fullest).count();
-    let is_header =
-        |row: &Row| row.filled() == fullest && !row.cells.iter().any(|cell| is_typed(cell.trim()));
-    if rows.get(count).is_some_and(is_header) { count } else { 0 }
+    let has_values = |row: &Row| row.cells.iter().any(|cell| is_typed(cell.trim()));
+    let [header, data @ ..] = &rows[count..] else { return 0 };
+    // Else it may be one column, under its header, of text that holds delimiters.
+    let is_table = data.iter().any(has_values) || rows[0].cells.len() == header.cells.len();
+    let is_regular =
+        data.iter().all(|row| row.cells.len() == header.cells.len() || row.filled() < 2);
+    if header.filled() == fullest && !has_values(header) && is_table && is_regular {
+        count
+    } else {
+        0
+    }
 }

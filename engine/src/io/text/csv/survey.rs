@@ -172,7 +172,7 @@ async fn survey_piece(
         }
         if record.width() > width || (record.width() < width && !options.truncated_rows) {
             let cause = format!(
-                "it has {} fields, but the first row has {width}. Check the options 'delimiter', \
+                "the first row has {width} fields, but this one {}. Check the options 'delimiter', \
                  'skip_rows' and 'truncated_rows'",
                 record.width()
             );

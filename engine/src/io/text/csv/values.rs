@@ -225,7 +225,7 @@ fn number_spellings(value: &str) -> Spellings {
             let is_double =
                 !unsigned.starts_with(['+', '-']) && unsigned.parse().is_ok_and(f64::is_finite);
             (DOUBLE | GROUPED).when(is_double)
-                | GROUPED.when(is_grouped(unsigned, '.'))
+                | GROUPED.when(unsigned.contains(['.', ',']) && is_grouped(unsigned, '.'))
                 | DECIMAL_COMMA.when(is_grouped(unsigned, ','))
         }
     }

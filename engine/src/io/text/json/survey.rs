@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::shape::{Members, Rows};
 use crate::io::listing::File;
 use crate::io::text::Options;
-use crate::io::text::input::{Fault, Input, MAX_RECORD_BYTES};
+use crate::io::text::input::{Fault, Input, Lines, MAX_RECORD_BYTES};
 use crate::io::text::pieces::{self, Piece, Place, RECORDS_PER_TURN};
 use crate::{Error, Result};
 
@@ -102,25 +102,16 @@ fn fault(error: serde_json::Error, lines_before: u64) -> Fault {
 }
 
 async fn survey_lines(input: Input, bytes: Range<u64>) -> Result<Piece<(usize, Members)>, Fault> {
-    let mut text = input.open(bytes.start).map_err(|cause| Fault::new(0, cause))?;
-    let (mut rows, mut members, mut line) = (0, Members::default(), Vec::new());
-    let (mut end, mut lines) = (bytes.start, 0);
-    while end < bytes.end {
-        line.clear();
-        let mut limited = text.by_ref().take(MAX_RECORD_BYTES as u64 + 1);
-        match limited.read_until(b'\n', &mut line).map_err(|cause| Fault::new(lines, cause))? {
-            0 => break,
-            length if length > MAX_RECORD_BYTES => return Err(Fault::too_long(lines)),
-            length => end += length as u64,
-        }
-        let json = Deserializer::from_slice(line.trim_ascii_end());
-        rows += read_documents(json, &mut members, false).map_err(|cause| fault(cause, lines))?;
-        lines += 1;
-        if lines % RECORDS_PER_TURN as u64 == 0 {
+    let mut lines = Lines::open(&input, bytes).map_err(|cause| Fault::new(0, cause))?;
+    let (mut rows, mut members) = (0, Members::default());
+    while let Some(line) = lines.next()? {
+        let outcome = read_documents(Deserializer::from_str(line), &mut members, false);
+        rows += outcome.map_err(|cause| fault(cause, lines.count - 1))?;
+        if lines.count.is_multiple_of(RECORDS_PER_TURN as u64) {
             tokio::task::yield_now().await;
         }
     }
-    Ok(Piece { found: (rows, members), end, lines })
+    Ok(Piece { found: (rows, members), end: lines.position, lines: lines.count })
 }
 
 /// The parser cannot pause inside a document, so it gets a thread of its own.

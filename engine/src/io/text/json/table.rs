@@ -1,5 +1,6 @@
 //! Makes one table of surveyed files, and reads them.
 
+use std::collections::HashSet;
 use std::io::{BufRead, Read};
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub(in crate::io::text) fn table(
     };
     let compression = surveys.first().map(|first| first.input.compression);
     let (mut is_tidy, mut readers) = (true, Vec::<Arc<dyn Reader>>::new());
+    let mut reported = HashSet::new();
     for survey in surveys {
         let input = &survey.input;
         let mut keys = Vec::new();
@@ -39,7 +41,14 @@ pub(in crate::io::text) fn table(
                         field.data_type()
                     )));
                 }
-                is_tidy &= key == field.name() && !shape.needs_quoting(field.data_type());
+                let is_mixed = shape.needs_quoting(field.data_type());
+                if is_mixed && declared.is_none() && reported.insert(key) {
+                    let name = &input.name;
+                    tracing::warn!(
+                        "'{name}': numbers or booleans under '{key}' are read as text, since no other type holds all its values"
+                    );
+                }
+                is_tidy &= key == field.name() && !is_mixed;
             }
             keys.push(Field::clone(field).with_name(found.map_or(field.name(), |(key, _)| key)));
         }

@@ -1,0 +1,65 @@
+//! `read_csv('path', option => value)` and its kin: files with options, in a `FROM` clause.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, Ident, TableAlias, TableFactor, Value, VisitorMut,
+};
+
+use super::flow;
+use crate::io::Request;
+use crate::{Error, Result};
+
+/// Swaps each call for the name of a table, and lists these names with what they stand for.
+#[derive(Default)]
+pub(super) struct FileFunctions(pub Vec<(String, Request)>);
+
+impl VisitorMut for FileFunctions {
+    type Break = Error;
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
+        let TableFactor::Table { name, args, alias, .. } = table else {
+            return ControlFlow::Continue(());
+        };
+        let function = name.to_string().to_lowercase();
+        let format = function.strip_prefix("read_");
+        let format = format.filter(|format| ["csv", "json", "parquet", "text"].contains(format));
+        let Some((format, call)) = format.and_then(|format| Some((format, args.take()?))) else {
+            return ControlFlow::Continue(());
+        };
+        let table_name = format!("{function}({})", self.0.len() + 1);
+        *name = vec![Ident::with_quote('"', &table_name)].into();
+        let (name, columns) = (Ident::new(&function), Vec::new());
+        alias.get_or_insert(TableAlias { explicit: true, name, columns, at: None });
+        flow(request(format, &call.args).map(|request| self.0.push((table_name, request))))
+    }
+}
+
+fn request(format: &str, arguments: &[FunctionArg]) -> Result<Request> {
+    let usage = || {
+        Error::sql(format!(
+            "read_{format} takes a path and then options, all of them literals: \
+             read_{format}('path', filename => true)"
+        ))
+    };
+    let Some((FunctionArg::Unnamed(path), named)) = arguments.split_first() else {
+        return Err(usage());
+    };
+    let mut options = BTreeMap::new();
+    for argument in named {
+        let FunctionArg::Named { name, arg, .. } = argument else { return Err(usage()) };
+        if options.insert(name.value.to_lowercase(), literal(arg).ok_or_else(usage)?).is_some() {
+            return Err(Error::sql(format!("the option '{name}' is given twice")));
+        }
+    }
+    Ok(Request { path: literal(path).ok_or_else(usage)?, format: Some(format.into()), options })
+}
+
+fn literal(argument: &FunctionArgExpr) -> Option<String> {
+    let FunctionArgExpr::Expr(Expr::Value(literal)) = argument else { return None };
+    match &literal.value {
+        Value::Boolean(_) | Value::Number(..) => Some(literal.to_string()),
+        text => text.clone().into_string(),
+    }
+}
