@@ -63,6 +63,13 @@ pub struct Column {
     pub nulls: Option<Buffer>,
 }
 
+impl Column {
+    /// The bytes of its strings, if it is text in a heap.
+    pub fn heap(&self) -> Option<&Buffer> {
+        if let Encoding::Text(heap) = &self.encoding { Some(heap) } else { None }
+    }
+}
+
 /// Row-aligned columns on the device.
 #[derive(Clone, Debug)]
 pub struct Batch {

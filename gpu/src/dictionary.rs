@@ -2,6 +2,9 @@
 
 use crate::range::Range;
 
+/// A stored column with more distinct strings than this is not coded.
+pub const MAX_DICTIONARY_ENTRIES: usize = 1 << 16;
+
 /// Distinct strings in byte order, so that codes compare as their strings do.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Dictionary {

@@ -14,9 +14,9 @@ mod value;
 pub use column::{
     Batch, Column, Encoding, MAX_BATCH_ROWS, TEXT_LENGTH_BITS, text_reference, text_span,
 };
-pub use dictionary::Dictionary;
+pub use dictionary::{Dictionary, MAX_DICTIONARY_ENTRIES};
 pub use error::{Error, Result};
-pub use exec::{Job, Output, execute};
+pub use exec::{Job, Output, concat, execute, warm_up};
 pub use range::Range;
 pub use runtime::{Buffer, Device, DeviceInfo, DeviceKind, devices};
 pub use source::{Counters, Query, Source};

@@ -51,7 +51,7 @@ pub struct Counters {
     pub cache_hits: AtomicU64,
     /// Column segments that were not.
     pub cache_misses: AtomicU64,
-    /// Time spent reading, encoding and uploading columns.
+    /// Time spent loading columns from files.
     pub load_nanos: AtomicU64,
     /// Time spent compiling programs.
     pub compile_nanos: AtomicU64,

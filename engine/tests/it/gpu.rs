@@ -189,3 +189,13 @@ fn a_join_that_multiplies_rows_comes_in_pieces() {
     let batches = run(&session, "SELECT a.n, b.n AS m FROM t a JOIN t b USING (k)").unwrap();
     assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 3_000_000);
 }
+
+#[test]
+fn a_last_sort_that_does_not_fit_is_left_to_the_cpu() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 100_000) else { return };
+    session.set("gpu.memory", "1M").unwrap();
+    let expected = (0..100_000).rev().filter(|n| n % 3 != 1).map(|n| n.to_string());
+    assert!(
+        rows(&session, "SELECT n FROM t WHERE k <> 1 ORDER BY n DESC").into_iter().eq(expected)
+    );
+}

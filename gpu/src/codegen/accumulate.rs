@@ -122,7 +122,9 @@ pub(crate) fn accumulate(
             }
         }
     };
-    writer.block(EACH_ROW, |writer| writer.steps(steps, &add_row));
+    // Without atomics, only the loads in flight limit it.
+    let rolled = if let Tier::Private = tier { "" } else { "ROLLED " };
+    writer.block(format_args!("{rolled}{EACH_ROW}"), |writer| writer.steps(steps, &add_row));
 
     if let Tier::Private = tier {
         writer.line("local ulong* mine = cells + copy;");

@@ -11,7 +11,7 @@ mod tests;
 mod writer;
 
 pub(crate) use accumulate::{LOCAL_CELLS, LaneKind, Tier, accumulate};
-pub(crate) use collect::{TILE_ROWS, count_rows, write_rows};
+pub(crate) use collect::{TILE_ROWS, count_rows, multiplies, write_listed, write_multiplied};
 
 use crate::error::Result;
 use crate::runtime::{Arg, Buffer};
@@ -24,13 +24,14 @@ pub(crate) const GROUP_SIZE: usize = 256;
 /// The kernels that are the same for every query.
 pub(crate) const LIBRARY: &str = include_str!("../kernels/library.cl");
 
-const BUILDING_BLOCKS: [&str; 6] = [
-    include_str!("../kernels/base.cl"),
-    include_str!("../kernels/wide.cl"),
-    include_str!("../kernels/date.cl"),
-    include_str!("../kernels/text.cl"),
-    include_str!("../kernels/accumulate.cl"),
-    include_str!("../kernels/collect.cl"),
+/// Each with a text that every kernel which needs it contains.
+const BUILDING_BLOCKS: [(&str, &str); 6] = [
+    ("KERNEL", include_str!("../kernels/base.cl")),
+    ("wide", include_str!("../kernels/wide.cl")),
+    ("date_", include_str!("../kernels/date.cl")),
+    ("text_", include_str!("../kernels/text.cl")),
+    (" local_", include_str!("../kernels/accumulate.cl")),
+    ("TILE_ROWS", include_str!("../kernels/collect.cl")),
 ];
 
 const EACH_ROW: &str =
@@ -70,13 +71,15 @@ impl Kernel {
 
 /// The whole source of a program with these kernels.
 pub(crate) fn program(macros: &[&str], kernels: &str) -> String {
-    let defines: String = macros.iter().map(|name| format!("#define {name}\n")).collect();
-    [&defines, &BUILDING_BLOCKS.join("\n"), "\n", kernels].concat()
+    let mut source: String = macros.iter().map(|name| format!("#define {name}\n")).collect();
+    let needed = BUILDING_BLOCKS.iter().filter(|(mark, _)| kernels.contains(mark));
+    source.extend(needed.flat_map(|(_, block)| [block, "\n"]));
+    source + kernels
 }
 
 /// A kernel that takes each row through the steps, for their effects.
 pub(crate) fn each_row(steps: &[Step]) -> Result<Kernel> {
     let mut writer = Writer::default();
-    writer.block(EACH_ROW, |writer| writer.steps(steps, &|_| {}));
+    writer.block(format_args!("ROLLED {EACH_ROW}"), |writer| writer.steps(steps, &|_| {}));
     writer.finish("each_row", "")
 }

@@ -8,7 +8,7 @@ use super::{Pipeline, Runner};
 use crate::codegen::{self, GROUP_SIZE, Kernel, TILE_ROWS};
 use crate::column::{Batch, Column, Encoding, MAX_BATCH_ROWS};
 use crate::error::Result;
-use crate::runtime::Arg;
+use crate::runtime::{Arg, Buffer};
 use crate::value::{Cost, Value};
 
 type BatchConsumer<'a> = &'a mut dyn FnMut(Batch) -> Result<bool>;
@@ -20,6 +20,7 @@ struct Collector {
     counter: Kernel,
     writers: Vec<Kernel>,
     placeholders: Vec<Column>,
+    multiplies: bool,
     piece_rows: u64,
 }
 
@@ -42,6 +43,8 @@ impl Runner<'_> {
         if pipeline.rows.is_empty() {
             return Ok(true);
         }
+        // The list of a piece's rows takes memory too.
+        let piece_rows = piece_rows.min(self.rows_in_share(4));
         let collector = self.collector(pipeline, piece_rows)?;
         for rows in pipeline.launches() {
             if !self.collect_range(&collector, rows, consume)? {
@@ -84,6 +87,21 @@ impl Runner<'_> {
         Ok(Batch { rows: rows.len(), columns })
     }
 
+    /// The values of the first `count` rows of a list.
+    pub fn gather(&self, column: &Column, list: &Buffer, count: usize) -> Result<Column> {
+        let gather = |from: &Buffer, width: usize| {
+            let to = self.alloc(count * width)?;
+            let [list, from, target] = [list, from, &to].map(|buffer| Arg::Buffer(buffer.clone()));
+            let arguments = [list, from, Arg::I32(width as i32), target];
+            self.launch_library("gather", count, &arguments, self.groups_for(count)).map(|()| to)
+        };
+        Ok(Column {
+            encoding: column.encoding.clone(),
+            values: gather(&column.values, column.encoding.width())?,
+            nulls: column.nulls.as_ref().map(|nulls| gather(nulls, 1)).transpose()?,
+        })
+    }
+
     /// Reading and writing a column takes up to six arguments.
     fn columns_per_kernel(&self) -> usize {
         self.query.device.limits().max_parameter_bytes / 80
@@ -92,7 +110,7 @@ impl Runner<'_> {
     fn collector(&self, pipeline: &Pipeline, piece_rows: usize) -> Result<Collector> {
         let counter = codegen::count_rows(&pipeline.steps)?;
         let (mut writers, mut placeholders) = (Vec::new(), Vec::new());
-        let position = Value::variable(false);
+        let (position, multiplies) = (Value::variable(false), codegen::multiplies(&pipeline.steps));
         for values in pipeline.columns.chunks(self.columns_per_kernel()) {
             let mut stores = Vec::new();
             for value in values {
@@ -101,11 +119,21 @@ impl Runner<'_> {
                 placeholders.push(column);
             }
             let name = format!("write_rows_{}", writers.len());
-            writers.push(codegen::write_rows(&name, &pipeline.steps, &position, &stores)?);
+            writers.push(match multiplies {
+                true => codegen::write_multiplied(&name, &pipeline.steps, &position, &stores)?,
+                false => codegen::write_listed(&name, &position, &stores)?,
+            });
         }
         let texts: Vec<&str> = [&counter].into_iter().chain(&writers).map(|k| &*k.text).collect();
         let compiled = self.compile(&texts.join("\n"))?;
-        Ok(Collector { compiled, counter, writers, placeholders, piece_rows: piece_rows as u64 })
+        Ok(Collector {
+            compiled,
+            counter,
+            writers,
+            placeholders,
+            multiplies,
+            piece_rows: piece_rows as u64,
+        })
     }
 
     fn collect_range(
@@ -118,7 +146,7 @@ impl Runner<'_> {
         let status = Arg::Buffer(self.status.clone());
         let notes = Arg::Buffer(self.alloc(tiles * GROUP_SIZE * 4)?);
         let totals = self.alloc(tiles * 8)?;
-        let leading = [status.clone(), notes.clone(), Arg::Buffer(totals.clone())];
+        let leading = [status, notes.clone(), Arg::Buffer(totals.clone())];
         self.launch(&collector.compiled, &collector.counter, rows.clone(), &leading, tiles)?;
         let totals: Vec<u64> = self.read(&totals, tiles)?;
 
@@ -148,8 +176,8 @@ impl Runner<'_> {
                 }
             } else if total > 0 {
                 let starts = Arg::Buffer(self.upload(&starts)?);
-                let leading = [status.clone(), notes.clone(), Arg::I32(first as i32), starts];
-                if !consume(self.write_piece(collector, part, &leading, total as usize)?)? {
+                let tiles = [notes.clone(), Arg::I32(first as i32), starts];
+                if !consume(self.write_piece(collector, part, &tiles, total as usize)?)? {
                     return Ok(false);
                 }
             }
@@ -158,16 +186,28 @@ impl Runner<'_> {
         Ok(true)
     }
 
+    /// `tiles` are the notes, the number of the first tile among them, and where each tile starts.
     fn write_piece(
         &self,
         collector: &Collector,
         source_rows: Range<usize>,
-        leading: &[Arg],
+        tiles: &[Arg],
         rows: usize,
     ) -> Result<Batch> {
         let columns = (collector.placeholders.iter())
             .map(|empty| self.alloc_column(&empty.encoding, empty.nulls.is_some(), rows))
             .collect::<Result<Vec<_>>>()?;
+        let mut leading = vec![Arg::Buffer(self.status.clone())];
+        let (mut groups, mut range) = (source_rows.len().div_ceil(TILE_ROWS), source_rows);
+        if collector.multiplies {
+            leading.extend_from_slice(tiles);
+        } else if !columns.is_empty() {
+            let list = [Arg::Buffer(self.alloc(rows * 4)?)];
+            let arguments = [&[Arg::I32(range.start as i32)], tiles, &list].concat();
+            self.launch_library("list_rows", range.len(), &arguments, groups)?;
+            leading.extend(list);
+            (groups, range) = (self.groups_for(rows), 0..rows);
+        }
         for writer in &collector.writers {
             let mut writer = writer.clone();
             for (empty, column) in collector.placeholders.iter().zip(&columns) {
@@ -176,8 +216,7 @@ impl Runner<'_> {
                     writer.rebind(empty, nulls);
                 }
             }
-            let tiles = source_rows.len().div_ceil(TILE_ROWS);
-            self.launch(&collector.compiled, &writer, source_rows.clone(), leading, tiles)?;
+            self.launch(&collector.compiled, &writer, range.clone(), &leading, groups)?;
         }
         Ok(Batch { rows, columns })
     }

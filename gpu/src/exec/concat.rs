@@ -3,6 +3,7 @@
 use super::Runner;
 use super::strings::{merged, translation};
 use crate::column::{Batch, Column, Encoding};
+use crate::dictionary::MAX_DICTIONARY_ENTRIES;
 use crate::error::Result;
 use crate::runtime::{Arg, Buffer};
 
@@ -95,8 +96,8 @@ impl Runner<'_> {
             let recodings = shifts.map(|shift| Recoding { map: None, shift }).collect();
             return Ok((whole, recodings));
         }
-        if dictionaries.len() == encodings.len() {
-            let all = merged(&dictionaries);
+        let all = (dictionaries.len() == encodings.len()).then(|| merged(&dictionaries));
+        if let Some(all) = all.filter(|all| all.entries().len() <= MAX_DICTIONARY_ENTRIES) {
             let recodings = dictionaries.iter().map(|&part| {
                 let map = (*part != all).then(|| self.upload(&translation(part, &all)));
                 Ok(Recoding { map: map.transpose()?, shift: 0 })

@@ -141,7 +141,14 @@ impl Runner<'_> {
         groups: usize,
     ) -> Result<()> {
         let arguments = [&[Arg::I32(rows as i32)], rest].concat();
-        self.enqueue(&self.compile(codegen::LIBRARY)?, kernel, &arguments, groups, rows)
+        let library = match self.library.get() {
+            Some(library) => library,
+            None => {
+                let compiled = self.compile(codegen::LIBRARY)?;
+                self.library.get_or_init(|| compiled)
+            }
+        };
+        self.enqueue(library, kernel, &arguments, groups, rows)
     }
 
     /// Starts a generated kernel. `leading` begins with its status word.

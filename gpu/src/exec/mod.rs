@@ -5,7 +5,8 @@
 //! kernel fuses everything between two points where rows must be stored.
 //!
 //! An operator takes a share of the memory that is free when it starts, and splits its work to stay
-//! within it. If memory runs out all the same, the query starts again with smaller shares.
+//! within it. If memory runs out all the same, the query starts again: once other queries have
+//! ended, and with smaller shares.
 
 mod aggregate;
 mod bind;
@@ -26,18 +27,18 @@ mod sort;
 mod stream;
 mod strings;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
+use crate::codegen;
 use crate::column::{Batch, Column};
 use crate::dictionary::Dictionary;
 use crate::error::{Error, Result};
 use crate::ir::{Literal, Plan};
 use crate::runtime::Buffer;
 use crate::source::{Query, Source};
-use launch::Launched;
+use launch::{Compiled, Launched};
 use pipeline::Pipeline;
 use sharing::Shared;
 
@@ -70,22 +71,37 @@ pub trait Output {
 pub fn execute(job: &Job, query: &Query, output: &mut dyn Output) -> Result<()> {
     let mut attempt = 0;
     loop {
+        let turn = query.device.take_turn(attempt > 0, &query.cancelled)?;
         let mut hopeless = false;
-        let outcome = Runner::new(job, query, attempt).and_then(|runner| {
+        let outcome = Runner::new(query, job, attempt).and_then(|runner| {
             let outcome = runner.run(output);
-            hopeless = runner.cannot_split.get();
+            hopeless = runner.cannot_split.get() && turn.was_alone();
             runner.record_launches();
             outcome
         });
         match outcome {
             Err(Error::OutOfMemory(_)) if attempt < RETRIES && !hopeless && output.restart() => {
-                // Another query may be about to free its memory.
-                std::thread::sleep(Duration::from_millis(1 << attempt));
                 attempt += 1;
             }
             outcome => return outcome,
         }
     }
+}
+
+/// Joins batches end to end, whatever their encodings. There is at least one.
+pub fn concat(query: &Query, batches: Vec<Batch>) -> Result<Batch> {
+    without_plan(query, |runner| runner.concat(batches))
+}
+
+/// Compiles the kernels that nearly every query needs, ahead of their use.
+pub fn warm_up(query: &Query) -> Result<()> {
+    without_plan(query, |runner| runner.compile(codegen::LIBRARY).map(drop))
+}
+
+fn without_plan<T>(query: &Query, work: impl FnOnce(&Runner) -> Result<T>) -> Result<T> {
+    let plan = Plan::scan(0, Vec::new());
+    let job = Job { plan: &plan, sources: &[], parameters: &[], dump_source: None };
+    work(&Runner::new(query, &job, 0)?)
 }
 
 /// Takes pipelines, and says whether it wants more.
@@ -101,13 +117,14 @@ struct Runner<'a> {
     /// The word in which kernels raise errors.
     status: Buffer,
     launched: RefCell<Vec<Launched>>,
+    library: OnceCell<Compiled>,
     shared: Shared,
     /// The dictionaries that have been uploaded, each as a column of its strings.
     dictionaries: RefCell<Vec<(Arc<Dictionary>, Column)>>,
 }
 
 impl<'a> Runner<'a> {
-    fn new(job: &'a Job<'a>, query: &'a Query, attempt: u32) -> Result<Self> {
+    fn new(query: &'a Query, job: &'a Job<'a>, attempt: u32) -> Result<Self> {
         Ok(Self {
             job,
             query,
@@ -115,6 +132,7 @@ impl<'a> Runner<'a> {
             cannot_split: Cell::new(false),
             status: query.device.filled(4, 0)?,
             launched: RefCell::default(),
+            library: OnceCell::new(),
             shared: Shared::find(job.plan),
             dictionaries: RefCell::default(),
         })

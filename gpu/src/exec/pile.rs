@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::key_filter::KeyFilter;
 use super::{Pipeline, Runner};
-use crate::column::{Batch, Column, Encoding, MAX_BATCH_ROWS};
+use crate::column::{Batch, Column, MAX_BATCH_ROWS};
 use crate::error::Result;
 use crate::ir::{Plan, Type};
+use crate::runtime::Buffer;
 use crate::value::Value;
 
 pub(super) struct Pile<'a> {
@@ -24,7 +25,7 @@ pub(super) struct Pile<'a> {
 }
 
 fn heap_id(column: &Column) -> Option<usize> {
-    if let Encoding::Text(heap) = &column.encoding { Some(heap.id()) } else { None }
+    column.heap().map(Buffer::id)
 }
 
 impl<'a> Pile<'a> {
@@ -92,11 +93,8 @@ impl<'a> Pile<'a> {
         }
         if self.compacting {
             piece = self.runner.compact(piece)?;
-            for column in &piece.columns {
-                if let Encoding::Text(heap) = &column.encoding {
-                    self.bytes += heap.len();
-                }
-            }
+            self.bytes +=
+                piece.columns.iter().filter_map(Column::heap).map(Buffer::len).sum::<usize>();
         }
         self.rows += piece.rows;
         self.bytes += self.bytes_of(&piece);

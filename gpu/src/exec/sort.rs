@@ -3,50 +3,22 @@
 use super::pile::Pile;
 use super::{Consumer, Pipeline, Runner};
 use crate::codegen::GROUP_SIZE;
-use crate::column::{Batch, Encoding};
+use crate::column::{Batch, Column, Encoding};
 use crate::error::Result;
 use crate::ir::{Sort, SortKey};
 use crate::runtime::{Arg, Buffer};
-use crate::value::{CType, Cost, Value};
+use crate::value::Value;
 
 /// The entries that one work item merges, as `library.cl` has it.
 const MERGE_STEP: usize = 8;
 
-/// Part of a row's sort key: a signed number or, if `direction` is not zero, a text.
-struct Word {
-    value: Value,
-    direction: i8,
-}
-
-fn words_of(value: &Value, key: &SortKey) -> Vec<Word> {
-    let word = |template: &'static str, of: &Value| Value::word(Cost::Cheap, template, &[of]);
-    let directed = |number: Value| if key.descending { word("~$0", &number) } else { number };
-    let number = |value: Value| Word { value, direction: 0 };
-    let (leading, tie_breaker) = match &value.encoding {
-        Encoding::Float32 | Encoding::Float64 => (value.float_rank(), None),
-        Encoding::Text(_) => {
-            let direction = if key.descending { -1 } else { 1 };
-            (value.text_rank(), Some(Word { value: value.known(), direction }))
-        }
-        encoding if CType::of(encoding) == CType::Wide => {
-            let low = directed(word("(long)$0.x ^ LONG_MIN", value));
-            (word("(long)$0.y", value), Some(number(low.known())))
-        }
-        _ => (word("$0", &value.to(CType::Long)), None),
+/// The directions of the words of a row's sort key that one column gives, as `library.cl` has them.
+fn directions(column: &Column, key: &SortKey) -> Vec<i8> {
+    let rest = match &column.encoding {
+        Encoding::Text(_) => Some(if key.descending { -1 } else { 1 }),
+        encoding => (encoding.width() == 16).then_some(0),
     };
-    let mut words = vec![number(directed(leading))];
-    if value.nullable {
-        // A null takes an extreme of the leading word, and its flag settles a tie with a value.
-        let (extreme, flag) = match key.nulls_first {
-            true => (i64::MIN, value.is_not_null()),
-            false => (i64::MAX, value.is_null()),
-        };
-        words[0].value =
-            value.is_null().choose(&Value::constant(extreme.into()), &words[0].value.known());
-        words.push(number(flag));
-    }
-    words.extend(tie_breaker);
-    words
+    [Some(0), column.nulls.as_ref().map(|_| 0), rest].into_iter().flatten().collect()
 }
 
 impl Runner<'_> {
@@ -59,7 +31,7 @@ impl Runner<'_> {
         let mut keep_the_best = |pile: &mut Pile| {
             if sort.limit.is_some() {
                 let best = self.sorted(pile.take()?, &sort.keys, limit)?;
-                pile.push(self.compact(self.store_all(&best.columns, best.rows)?)?)?;
+                pile.push(self.compact(best)?)?;
             }
             if sort.limit.is_none() || pile.is_half_full() {
                 Err(self.does_not_fit())
@@ -71,66 +43,74 @@ impl Runner<'_> {
         if pile.is_empty() {
             return Ok(true);
         }
-        consume(self.sorted(pile.take()?, &sort.keys, limit)?)
+        consume(Pipeline::over(&self.sorted(pile.take()?, &sort.keys, limit)?))
     }
 
-    fn sorted(&self, batch: Batch, keys: &[SortKey], limit: usize) -> Result<Pipeline> {
-        let order = self.order(&batch, keys, limit)?;
-        let row =
-            Value::index(Cost::Cheap, "$0[$1]", &[&Value::input(&order, "int"), &Value::row()]);
-        let columns = batch.columns.iter().map(|column| Value::gather(column, &row)).collect();
-        Ok(Pipeline::new(batch.rows.min(limit), columns))
-    }
-
-    /// The values of the keys, with all texts in one heap, and that heap.
-    fn sort_keys(&self, batch: &Batch, keys: &[SortKey]) -> Result<(Vec<Value>, Option<Buffer>)> {
-        let columns: Vec<_> = keys.iter().map(|key| &batch.columns[key.column]).collect();
-        let mut values: Vec<Value> = columns.iter().map(|column| Value::scan(column)).collect();
-        let texts: Vec<usize> = (0..keys.len())
-            .filter(|&key| matches!(columns[key].encoding, Encoding::Text(_)))
-            .collect();
-        if texts.len() > 1 {
-            let compact = texts.iter().map(|&key| self.compact_column(columns[key], batch.rows));
-            let compact =
-                compact.map(|column| Ok(Value::scan(&column?))).collect::<Result<Vec<_>>>()?;
-            for (&key, value) in texts.iter().zip(self.with_one_encoding(&compact)?) {
-                values[key] = value;
-            }
+    fn sorted(&self, batch: Batch, keys: &[SortKey], limit: usize) -> Result<Batch> {
+        if batch.rows == 1 {
+            return Ok(batch);
         }
-        let heap = values.iter().find_map(|value| match &value.encoding {
-            Encoding::Text(heap) => Some(heap.clone()),
-            _ => None,
-        });
-        Ok((values, heap))
+        let (order, rows) = (self.order(&batch, keys, limit)?, batch.rows.min(limit));
+        let columns = batch.columns.into_iter().map(|column| self.gather(&column, &order, rows));
+        Ok(Batch { rows, columns: columns.collect::<Result<_>>()? })
+    }
+
+    /// The columns of the keys, with all texts in one heap, and that heap.
+    fn sort_keys(&self, batch: &Batch, keys: &[SortKey]) -> Result<(Vec<Column>, Option<Buffer>)> {
+        let mut columns: Vec<_> =
+            keys.iter().map(|key| batch.columns[key.column].clone()).collect();
+        let is_text = |column: &&mut Column| matches!(column.encoding, Encoding::Text(_));
+        let texts: Vec<&mut Column> = columns.iter_mut().filter(is_text).collect();
+        if texts.len() > 1 {
+            let compact = texts.iter().map(|column| self.compact_column(column, batch.rows));
+            let compact = compact.map(|column| Ok(Value::scan(&column?)));
+            let values = self.with_one_encoding(&compact.collect::<Result<Vec<_>>>()?)?;
+            let stored = self.store_all(&values, 0..batch.rows)?;
+            texts.into_iter().zip(stored.columns).for_each(|(column, moved)| *column = moved);
+        }
+        let heap = columns.iter().find_map(|column| column.heap().cloned());
+        Ok((columns, heap))
     }
 
     /// The first `limit` rows of the batch in sorted order.
     fn order(&self, batch: &Batch, keys: &[SortKey], limit: usize) -> Result<Buffer> {
-        let (values, heap) = self.sort_keys(batch, keys)?;
-        let words: Vec<Word> =
-            values.iter().zip(keys).flat_map(|(v, key)| words_of(v, key)).collect();
-        let (mut count, width) = (batch.rows, words.len() - 1);
+        let (columns, heap) = self.sort_keys(batch, keys)?;
+        let by_key: Vec<_> = columns.iter().zip(keys).map(|(c, key)| directions(c, key)).collect();
+        let directions = by_key.concat();
+        let (mut count, width) = (batch.rows, directions.len() - 1);
         let mut from = [self.alloc(count * 8)?, self.alloc(count * 4)?];
         let mut to = [self.alloc(count * 8)?, self.alloc(count * 4)?];
         let tie_words = self.alloc(count * width * 8)?;
+        let heap = Arg::Buffer(heap.unwrap_or_else(|| self.status.clone()));
 
-        let (mut pipeline, row) = (Pipeline::new(count, Vec::new()), Value::row());
-        let (first, ties) = (Value::output(&from[0], "long"), Value::output(&tie_words, "long"));
-        pipeline.effect(Value::effect("$0[$1] = $2", &[&first, &row, &words[0].value]));
-        pipeline.effect(Value::effect("$0[$1] = $1", &[&Value::output(&from[1], "int"), &row]));
-        for (at, word) in words[1..].iter().enumerate() {
-            let store = format!("$0[(long)$1 * {width} + {at}] = $2");
-            pipeline.effect(Value::effect(store, &[&ties, &row, &word.value]));
+        let mut first = 0;
+        for ((column, key), words) in columns.iter().zip(keys).zip(&by_key) {
+            let kind = match column.encoding {
+                Encoding::Float32 | Encoding::Float64 => 1,
+                Encoding::Text(_) => 2,
+                _ => 0,
+            };
+            let arguments = [
+                Arg::Buffer(column.values.clone()),
+                Arg::I32(column.encoding.width() as i32),
+                Arg::I32(kind),
+                heap.clone(),
+                Arg::Buffer(column.nulls.as_ref().unwrap_or(&column.values).clone()),
+                Arg::I32(column.nulls.is_some().into()),
+                Arg::I32(key.descending.into()),
+                Arg::I32(key.nulls_first.into()),
+                Arg::I32(first),
+                Arg::Buffer(from[0].clone()),
+                Arg::Buffer(from[1].clone()),
+                Arg::Buffer(tie_words.clone()),
+                Arg::I32(width as i32),
+            ];
+            self.launch_library("sort_words", count, &arguments, self.groups_for(count))?;
+            first += words.len() as i32;
         }
-        self.run_steps(&pipeline)?;
 
-        let directions: Vec<i8> = words[1..].iter().map(|word| word.direction).collect();
-        let ties = [
-            Arg::Buffer(tie_words.clone()),
-            Arg::Buffer(self.upload(&directions)?),
-            Arg::I32(width as i32),
-            Arg::Buffer(heap.unwrap_or(tie_words)),
-        ];
+        let directions = Arg::Buffer(self.upload(&directions[1..])?);
+        let ties = [Arg::Buffer(tie_words), directions, Arg::I32(width as i32), heap];
         let mut run = 1;
         while count > run {
             let (pairs, merged) = (count.div_ceil(2 * run), (2 * run).min(limit).min(count));

@@ -39,7 +39,7 @@ FUNCTION void global_max(volatile global ulong* cell, ulong value) { atom_max(ce
 // Merges `copies` neighbouring cells of local memory into a lane of the table.
 FUNCTION void flush_lane(volatile global ulong* to, local const ulong* from, int copies, int adds, int adds_floats) {
     ulong total = 0;
-    for (int copy = 0; copy < copies; copy++) {
+    ROLLED for (int copy = 0; copy < copies; copy++) {
         ulong cell = from[copy];
         total = adds ? total + cell : adds_floats ? private_add_float(total, cell) : max(total, cell);
     }
@@ -59,4 +59,4 @@ FUNCTION int owns_tag(volatile local int* tag, int group) {
 
 FUNCTION int tag_of(int group) { return (int)((uint)group * 0x9e3779b1u >> 16); }
 
-#define EACH_CELL(cells) for (int cell = get_local_id(0); cell < (cells); cell += GROUP_SIZE)
+#define EACH_CELL(cells) ROLLED for (int cell = get_local_id(0); cell < (cells); cell += GROUP_SIZE)

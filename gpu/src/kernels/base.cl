@@ -7,6 +7,8 @@
 #define GROUP_SIZE 256
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 #define FUNCTION static inline
+// Unrolling takes a quarter of a compiler's time, and gains nothing on most loops.
+#define ROLLED _Pragma("unroll 1")
 
 // The bits of a kernel's status word. A step that raises one still gives a harmless value.
 #define OVERFLOW 1

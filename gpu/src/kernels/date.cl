@@ -17,7 +17,7 @@ FUNCTION int4 date_parts(int days) {
 }
 
 // The days from 1970-01-01 to the start of a month that is counted from January of year 0.
-FUNCTION long month_start(int months) {
+FUNCTION long date_of_month(int months) {
     uint from_march = (uint)(months - 2 + 4800 * CYCLES_BACK);
     long year = from_march / 12;
     long before = year * 365 + year / 4 - year / 100 + year / 400;

@@ -1,5 +1,51 @@
 // The kernels that are the same for every query.
-#define EACH_ROW(rows) for (uint row = get_global_id(0); row < (uint)(rows); row += get_global_size(0))
+#define EACH_ROW(rows) ROLLED for (uint row = get_global_id(0); row < (uint)(rows); row += get_global_size(0))
+
+// A stored value of up to eight bytes.
+FUNCTION long stored_word(global const uchar* values, int width, uint row) {
+    return width == 1 ? values[row]
+        : width == 2 ? ((global const ushort*)values)[row]
+        : width == 4 ? ((global const uint*)values)[row]
+        : ((global const long*)values)[row];
+}
+
+// Lists in order the rows whose bits are set in the masks of `collect.cl`, from row `begin` on.
+// Each work item lists 32 neighbouring rows.
+KERNEL list_rows(int count, int begin, global const uint* notes, int first_tile, global const int* starts,
+                 global int* rows) {
+    local uint masks[GROUP_SIZE], counts[GROUP_SIZE], totals[16];
+    int item = get_local_id(0), start = starts[get_group_id(0)], passed = starts[get_group_id(0) + 1] - start;
+    masks[item] = passed ? notes[first_tile * GROUP_SIZE + get_global_id(0)] : 0;
+    if (item < 16) totals[item] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint bits = 0;
+    if (passed) {
+        // Starting at another bit each, so that neighbours read from other banks.
+        for (int step = 0; step < 32; step++) {
+            int bit = (step + item) & 31;
+            bits |= (masks[item % 8 * 32 + bit] >> item / 8 & 1) << bit;
+        }
+    }
+    counts[item] = popcount(bits);
+    if (bits) atomic_add(totals + item / 16, popcount(bits));
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (!bits) return;
+    ROLLED for (int run = 0; run < item / 16; run++) start += totals[run];
+    ROLLED for (int other = item & ~15; other < item; other++) start += counts[other];
+    int last = begin + (int)get_group_id(0) * TILE_ROWS + item * 32 + 31;
+    ROLLED for (; bits; bits &= bits - 1) rows[start++] = last - (int)clz(bits & -bits);
+}
+
+// Copies the values of the listed rows.
+KERNEL gather(int count, global const int* rows, global const uchar* from, int width, global uchar* to) {
+    EACH_ROW(count) {
+        if (width == 1) to[row] = from[rows[row]];
+        else if (width == 2) ((global ushort*)to)[row] = ((global const ushort*)from)[rows[row]];
+        else if (width == 4) ((global uint*)to)[row] = ((global const uint*)from)[rows[row]];
+        else if (width == 8) ((global long*)to)[row] = ((global const long*)from)[rows[row]];
+        else ((global wide*)to)[row] = ((global const wide*)from)[rows[row]];
+    }
+}
 
 // Copies a column to row `start` of one with another encoding. If `mapped`, values go through `map`.
 KERNEL recode(int rows, global const uchar* from, int from_width, global const uchar* nulls, int nullable,
@@ -7,10 +53,7 @@ KERNEL recode(int rows, global const uchar* from, int from_width, global const u
               global uchar* to, int to_width, int start) {
     EACH_ROW(rows) {
         if (nullable && nulls[row]) continue;
-        long value = from_width == 1 ? from[row]
-            : from_width == 2 ? ((global const ushort*)from)[row]
-            : from_width == 4 ? ((global const uint*)from)[row]
-            : ((global const long*)from)[row];
+        long value = stored_word(from, from_width, row);
         value = (long)((ulong)(mapped ? map[value] : value) + (ulong)shift);
         if (to_width == 1) to[start + row] = (uchar)value;
         else if (to_width == 2) ((global ushort*)to)[start + row] = (ushort)value;
@@ -29,7 +72,7 @@ KERNEL pack_text(int rows, HEAP heap, global const long* texts, global const uch
         long text = nullable && nulls[row] ? 0 : texts[row];
         if (writing) {
             to[row] = word * 8 << 24 | text_length(text);
-            for (int at = 0; at < text_length(text); at += 8) to_heap[word++] = text_word(heap, text, at);
+            ROLLED for (int at = 0; at < text_length(text); at += 8) to_heap[word++] = text_word(heap, text, at);
         } else {
             word += (text_length(text) + 7) / 8;
         }
@@ -37,10 +80,45 @@ KERNEL pack_text(int rows, HEAP heap, global const long* texts, global const uch
     if (!writing) words[get_global_id(0)] = word;
 }
 
+#define FLOAT_KEY 1
+#define TEXT_KEY 2
+
+// Writes what one column adds to each row's sort key, from word `first` on: a number that orders as
+// the value or its start does, a flag if it may be null, and the rest of a text or a wide integer.
+// Word zero lies in `keys`, and the others in `words`.
+KERNEL sort_words(int count, global const uchar* values, int value_width, int kind, HEAP heap,
+                  global const uchar* nulls, int nullable, int descending, int nulls_first,
+                  int first, global long* keys, global int* rows, global long* words, int width) {
+    EACH_ROW(count) {
+        int is_null = nullable && nulls[row];
+        long flip = descending ? -1 : 0, leading = 0, rest = 0;
+        if (is_null) {
+            leading = (nulls_first ? LONG_MIN : LONG_MAX) ^ flip;
+        } else if (value_width == 16) {
+            wide value = ((global const wide*)values)[row];
+            leading = (long)value.y;
+            rest = (long)value.x ^ LONG_MIN ^ flip;
+        } else {
+            leading = stored_word(values, value_width, row);
+            if (kind == FLOAT_KEY) leading = float_rank(value_width == 4 ? as_float((int)leading) : as_double(leading));
+            if (kind == TEXT_KEY) leading = text_rank(heap, rest = leading);
+        }
+        long at = (long)row * width + first;
+        if (first) {
+            words[at - 1] = leading ^ flip;
+        } else {
+            keys[row] = leading ^ flip;
+            rows[row] = row;
+        }
+        if (nullable) words[at++] = is_null != nulls_first;
+        if (kind == TEXT_KEY || value_width == 16) words[at] = rest;
+    }
+}
+
 // Breaks a tie on the first word of two rows' sort keys. A further word is a number if its
 // direction is zero, and else a text to sort up (1) or down (-1).
 FUNCTION int tie_precedes(int a, int b, global const long* words, global const char* directions, int width, HEAP heap) {
-    for (int word = 0; word < width; word++) {
+    ROLLED for (int word = 0; word < width; word++) {
         long x = words[(long)a * width + word], y = words[(long)b * width + word];
         if (x == y) continue;
         if (!directions[word]) return x < y;
@@ -69,7 +147,7 @@ KERNEL merge_runs(int count, int run, int merged, global const long* keys, globa
         int middle = (low + high) / 2, a = left + middle, b = right + first - middle - 1;
         if (PRECEDES(a, b)) low = middle + 1; else high = middle;
     }
-    for (int at = first, a = left + low, b = right + first - low; at < last; at++) {
+    ROLLED for (int at = first, a = left + low, b = right + first - low; at < last; at++) {
         int from = b >= end || (a < right && PRECEDES(a, b)) ? a++ : b++;
         to_keys[pair * merged + at] = keys[from];
         to_rows[pair * merged + at] = rows[from];

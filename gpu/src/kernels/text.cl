@@ -34,14 +34,14 @@ FUNCTION long text_rank(HEAP heap, long text) {
 FUNCTION int text_equal(HEAP a_heap, long a, HEAP b_heap, long b) {
     if (text_length(a) != text_length(b)) return 0;
     if (a == b && a_heap == b_heap) return 1;
-    for (int at = 0; at < text_length(a); at += 8)
+    ROLLED for (int at = 0; at < text_length(a); at += 8)
         if (text_word(a_heap, a, at) != text_word(b_heap, b, at)) return 0;
     return 1;
 }
 
 // Negative, zero or positive, in byte order.
 FUNCTION int text_compare(HEAP a_heap, long a, HEAP b_heap, long b) {
-    for (int at = 0; at < min(text_length(a), text_length(b)); at += 8) {
+    ROLLED for (int at = 0; at < min(text_length(a), text_length(b)); at += 8) {
         ulong x = text_word(a_heap, a, at), y = text_word(b_heap, b, at);
         if (x != y) return big_endian(x) < big_endian(y) ? -1 : 1;
     }
@@ -50,7 +50,7 @@ FUNCTION int text_compare(HEAP a_heap, long a, HEAP b_heap, long b) {
 
 FUNCTION long text_hash(HEAP heap, long text) {
     long hash = text_length(text);
-    for (int at = 0; at < text_length(text); at += 8) hash = hash_add(hash, (long)text_word(heap, text, at));
+    ROLLED for (int at = 0; at < text_length(text); at += 8) hash = hash_add(hash, (long)text_word(heap, text, at));
     return hash;
 }
 
@@ -79,11 +79,11 @@ FUNCTION int text_find(HEAP heap, long text, HEAP part_heap, long part) {
     heap += text_offset(text) >> 3;
     text = (text_offset(text) & 7) << 24 | text_length(text);
     ulong word = heap[0];
-    for (int at = -(int)text_offset(text), index = 1; at <= last; at += 8, index++) {
+    ROLLED for (int at = -(int)text_offset(text), index = 1; at <= last; at += 8, index++) {
         ulong next = at + 8 < text_length(text) ? heap[index] : 0;
         ulong places = zero_bytes((word ^ first) | (((word >> 8 | next << 56) ^ second) & has_second)
             | (((word >> 16 | next << 48) ^ third) & has_third));
-        for (; places; places &= places - 1) {
+        ROLLED for (; places; places &= places - 1) {
             int place = at + (63 - (int)clz(places & -places)) / 8;
             if (text_has_at(heap, text, place, part_heap, part)) return place;
         }
@@ -111,7 +111,7 @@ FUNCTION int character_bytes(uchar lead) { return 1 + (lead >= 0xc0) + (lead >= 
 
 FUNCTION int text_characters(HEAP heap, long text) {
     int characters = text_length(text);
-    for (int at = 0; at < text_length(text); at += 8) {
+    ROLLED for (int at = 0; at < text_length(text); at += 8) {
         ulong word = text_word(heap, text, at);
         characters -= (int)popcount(word >> 7 & ~(word >> 6) & EVERY_BYTE);
     }
@@ -126,9 +126,9 @@ FUNCTION int text_position(HEAP heap, long text, HEAP part_heap, long part) {
 // The characters from one position up to another. Both may lie outside the text.
 FUNCTION long text_slice(HEAP heap, long text, int from, int to) {
     int length = text_length(text), start = 0, position = 0;
-    for (; position < from && start < length; position++) start += character_bytes(text_byte(heap, text, start));
+    ROLLED for (; position < from && start < length; position++) start += character_bytes(text_byte(heap, text, start));
     int end = to >= length ? length : start;
-    for (; position < to && end < length; position++) end += character_bytes(text_byte(heap, text, end));
+    ROLLED for (; position < to && end < length; position++) end += character_bytes(text_byte(heap, text, end));
     return text_part(text, start, end);
 }
 
@@ -184,7 +184,7 @@ FUNCTION int text_like(HEAP heap, long text, HEAP pattern_heap, long pattern, in
 
 // Whether `text` is among `count` sorted strings.
 FUNCTION int text_in(HEAP heap, long text, HEAP set_heap, global const long* set, int count) {
-    for (int low = 0, high = count; low < high;) {
+    ROLLED for (int low = 0, high = count; low < high;) {
         int middle = (low + high) / 2, order = text_compare(heap, text, set_heap, set[middle]);
         if (order == 0) return 1;
         if (order < 0) high = middle; else low = middle + 1;

@@ -59,7 +59,7 @@ FUNCTION wide wide_checked_multiply(wide a, wide b, int* raised) {
 static __attribute__((noinline)) ulong4 wide_long_division(wide a, wide b) {
     if (!(a.y | b.y)) return (ulong4)(a.x / b.x, 0, a.x % b.x, 0);
     wide rest = (wide)(0);
-    for (int bit = 0; bit < 128; bit++) {
+    ROLLED for (int bit = 0; bit < 128; bit++) {
         rest = (wide)(rest.x << 1 | a.y >> 63, rest.y << 1 | rest.x >> 63);
         a = (wide)(a.x << 1, a.y << 1 | a.x >> 63);
         if (!wide_below(rest, b)) {
@@ -114,7 +114,7 @@ FUNCTION wide wide_of_double(double x) {
 
 // Whether `a` is among `count` sorted integers.
 FUNCTION int wide_in(wide a, global const wide* set, int count) {
-    for (int low = 0, high = count; low < high;) {
+    ROLLED for (int low = 0, high = count; low < high;) {
         int middle = (low + high) / 2;
         if (wide_equal(a, set[middle])) return 1;
         if (wide_less(a, set[middle])) high = middle; else low = middle + 1;

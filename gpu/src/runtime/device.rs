@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ptr;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use super::handle::{Event, Status, failed, is_out_of_memory};
 use super::memory::{Buffer, Memory, Reclaimer, SLACK};
 use super::program::{Arg, Program};
 use super::staging::STAGING_BYTES;
+use super::turns::{Turn, Turns};
 use crate::error::{Error, Result};
 
 /// Fills and copies are cut to this size, so that no driver has to count past 31 bits.
@@ -27,6 +29,7 @@ pub struct Device {
     context: &'static Context,
     memory: Arc<Memory>,
     faults: Injector,
+    turns: Turns,
 }
 
 /// A kernel in the queue.
@@ -68,7 +71,7 @@ impl Device {
         };
         let context = Context::shared(info)?;
         let memory = Memory::new(context, budget.unwrap_or(default).min(info.memory));
-        Ok(Arc::new(Self { context, memory, faults: Injector::default() }))
+        Ok(Arc::new(Self { context, memory, faults: Injector::default(), turns: Turns::default() }))
     }
 
     /// Which device this is.
@@ -94,6 +97,11 @@ impl Device {
     /// Names whom to ask for memory when the budget is used up.
     pub fn set_reclaimer(&self, reclaimer: Weak<dyn Reclaimer>) {
         self.memory.set_reclaimer(reclaimer);
+    }
+
+    /// Waits until a query may run: beside others, or if `exclusive`, after them.
+    pub fn take_turn(&self, exclusive: bool, cancelled: &AtomicBool) -> Result<Turn<'_>> {
+        self.turns.take(exclusive, cancelled)
     }
 
     /// Makes later allocations and launches fail at random.

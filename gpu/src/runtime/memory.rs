@@ -159,13 +159,18 @@ impl Memory {
         if len as u64 > max_buffer.min(self.budget) {
             return Err(Error::OutOfMemory(len as u64));
         }
-        let capacity = size_class(len + SLACK).min(max_buffer as usize + 2 * SLACK);
+        // The next query's sizes differ, so reuse takes some waste, where the budget can afford it.
+        let is_small = len as u64 <= self.budget / 256;
+        let capacity =
+            if is_small { (len + SLACK).next_power_of_two() } else { size_class(len + SLACK) };
+        let capacity = capacity.min(max_buffer as usize + 2 * SLACK);
         let lease = |handle, capacity| {
             Buffer(Arc::new(Lease { handle: Some(handle), len, capacity, memory: self.clone() }))
         };
         loop {
             let mut ledger = self.ledger.lock();
-            let fit = ledger.pool.range(capacity..=capacity + capacity / 8).next().map(|e| *e.0);
+            let waste = if is_small { capacity } else { capacity / 4 };
+            let fit = ledger.pool.range(capacity..=capacity + waste).next().map(|e| *e.0);
             if let Some(fit) = fit
                 && let Some(handle) = ledger.unpool(fit)
             {
@@ -192,6 +197,7 @@ impl Memory {
 
     /// Creates a buffer that the ledger counts already.
     fn create(&self, capacity: usize) -> Result<Handle> {
+        tracing::debug!("a buffer of {capacity} bytes is created");
         let create = || self.context.create_buffer(CL_MEM_READ_WRITE, capacity);
         let created = create().or_else(|_| {
             self.relieve_driver(capacity as u64);

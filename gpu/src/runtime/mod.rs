@@ -14,6 +14,7 @@ mod program;
 mod staging;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 pub use context::Limits;
 pub use device::{Device, Launch, Read};
@@ -22,3 +23,4 @@ pub use faults::Faults;
 pub use memory::{Buffer, Reclaimer};
 pub use program::{Arg, Program};
 pub use staging::STAGING_BYTES;
+pub use turns::Turn;

@@ -29,6 +29,11 @@ impl Value {
         let months = self.within(MONTHS);
         let days = |months: i128| ((months - 1970 * 12) * CYCLE_DAYS).div_euclid(400 * 12);
         let range = Range::new(days(months.range().min) - 5, days(months.range().max) + 5);
-        Self::cheap("month_start($0)", &[&months.to(CType::Int)], CType::Long, Encoding::Int(range))
+        Self::cheap(
+            "date_of_month($0)",
+            &[&months.to(CType::Int)],
+            CType::Long,
+            Encoding::Int(range),
+        )
     }
 }

@@ -86,9 +86,4 @@ impl Value {
         });
         Self::test(Cost::Cheap, "$0 >= 0", &[&rest])
     }
-
-    /// An integer that orders as the first bytes do.
-    pub(crate) fn text_rank(&self) -> Self {
-        Self::word(Cost::Gather, "text_rank($0, $1)", &[&self.heap(), self])
-    }
 }

@@ -5,12 +5,14 @@
 //! so a changed file is read again, and no query's filter has a say in what is kept.
 
 mod formats;
+mod prefetch;
 mod read;
 mod scan;
 mod shelf;
 mod store;
 mod table;
 
+pub(crate) use prefetch::while_prefetching;
 pub(crate) use scan::CachedScan;
 pub(crate) use store::{Store, Stores};
 pub(crate) use table::FileTable;

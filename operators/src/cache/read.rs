@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::datasource::physical_plan::FileScanConfig;
@@ -13,40 +12,55 @@ use pelton_gpu::{Error, Query, Result};
 use rayon::prelude::*;
 use tokio::runtime::Handle;
 
-use crate::transfer::{Encoder, HostColumn, Piece};
+use crate::transfer::{Encoder, HostColumn, Piece, unreadable};
 
-fn unreadable(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
-    Error::Input(Box::new(cause))
+/// Consecutive rows of some columns.
+#[derive(Default)]
+pub(super) struct Wave {
+    pub rows: usize,
+    columns: Vec<Vec<Piece>>,
 }
 
-/// The rows of all partitions of a scan, in their order, and how many they are. Blocks.
+impl Wave {
+    fn append(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.columns.resize_with(other.columns.len(), Vec::new);
+        self.columns.iter_mut().zip(other.columns).for_each(|(to, pieces)| to.extend(pieces));
+    }
+
+    pub fn into_columns(self) -> Vec<HostColumn> {
+        self.columns.into_par_iter().map(HostColumn::new).collect()
+    }
+}
+
+/// Hands over the rows of all partitions of a scan in order, each time that they have come to
+/// `wave_bytes`, while the next are being read. There is at least one wave. Blocks.
 pub(super) fn read(
     scan: FileScanConfig,
-    context: &Arc<TaskContext>,
-    runtime: &Handle,
+    (context, runtime): (&Arc<TaskContext>, &Handle),
     query: &Query,
-) -> Result<(usize, Vec<Arc<HostColumn>>)> {
-    let (scan, start) = (Arc::new(scan), Instant::now());
+    wave_bytes: usize,
+    consume: &mut dyn FnMut(Wave) -> Result<()>,
+) -> Result<()> {
     let width = scan.projected_schema().map_err(unreadable)?.fields().len();
+    let scan = Arc::new(scan);
     let tasks = stream::iter(0..scan.file_groups.len()).map(|part| {
         let work = read_part(scan.clone(), part, context.clone(), query.cancelled.clone());
-        async move { SpawnedTask::spawn(work).await.map_err(unreadable)?.map(|read| (part, read)) }
+        async move { SpawnedTask::spawn(work).await.map_err(unreadable)? }
     });
-    // More tasks than threads, since each waits for its bytes now and then.
-    let at_once = 2 * context.session_config().target_partitions();
-    let mut parts: Vec<_> = runtime.block_on(tasks.buffer_unordered(at_once).try_collect())?;
-    parts.sort_by_key(|(part, _)| *part);
-
-    let mut columns: Vec<Vec<Piece>> = (0..width).map(|_| Vec::new()).collect();
-    let mut rows = 0;
-    for (_, (part_rows, pieces)) in parts {
-        rows += part_rows;
-        columns.iter_mut().zip(pieces).for_each(|(column, pieces)| column.extend(pieces));
+    // More tasks than threads, so that none is idle while a wave is taken.
+    let mut parts = tasks.buffered(3 * context.session_config().target_partitions());
+    let (mut wave, mut bytes) = (Wave::default(), 0);
+    while let Some(part) = runtime.block_on(parts.try_next())? {
+        if bytes >= wave_bytes && part.rows > 0 {
+            consume(std::mem::take(&mut wave))?;
+            bytes = 0;
+        }
+        bytes += part.columns.iter().flatten().map(Piece::bytes).sum::<usize>();
+        wave.append(part);
     }
-    let columns = columns.into_par_iter().map(|pieces| Arc::new(HostColumn::new(pieces))).collect();
-    tracing::debug!("{width} columns of {rows} rows were read in {:.1?}", start.elapsed());
-    query.counters.load_nanos.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
-    Ok((rows, columns))
+    wave.columns.resize_with(width, Vec::new);
+    consume(wave)
 }
 
 async fn read_part(
@@ -54,10 +68,10 @@ async fn read_part(
     part: usize,
     context: Arc<TaskContext>,
     cancelled: Arc<AtomicBool>,
-) -> Result<(usize, Vec<Vec<Piece>>)> {
+) -> Result<Wave> {
     let mut batches = scan.open(part, context).map_err(unreadable)?;
-    let mut encoders: Vec<_> =
-        batches.schema().fields().iter().map(|_| Encoder::default()).collect();
+    let schema = batches.schema();
+    let mut encoders: Vec<_> = schema.fields().iter().map(|_| Encoder::default()).collect();
     let mut rows = 0;
     while let Some(batch) = batches.try_next().await.map_err(unreadable)? {
         if cancelled.load(Ordering::Relaxed) {
@@ -66,5 +80,5 @@ async fn read_part(
         rows += batch.num_rows();
         encoders.iter_mut().zip(batch.columns()).try_for_each(|(to, array)| to.push(array))?;
     }
-    Ok((rows, encoders.into_iter().map(Encoder::finish).collect()))
+    Ok(Wave { rows, columns: encoders.into_iter().map(Encoder::finish).collect() })
 }

@@ -1,33 +1,38 @@
 //! Hands a table's columns to a query, from the cache or from the files.
 
-use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use datafusion::datasource::physical_plan::FileGroup;
 use datafusion::execution::TaskContext;
+use parking_lot::Mutex;
 use pelton_gpu::runtime::Reclaimer;
-use pelton_gpu::{Batch, Column, Error, MAX_BATCH_ROWS, Query, Result, Source};
+use pelton_gpu::{Batch, Column, Error, MAX_BATCH_ROWS, Query, Result, Source, concat};
 use tokio::runtime::Handle;
 
-use super::read::read;
-use super::shelf::Segment;
+use super::read::{Wave, read};
+use super::shelf::{Key, Segment};
 use super::{FileTable, Store};
 use crate::options::GpuOptions;
-use crate::transfer::{HostColumn, stream_slices};
+use crate::transfer::{HostColumn, stream_slices, unreadable};
 
-/// Some columns of a table.
+/// So much is uploaded at a time. Host memory that is used again costs no page faults.
+const WAVE_BYTES: usize = 256 << 20;
+
+/// Some columns of a table, for one query.
 #[derive(Debug)]
 pub(crate) struct CachedScan {
     table: Arc<FileTable>,
     columns: Vec<usize>,
-    parts: Vec<FileGroup>,
+    parts: OnceLock<Vec<FileGroup>>,
     store: Arc<Store>,
     context: Arc<TaskContext>,
     runtime: Handle,
     max_rows: usize,
     host_budget: u64,
+    /// The columns that have been counted as a hit or as a miss.
+    counted: Mutex<Vec<Key>>,
 }
 
 /// The columns of a segment.
@@ -37,113 +42,219 @@ enum Loaded {
     OnHost(usize, Vec<Arc<HostColumn>>),
 }
 
+/// The columns for which nothing was found.
+fn missing<T>(columns: &[usize], found: &[Option<T>]) -> Vec<usize> {
+    columns.iter().zip(found).filter(|(_, found)| found.is_none()).map(|(at, _)| *at).collect()
+}
+
+/// Puts `values` in the empty places of `found`.
+fn filled<T>(found: Vec<Option<T>>, values: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut values = values.into_iter();
+    found.into_iter().filter_map(|found| found.or_else(|| values.next())).collect()
+}
+
+fn check_rows(known: Option<usize>, rows: usize) -> Result<usize> {
+    match known {
+        Some(known) if known != rows => {
+            Err(Error::Input("a file changed while it was read".into()))
+        }
+        _ => Ok(rows),
+    }
+}
+
 impl CachedScan {
     pub fn new(
         table: Arc<FileTable>,
         columns: Vec<usize>,
         store: Arc<Store>,
-        context: Arc<TaskContext>,
-        runtime: Handle,
-    ) -> Result<Self> {
+        (context, runtime): (Arc<TaskContext>, Handle),
+    ) -> Self {
         let options = GpuOptions::of(context.session_config().options());
         let max_rows = options.segment_rows.clamp(1, MAX_BATCH_ROWS);
-        let parts = table.parts(max_rows).map_err(|cause| Error::Input(cause.into()))?;
-        let host_budget = options.host_cache.0;
-        Ok(Self { table, columns, parts, store, context, runtime, max_rows, host_budget })
+        let (parts, counted, host_budget) =
+            (OnceLock::new(), Mutex::default(), options.host_cache.0);
+        Self { table, columns, parts, store, context, runtime, max_rows, host_budget, counted }
+    }
+
+    /// About the bytes of its columns that are not on the device as one segment.
+    pub fn missing_bytes(&self) -> u64 {
+        let whole = self.whole();
+        self.estimated_bytes(&whole, &missing(&self.columns, &self.resident(&whole)))
+    }
+
+    /// Loads its columns ahead of the scan, if they make one segment that stays on the device.
+    pub fn prefetch(&self, query: &Query) -> Result<()> {
+        let (whole, room) = (self.whole(), self.store.device.limits().max_buffer);
+        match self.missing_bytes() <= room && self.has_few_enough_rows(&whole) {
+            true => self.load(&whole, query, room).map(drop),
+            false => Ok(()),
+        }
+    }
+
+    fn whole(&self) -> Segment {
+        let of = self.table.part_count(self.max_rows);
+        Segment { table: self.table.id, parts: 0..of, of }
+    }
+
+    fn estimated_bytes(&self, segment: &Segment, columns: &[usize]) -> u64 {
+        segment.share_of(columns.iter().map(|&column| self.table.estimated_bytes(column)).sum())
+    }
+
+    fn has_few_enough_rows(&self, segment: &Segment) -> bool {
+        segment.share_of(self.table.estimated_rows()) <= self.max_rows as u64
     }
 
     /// Whether the columns of a segment that are not cached can be loaded at once.
     fn is_small_enough(&self, segment: &Segment, batch_bytes: u64) -> bool {
-        let share = |whole: u64| whole as f64 * segment.parts.len() as f64 / segment.of as f64;
-        let missing = self.columns.iter().filter(|&&column| {
-            let key = (segment.clone(), column);
-            self.store.resident.get(&key).is_none() && self.store.on_host.get(&key).is_none()
-        });
-        let bytes = missing.map(|&column| self.table.estimated_bytes(column)).sum();
-        share(self.table.estimated_rows()) <= self.max_rows as f64
-            && share(bytes) <= batch_bytes.max(self.host_budget) as f64
+        let absent = missing(&self.columns, &self.resident(segment));
+        let absent = missing(&absent, &self.kept_on_host(segment, &absent));
+        self.has_few_enough_rows(segment)
+            && self.estimated_bytes(segment, &absent) <= batch_bytes.max(self.host_budget)
     }
 
     fn resident(&self, segment: &Segment) -> Vec<Option<(usize, Column)>> {
-        let get = |&column: &usize| self.store.resident.get(&(segment.clone(), column));
-        self.columns.iter().map(get).collect()
+        self.columns.iter().map(|&at| self.store.resident.get(&(segment.clone(), at))).collect()
+    }
+
+    fn kept_on_host(&self, segment: &Segment, columns: &[usize]) -> Vec<Option<Arc<HostColumn>>> {
+        columns.iter().map(|&at| self.store.on_host.get(&(segment.clone(), at))).collect()
     }
 
     fn load(&self, segment: &Segment, query: &Query, batch_bytes: u64) -> Result<Loaded> {
-        let mut resident = self.resident(segment);
-        let mut loading = None;
+        let (mut resident, mut loading) = (self.resident(segment), None);
         while resident.iter().any(Option::is_none) && loading.is_none() {
             query.check_cancelled()?;
-            loading = self.store.loading.try_lock_for(Duration::from_millis(50));
+            loading = self.store.loading(&self.table.id).try_lock_for(Duration::from_millis(5));
             resident = self.resident(segment);
         }
-        let missing: Vec<usize> = (self.columns.iter().zip(&resident))
-            .filter_map(|(column, found)| found.is_none().then_some(*column))
-            .collect();
-        let (counters, hits) = (&query.counters, self.columns.len() - missing.len());
-        counters.cache_hits.fetch_add(hits as u64, Ordering::Relaxed);
-        counters.cache_misses.fetch_add(missing.len() as u64, Ordering::Relaxed);
-
-        let mut rows = resident.iter().flatten().map(|(rows, _)| *rows).next();
-        let loaded = self.on_host(segment, &missing, &mut rows, query)?;
-        let rows_now = rows.unwrap_or_default();
-        let bytes: u64 = loaded.iter().map(|column| column.bytes()).sum();
-        if bytes > batch_bytes || rows_now > self.max_rows {
-            drop(resident);
-            self.keep_on_host(segment, &missing, &loaded);
-            let columns = self.on_host(segment, &self.columns, &mut rows, query)?;
-            self.keep_on_host(segment, &self.columns, &columns);
-            return Ok(Loaded::OnHost(rows_now, columns));
+        self.count(segment, &resident, query);
+        let absent = missing(&self.columns, &resident);
+        let known_rows = resident.iter().flatten().map(|(rows, _)| *rows).next();
+        // Columns are likely to be evicted from a small device, so the host keeps them too.
+        let goes_straight = self.store.device.budget() >= self.host_budget
+            && self.has_few_enough_rows(segment)
+            && self.estimated_bytes(segment, &absent) <= batch_bytes;
+        let Batch { rows, columns } = match known_rows {
+            Some(rows) if absent.is_empty() => Batch { rows, columns: Vec::new() },
+            _ if goes_straight => self.read_onto_device(segment, &absent, query)?,
+            _ => {
+                let (rows, on_host) = self.on_host(segment, &absent, query)?;
+                let bytes: u64 = on_host.iter().map(|column| column.bytes()).sum();
+                if bytes > batch_bytes || rows > self.max_rows {
+                    let others = resident.iter().map(|found| found.as_ref().map(|_| None));
+                    let columns = filled(others.collect(), on_host.into_iter().map(Some));
+                    return self.complete_on_host(segment, rows, columns, query);
+                }
+                let columns = on_host.iter().map(|column| column.upload(query, 0..rows));
+                Batch { rows, columns: columns.collect::<Result<_>>()? }
+            }
+        };
+        check_rows(known_rows, rows)?;
+        for (&at, column) in absent.iter().zip(&columns) {
+            self.store.resident.insert((segment.clone(), at), (rows, column.clone()));
         }
-        if self.store.device.budget() < self.host_budget {
-            // They are likely to be evicted from so small a device.
-            self.keep_on_host(segment, &missing, &loaded);
-        }
-        let empty = resident.iter_mut().filter(|found| found.is_none());
-        for ((found, column), on_host) in empty.zip(missing).zip(loaded) {
-            let uploaded = (rows_now, on_host.upload(query, 0..rows_now)?);
-            self.store.resident.insert((segment.clone(), column), uploaded.clone());
-            *found = Some(uploaded);
-            // Giving gigabytes back to the system takes a while.
-            rayon::spawn(move || drop(on_host));
-        }
-        let columns = resident.into_iter().flatten().map(|(_, column)| column).collect();
-        Ok(Loaded::Resident(Batch { rows: rows_now, columns }))
+        let resident = resident.into_iter().map(|found| Some(found?.1)).collect();
+        Ok(Loaded::Resident(Batch { rows, columns: filled(resident, columns) }))
     }
 
-    /// These columns in host memory. `rows` is checked, or else set.
+    fn count<T>(&self, segment: &Segment, found: &[Option<T>], query: &Query) {
+        let (counters, mut counted) = (&query.counters, self.counted.lock());
+        for (&column, found) in self.columns.iter().zip(found) {
+            let key = (segment.clone(), column);
+            if !counted.contains(&key) {
+                counted.push(key);
+                let counter =
+                    if found.is_some() { &counters.cache_hits } else { &counters.cache_misses };
+                counter.fetch_add(1, Relaxed);
+            }
+        }
+    }
+
+    fn read(
+        &self,
+        (segment, columns): (&Segment, &[usize]),
+        query: &Query,
+        wave_bytes: usize,
+        consume: &mut dyn FnMut(Wave) -> Result<()>,
+    ) -> Result<()> {
+        let start = Instant::now();
+        let parts = match self.parts.get() {
+            Some(parts) => parts,
+            None => {
+                let parts = self.table.parts(segment.of).map_err(unreadable)?;
+                self.parts.get_or_init(|| parts)
+            }
+        };
+        let [first, end] =
+            [segment.parts.start, segment.parts.end].map(|at| at * parts.len() / segment.of);
+        let scan = self.table.scan(&parts[first..end], columns).map_err(unreadable)?;
+        read(scan, (&self.context, &self.runtime), query, wave_bytes, consume)?;
+        tracing::debug!("{} columns were read in {:.1?}", columns.len(), start.elapsed());
+        query.counters.load_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        Ok(())
+    }
+
+    fn read_onto_device(
+        &self,
+        segment: &Segment,
+        columns: &[usize],
+        query: &Query,
+    ) -> Result<Batch> {
+        let (mut batches, mut total) = (Vec::new(), 0);
+        self.read((segment, columns), query, WAVE_BYTES, &mut |wave| {
+            let rows = wave.rows;
+            total += rows;
+            if total > MAX_BATCH_ROWS {
+                return Err(Error::OutOfMemory(self.estimated_bytes(segment, columns)));
+            }
+            let columns =
+                wave.into_columns().into_iter().map(|column| column.upload(query, 0..rows));
+            batches.push(Batch { rows, columns: columns.collect::<Result<_>>()? });
+            Ok(())
+        })?;
+        concat(query, batches)
+    }
+
+    /// These columns in host memory, and their number of rows.
     fn on_host(
         &self,
         segment: &Segment,
         columns: &[usize],
-        rows: &mut Option<usize>,
         query: &Query,
-    ) -> Result<Vec<Arc<HostColumn>>> {
-        let kept = |&column: &usize| self.store.on_host.get(&(segment.clone(), column));
-        let mut found: Vec<_> = columns.iter().map(kept).collect();
-        let missing: Vec<usize> = (columns.iter().zip(&found))
-            .filter_map(|(column, found)| found.is_none().then_some(*column))
-            .collect();
-        *rows = rows.or(found.iter().flatten().map(|column| column.rows()).next());
-        if !missing.is_empty() || rows.is_none() {
-            let scan = self.table.scan(&self.parts[segment.parts.clone()], &missing);
-            let scan = scan.map_err(|cause| Error::Input(cause.into()))?;
-            let (count, read) = read(scan, &self.context, &self.runtime, query)?;
-            if *rows.get_or_insert(count) != count {
-                return Err(Error::Input("a file changed while it was being read".into()));
-            }
-            let empty = found.iter_mut().filter(|found| found.is_none());
-            empty.zip(read).for_each(|(found, column)| *found = Some(column));
+    ) -> Result<(usize, Vec<Arc<HostColumn>>)> {
+        let (shelf, found) = (&self.store.on_host, self.kept_on_host(segment, columns));
+        let absent = missing(columns, &found);
+        let mut rows = found.iter().flatten().map(|column| column.rows()).next();
+        let mut loaded = Vec::new();
+        if !absent.is_empty() || rows.is_none() {
+            self.read((segment, &absent), query, usize::MAX, &mut |wave| {
+                rows = Some(check_rows(rows, wave.rows)?);
+                loaded.extend(wave.into_columns().into_iter().map(Arc::new));
+                Ok(())
+            })?;
         }
-        Ok(found.into_iter().flatten().collect())
-    }
-
-    fn keep_on_host(&self, segment: &Segment, columns: &[usize], loaded: &[Arc<HostColumn>]) {
-        let shelf = &self.store.on_host;
-        for (&column, loaded) in columns.iter().zip(loaded) {
-            shelf.insert((segment.clone(), column), Arc::clone(loaded));
+        for (&at, column) in absent.iter().zip(&loaded) {
+            shelf.insert((segment.clone(), at), Arc::clone(column));
         }
         shelf.reclaim(shelf.reclaimable().saturating_sub(self.host_budget));
+        Ok((rows.unwrap_or_default(), filled(found, loaded)))
+    }
+
+    /// Slices are cut on the host, so the columns that are resident are needed there too.
+    fn complete_on_host(
+        &self,
+        segment: &Segment,
+        rows: usize,
+        found: Vec<Option<Arc<HostColumn>>>,
+        query: &Query,
+    ) -> Result<Loaded> {
+        let (absent, mut others) = (missing(&self.columns, &found), Vec::new());
+        if !absent.is_empty() {
+            let count;
+            (count, others) = self.on_host(segment, &absent, query)?;
+            check_rows(Some(rows), count)?;
+        }
+        Ok(Loaded::OnHost(rows, filled(found, others)))
     }
 }
 
@@ -154,13 +265,10 @@ impl Source for CachedScan {
         batch_bytes: u64,
         consume: &mut dyn FnMut(Batch) -> Result<bool>,
     ) -> Result<()> {
-        let of = self.parts.len();
-        let mut pending: Vec<Range<usize>> = std::iter::once(0..of).collect();
-        while let Some(parts) = pending.pop() {
-            let segment = Segment { table: self.table.id, parts: parts.clone(), of };
-            if parts.len() > 1 && !self.is_small_enough(&segment, batch_bytes) {
-                let middle = parts.start + parts.len() / 2;
-                pending.extend([middle..parts.end, parts.start..middle]);
+        let mut pending = vec![self.whole()];
+        while let Some(segment) = pending.pop() {
+            if segment.parts.len() > 1 && !self.is_small_enough(&segment, batch_bytes) {
+                pending.extend(segment.halves().into_iter().rev());
                 continue;
             }
             let more = match self.load(&segment, query, batch_bytes)? {

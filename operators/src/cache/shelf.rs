@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use pelton_gpu::Column;
 use pelton_gpu::runtime::Reclaimer;
-use pelton_gpu::{Column, Encoding};
 
 use super::table::TableId;
 use crate::transfer::HostColumn;
@@ -17,6 +17,19 @@ pub(super) struct Segment {
     pub table: TableId,
     pub parts: Range<usize>,
     pub of: usize,
+}
+
+impl Segment {
+    /// Its share of something that is spread evenly over the table.
+    pub fn share_of(&self, whole: u64) -> u64 {
+        (u128::from(whole) * self.parts.len() as u128 / self.of as u128) as u64
+    }
+
+    pub fn halves(&self) -> [Self; 2] {
+        let Range { start, end } = self.parts;
+        let middle = start.midpoint(end);
+        [start..middle, middle..end].map(|parts| Self { parts, ..*self })
+    }
 }
 
 /// A column of a segment.
@@ -30,9 +43,9 @@ pub(super) trait Cached: Clone + Send {
 /// With its number of rows.
 impl Cached for (usize, Column) {
     fn reclaimable(&self) -> u64 {
-        let Column { encoding, values, nulls } = &self.1;
-        let heap = if let Encoding::Text(heap) = encoding { Some(heap) } else { None };
-        let buffers = || [Some(values), nulls.as_ref(), heap].into_iter().flatten();
+        let column = &self.1;
+        let buffers =
+            || [Some(&column.values), column.nulls.as_ref(), column.heap()].into_iter().flatten();
         match buffers().any(|buffer| buffer.is_shared()) {
             true => 0,
             false => buffers().map(|buffer| buffer.footprint()).sum(),

@@ -9,6 +9,7 @@ use pelton_gpu::{Column, Device, Result};
 
 use super::FileTable;
 use super::shelf::Shelf;
+use super::table::TableId;
 use crate::options::{Bytes, GpuMode, GpuOptions};
 use crate::transfer::HostColumn;
 
@@ -29,14 +30,18 @@ pub(crate) struct Store {
     pub(super) resident: Arc<Shelf<(usize, Column)>>,
     /// The columns of segments that were too large for the device.
     pub(super) on_host: Shelf<Arc<HostColumn>>,
-    /// Held while columns are loaded, so that two queries do not both load the same.
-    pub(super) loading: Mutex<()>,
+    loading: [Mutex<()>; 32],
 }
 
 impl Store {
     /// Whether this process has paid for opening a device.
     pub fn any_open() -> bool {
         OPEN.lock().iter().any(|store| store.strong_count() > 0)
+    }
+
+    /// Held while a table's columns are loaded, so that two queries do not both load the same.
+    pub(super) fn loading(&self, table: &TableId) -> &Mutex<()> {
+        &self.loading[usize::from(table[0]) % self.loading.len()]
     }
 
     fn open(options: &GpuOptions) -> Result<Arc<Self>> {

@@ -108,11 +108,15 @@ impl FileTable {
         }
     }
 
-    /// The files cut into parts of at most about `max_rows`, in order.
-    pub(super) fn parts(&self, max_rows: usize) -> Result<Vec<FileGroup>> {
+    /// How many parts to read it in, so that none has more than about `max_rows`.
+    pub(super) fn part_count(&self, max_rows: usize) -> usize {
         let part_bytes = (self.file_bytes / PARTS).clamp(*PART_BYTES.start(), *PART_BYTES.end());
         let by_rows = self.estimated_rows().div_ceil(max_rows as u64).min(PARTS);
-        let count = self.file_bytes.div_ceil(part_bytes).max(by_rows).max(1) as usize;
+        self.file_bytes.div_ceil(part_bytes).max(by_rows).max(1) as usize
+    }
+
+    /// The files in order, cut into about `count` parts if their format allows that.
+    pub(super) fn parts(&self, count: usize) -> Result<Vec<FileGroup>> {
         Ok(match self.whole.file_source.repartitioned(count, 0, None, &self.whole)? {
             Some(split) => split.file_groups,
             None => {

@@ -71,7 +71,8 @@ pub(crate) struct Translation {
     pub parameters: Vec<Arc<dyn PhysicalExpr>>,
     /// What the plan's columns hold. They still need a cast where the operator's schema differs.
     pub types: Vec<DataType>,
-    /// What it took in, apart from operators that only move rows.
+    /// Whether its last step is a sort of all its rows.
+    pub ends_in_sort: bool,
     pub effort: Effort,
 }
 
@@ -80,6 +81,8 @@ pub(crate) struct Translation {
 pub(crate) struct Effort {
     /// Whether it does more than copy rows.
     pub computes: bool,
+    /// Whether it filters, joins, aggregates or sorts.
+    pub combines_rows: bool,
     /// About how many rows its scans of files read.
     pub rows: u64,
     /// The same, times their columns.
@@ -102,12 +105,14 @@ pub(crate) fn lower(root: &Node) -> Lowered<Translation> {
         check_divisible(root)?;
         relation = lowering.in_order(relation, root.output_ordering())?;
     }
+    let ends_in_sort = relation.awaits_sort();
     let relation = relation.sorted(None).packed();
     Ok(Translation {
         types: relation.columns.iter().map(|column| column.data_type.clone()).collect(),
         plan: relation.plan,
         inputs: lowering.inputs,
         parameters: lowering.subqueries.parameters,
+        ends_in_sort,
         effort: lowering.effort,
     })
 }

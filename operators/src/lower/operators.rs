@@ -80,7 +80,10 @@ impl Lowering {
             return refuse!("its input has no end");
         }
         let relation = self.without_fetch(node)?;
-        self.effort.computes |= role(node) != Role::Carries;
+        let computes = role(node) != Role::Carries;
+        self.effort.computes |= computes;
+        self.effort.combines_rows |=
+            computes && !node.is::<ProjectionExec>() && !node.is::<DataSourceExec>();
         let skip = node.downcast_ref().map_or(0, GlobalLimitExec::skip);
         // A limit on each of several partitions only saves work: another one follows.
         let is_whole = node.output_partitioning().partition_count() == 1;

@@ -77,9 +77,13 @@ impl Relation {
         Self { plan, columns: self.columns, order, is_sorted }
     }
 
+    pub fn awaits_sort(&self) -> bool {
+        !self.is_sorted && !self.order.is_empty()
+    }
+
     /// Puts the rows in their order. Past `limit` they may be left out.
     pub fn sorted(self, limit: Option<usize>) -> Self {
-        if self.is_sorted || self.order.is_empty() {
+        if !self.awaits_sort() {
             return self;
         }
         let narrow = self.select(None);

@@ -4,6 +4,7 @@ mod metrics;
 mod recording;
 mod rows;
 mod run;
+mod thread;
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{TryStreamExt, stream};
 
 pub(crate) use recording::Recording;
-pub(crate) use run::on_own_thread;
+pub(crate) use thread::on_own_thread;
 
 use crate::cache::Stores;
 use crate::lower::{Node, Translation};
@@ -32,18 +33,35 @@ use crate::lower::{Node, Translation};
 pub struct GpuExec {
     translation: Arc<Translation>,
     replaced: Node,
+    smaller: Option<Smaller>,
     stores: Arc<Stores>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
+/// Makes a plan for the same rows that leaves their sort to the CPU, which can spill.
+#[derive(Clone)]
+pub(crate) struct Smaller(pub Arc<dyn Fn() -> Result<Node> + Send + Sync>);
+
+impl fmt::Debug for Smaller {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Smaller").finish_non_exhaustive()
+    }
+}
+
 impl GpuExec {
     /// `replaced` has one partition. The translation's inputs from the CPU are [`Recording`]s in it.
-    pub(crate) fn new(translation: Translation, replaced: Node, stores: Arc<Stores>) -> Self {
+    pub(crate) fn new(
+        translation: Translation,
+        replaced: Node,
+        smaller: Option<Smaller>,
+        stores: Arc<Stores>,
+    ) -> Self {
         let properties = replaced.properties().as_ref().clone();
         Self {
             translation: Arc::new(translation),
             replaced,
+            smaller,
             stores,
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),

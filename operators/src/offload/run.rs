@@ -1,8 +1,7 @@
 //! One execution of a [`GpuExec`], and the choice to fall back.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Once};
 
 use arrow::array::RecordBatch;
@@ -16,48 +15,15 @@ use futures::{StreamExt, stream};
 use pelton_gpu::ir::Literal;
 use pelton_gpu::{Counters, Error, Job, Query, Source, execute};
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::rows::{Downloads, Uploads};
-use super::{GpuExec, Recording, metrics};
-use crate::cache::CachedScan;
+use super::{GpuExec, Recording, metrics, on_own_thread};
+use crate::cache::{CachedScan, while_prefetching};
 use crate::lower::{Input, literal};
 use crate::options::{GpuMode, GpuOptions};
 
-/// Pipelines nest as deep as their plan. Only the pages that are used take memory.
-const STACK_BYTES: usize = 256 << 20;
-
 type Batches = BoxStream<'static, Result<RecordBatch>>;
-
-/// Sets a flag when it is dropped.
-struct CancelOnDrop(Arc<AtomicBool>);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
-/// Starts blocking device work at once, away from the runtime's threads. The flag that it gets is
-/// set when the future is dropped.
-pub(crate) fn on_own_thread<W>(work: W) -> impl Future<Output = pelton_gpu::Result<()>> + use<W>
-where
-    W: FnOnce(Arc<AtomicBool>, Handle) -> pelton_gpu::Result<()> + Send + 'static,
-{
-    let (guard, runtime) = (CancelOnDrop(Arc::default()), Handle::current());
-    let (cancelled, (sender, receiver)) = (Arc::clone(&guard.0), oneshot::channel());
-    let thread = std::thread::Builder::new().name("pelton-device".into()).stack_size(STACK_BYTES);
-    let started = thread.spawn(move || {
-        if let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| work(cancelled, runtime))) {
-            sender.send(outcome).ok();
-        }
-    });
-    async move {
-        let _guard = guard;
-        started.map_err(|cause| Error::Device(format!("cannot start a thread: {cause}")))?;
-        receiver.await.unwrap_or_else(|_| Err(Error::Device("its thread panicked".into())))
-    }
-}
 
 fn failure(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
@@ -127,6 +93,9 @@ impl GpuExec {
     /// No row has been handed on yet.
     fn fall_back(&self, error: Error, mode: GpuMode, context: Arc<TaskContext>) -> Result<Batches> {
         static WARNED: Once = Once::new();
+        if let (Error::OutOfMemory(_), Some(smaller)) = (&error, &self.smaller) {
+            return Ok(smaller.0()?.execute(0, context)?.boxed());
+        }
         match error {
             _ if mode == GpuMode::Strict => return Err(failure(error)),
             Error::Cancelled => return Err(failure(error)),
@@ -151,16 +120,20 @@ impl GpuExec {
     ) -> pelton_gpu::Result<()> {
         let Run { options, context, runtime, recorded, parameters } = run;
         let store = self.stores.get(&options)?;
-        let mut recorded = recorded.into_iter();
+        let (mut recorded, mut scans) = (recorded.into_iter(), Vec::new());
         let source = |input: &Input| -> pelton_gpu::Result<Arc<dyn Source>> {
             Ok(match input {
-                Input::Files(table, columns) => Arc::new(CachedScan::new(
-                    Arc::clone(table),
-                    columns.clone(),
-                    Arc::clone(&store),
-                    Arc::clone(&context),
-                    runtime.clone(),
-                )?),
+                Input::Files(table, columns) => {
+                    let session = (Arc::clone(&context), runtime.clone());
+                    let scan = Arc::new(CachedScan::new(
+                        table.clone(),
+                        columns.clone(),
+                        store.clone(),
+                        session,
+                    ));
+                    scans.push(Arc::clone(&scan));
+                    scan
+                }
                 Input::Cpu(node) => {
                     let (batches, width) =
                         (recorded.next().unwrap_or_default(), node.schema().fields().len());
@@ -186,7 +159,7 @@ impl GpuExec {
             held: Some(Vec::new()),
             rows: 0,
         };
-        let outcome = execute(&job, &query, &mut output);
+        let outcome = while_prefetching(&scans, &query, || execute(&job, &query, &mut output));
         metrics::record(&self.metrics, &query.counters, output.rows);
         outcome.map(|()| _ = output.flush())
     }

@@ -21,12 +21,12 @@ use self::on_cpu::OnCpu;
 use self::payoff::Ledger;
 use crate::cache::Stores;
 use crate::lower::{Input, Node, Refusal, Role, Translation, lower, role};
-use crate::offload::{GpuExec, Recording};
+use crate::offload::{GpuExec, Recording, Smaller};
 use crate::options::{GpuMode, GpuOptions};
 
 /// The rule that swaps the largest parts of a plan that a device can run for [`GpuExec`]s. It must
 /// come after all other rules. It keeps its session's cached columns alive.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Placement {
     stores: Arc<Stores>,
     ledger: Arc<Ledger>,
@@ -46,15 +46,18 @@ impl PhysicalOptimizerRule for Placement {
         if options.mode == GpuMode::Off {
             return Ok(plan);
         }
-        let threads = config.execution.target_partitions;
-        Placer { placement: self, options, threads }.place(plan, Context::default())
+        let (placement, threads) = (self.clone(), config.execution.target_partitions);
+        Placer { placement, options, threads, leaves_last_sort: false }
+            .place(plan, Context::default())
     }
 }
 
-struct Placer<'a> {
-    placement: &'a Placement,
+#[derive(Clone)]
+struct Placer {
+    placement: Placement,
     options: GpuOptions,
     threads: usize,
+    leaves_last_sort: bool,
 }
 
 /// What lies above an operator.
@@ -76,39 +79,47 @@ impl Context {
     }
 }
 
-impl Placer<'_> {
+impl Placer {
     fn place(&self, node: Node, context: Context) -> Result<Node> {
         if node.is::<RecursiveQueryExec>() {
             let reason = "a recursive query runs again in each round";
             self.permit_on_cpu(&node, context, reason)?;
             return Ok(Arc::new(OnCpu::new(node, reason.into(), None)));
         }
-        match lower(&node) {
-            Ok(translation) if !translation.effort.computes => self.place_children(node, context),
-            Ok(translation) if self.options.mode == GpuMode::Auto => {
-                let is_limited = context.is_limited;
-                let ledger = &self.placement.ledger;
-                match ledger.objection(
-                    &node,
-                    translation.effort,
-                    is_limited,
-                    &self.options,
-                    self.threads,
-                ) {
-                    None => self.offload(node, translation),
-                    Some(objection) => {
-                        let node = self.place_inputs(node, &translation, &mut |input| input)?;
-                        Ok(Arc::new(OnCpu::new(node, objection.reason, objection.charge_to)))
-                    }
-                }
-            }
-            Ok(translation) => self.offload(node, translation),
-            Err(_) if role(&node) == Role::Carries => self.place_children(node, context),
+        let translation = match lower(&node) {
+            Ok(translation) => translation,
+            Err(_) if role(&node) == Role::Carries => return self.place_children(node, context),
             Err(Refusal(reason)) => {
                 self.permit_on_cpu(&node, context, &reason)?;
-                Ok(Arc::new(OnCpu::new(self.place_children(node, context)?, reason, None)))
+                return Ok(Arc::new(OnCpu::new(self.place_children(node, context)?, reason, None)));
             }
+        };
+        let has_last_sort = translation.ends_in_sort && !context.is_inner;
+        if !translation.effort.computes || (has_last_sort && self.leaves_last_sort) {
+            return self.place_children(node, context);
         }
+        let Self { placement, options, threads, .. } = self;
+        if options.mode == GpuMode::Auto
+            && let Some(objection) = placement.ledger.objection(
+                &node,
+                translation.effort,
+                context.is_limited,
+                options,
+                *threads,
+            )
+        {
+            let node = self.place_inputs(node, &translation, &mut |input| input)?;
+            return Ok(Arc::new(OnCpu::new(node, objection.reason, objection.charge_to)));
+        }
+        // An input from the CPU can be read only once.
+        let can_run_again =
+            translation.inputs.iter().all(|input| matches!(input, Input::Files(..)));
+        let smaller = (has_last_sort && can_run_again).then(|| {
+            let (placer, node) =
+                (Self { leaves_last_sort: true, ..self.clone() }, Arc::clone(&node));
+            Smaller(Arc::new(move || placer.place(Arc::clone(&node), context).map(merged)))
+        });
+        self.offload(node, translation, smaller)
     }
 
     fn place_children(&self, node: Node, context: Context) -> Result<Node> {
@@ -160,7 +171,12 @@ impl Placer<'_> {
         node.transform_down(replace).data()
     }
 
-    fn offload(&self, node: Node, mut translation: Translation) -> Result<Node> {
+    fn offload(
+        &self,
+        node: Node,
+        mut translation: Translation,
+        smaller: Option<Smaller>,
+    ) -> Result<Node> {
         let mut recordings = Vec::new();
         let node = self.place_inputs(node, &translation, &mut |input| {
             let recording: Node = Arc::new(Recording::new(input));
@@ -173,7 +189,7 @@ impl Placer<'_> {
         let stores = Arc::clone(&self.placement.stores);
         let partitioning = match node.output_partitioning() {
             one if one.partition_count() == 1 => {
-                return Ok(Arc::new(GpuExec::new(translation, node, stores)));
+                return Ok(Arc::new(GpuExec::new(translation, node, smaller, stores)));
             }
             Partitioning::Hash(keys, count)
                 if !keys.iter().any(|key| key.is::<UnKnownColumn>()) =>
@@ -182,11 +198,16 @@ impl Placer<'_> {
             }
             other => Partitioning::RoundRobinBatch(other.partition_count()),
         };
-        let merged: Node = match node.output_ordering().cloned() {
-            Some(order) => Arc::new(SortPreservingMergeExec::new(order, node)),
-            None => Arc::new(CoalescePartitionsExec::new(node)),
-        };
-        let offloaded = Arc::new(GpuExec::new(translation, merged, stores));
+        let offloaded = Arc::new(GpuExec::new(translation, merged(node), smaller, stores));
         Ok(Arc::new(RepartitionExec::try_new(offloaded, partitioning)?))
+    }
+}
+
+/// All rows of an operator in one partition, in their order.
+fn merged(node: Node) -> Node {
+    match node.output_ordering().cloned() {
+        _ if node.output_partitioning().partition_count() == 1 => node,
+        Some(order) => Arc::new(SortPreservingMergeExec::new(order, node)),
+        None => Arc::new(CoalescePartitionsExec::new(node)),
     }
 }

@@ -69,6 +69,9 @@ impl Ledger {
         if effort.rows < MIN_ROWS {
             return Some(object("it reads too few rows from files for the GPU to pay"));
         }
+        if !effort.combines_rows {
+            return Some(object("all its rows would have to come back from the GPU"));
+        }
         if ends_early(node, is_limited) {
             return Some(object("a limit stops it early"));
         }

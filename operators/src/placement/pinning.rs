@@ -46,15 +46,9 @@ impl Placement {
                 let table = Arc::new(table);
                 // One at a time, so that each can be as large as a query would have it.
                 for column in columns {
-                    let (store, context) = (Arc::clone(&store), Arc::clone(&context));
                     let room = store.device.available().min(store.device.limits().max_buffer);
-                    let scan = CachedScan::new(
-                        table.clone(),
-                        vec![column],
-                        store,
-                        context,
-                        runtime.clone(),
-                    )?;
+                    let session = (Arc::clone(&context), runtime.clone());
+                    let scan = CachedScan::new(table.clone(), vec![column], store.clone(), session);
                     scan.scan(&query, room, &mut |_| Ok(true))?;
                 }
             }

@@ -7,8 +7,9 @@ use arrow::buffer::{BooleanBuffer, MutableBuffer, NullBuffer};
 use arrow::datatypes::DataType;
 use pelton_gpu::runtime::Read;
 use pelton_gpu::{Batch, Column, Device, Encoding, Error, Result, text_span};
+use rayon::prelude::*;
 
-use super::numbers::{Numbers, Word, base_of, with_word};
+use super::numbers::{Numbers, base_of};
 use super::unreadable;
 
 /// The bytes of one column.
@@ -24,28 +25,24 @@ pub(crate) fn download(
     batch: &Batch,
     types: &[DataType],
 ) -> Result<Vec<ArrayRef>> {
-    let heap = |column: &Column| match &column.encoding {
-        Encoding::Text(heap) => Some(heap.clone()),
-        _ => None,
-    };
-    let heaps: Vec<_> = batch.columns.iter().map(heap).collect();
-    let room = |(column, heap): (&Column, &Option<pelton_gpu::Buffer>)| Raw {
+    let room = |column: &Column| Raw {
         values: MutableBuffer::from_len_zeroed(batch.rows * column.encoding.width()),
         nulls: vec![0; column.nulls.as_ref().map_or(0, |_| batch.rows)],
-        heap: vec![0; heap.as_ref().map_or(0, |heap| heap.len())],
+        heap: vec![0; column.heap().map_or(0, |heap| heap.len())],
     };
-    let mut raws: Vec<Raw> = batch.columns.iter().zip(&heaps).map(room).collect();
-    let reads =
-        batch.columns.iter().zip(&heaps).zip(&mut raws).flat_map(|((column, heap), raw)| {
-            let parts = [
-                (Some(&column.values), raw.values.as_slice_mut()),
-                (column.nulls.as_ref(), &mut raw.nulls[..]),
-                (heap.as_ref(), &mut raw.heap[..]),
-            ];
-            parts.into_iter().filter_map(|(from, into)| Some(Read { from: from?, offset: 0, into }))
-        });
+    let mut raws: Vec<Raw> = batch.columns.iter().map(room).collect();
+    let reads = batch.columns.iter().zip(&mut raws).flat_map(|(column, raw)| {
+        let parts = [
+            (Some(&column.values), raw.values.as_slice_mut()),
+            (column.nulls.as_ref(), &mut raw.nulls[..]),
+            (column.heap(), &mut raw.heap[..]),
+        ];
+        parts.into_iter().filter_map(|(from, into)| Some(Read { from: from?, offset: 0, into }))
+    });
     device.read_all(reads)?;
-    let columns = batch.columns.iter().zip(raws).zip(types);
+    // Handing a few rows to another thread would take longer than converting them.
+    let per_thread = if batch.rows < 1 << 14 { usize::MAX } else { 1 };
+    let columns = batch.columns.par_iter().zip(raws).zip(types).with_min_len(per_thread);
     columns.map(|((column, raw), to)| array(&column.encoding, raw, batch.rows, to)).collect()
 }
 
@@ -53,8 +50,7 @@ fn array(encoding: &Encoding, raw: Raw, rows: usize, data_type: &DataType) -> Re
     let is_valid = |row: usize| raw.nulls.get(row).is_none_or(|null| *null == 0);
     let base = if let Encoding::Int(range) = encoding { base_of(*range) } else { 0 };
     let numbers = Numbers { words: raw.values.into(), width: encoding.width(), base };
-    let word =
-        |row: usize| with_word!(numbers.width, W => numbers.words.typed_data::<W>()[row].wide());
+    let word = |row: usize| numbers.word(row);
     let values = match (encoding, data_type.primitive_width()) {
         _ if data_type.is_null() => return Ok(Arc::new(NullArray::new(rows))),
         (Encoding::Coded(dictionary), _) => {

@@ -32,6 +32,20 @@ pub(super) enum Values {
     Text(Strings),
 }
 
+impl Piece {
+    /// The host memory that it takes. A dictionary counts in part for each piece that shares it.
+    pub fn bytes(&self) -> usize {
+        let of_strings = |strings: &Strings| strings.heap.len() + 8 * strings.references.len();
+        match &self.values {
+            Values::Integers(numbers, _) | Values::Floats(numbers) => numbers.words.len(),
+            Values::Codes(codes, shared) => {
+                codes.words.len() + shared.get().map_or(0, of_strings) / Arc::strong_count(shared)
+            }
+            Values::Text(strings) => of_strings(strings),
+        }
+    }
+}
+
 /// Encodes consecutive arrays of one column.
 #[derive(Default)]
 pub(crate) struct Encoder {
@@ -75,13 +89,30 @@ impl Encoder {
     fn text(&mut self, array: &ArrayRef) -> Result<Values> {
         let array = array.as_string_view();
         let Some(codes) = self.coder.code_all(array)? else {
-            return Strings::of(array).map(Values::Text);
+            self.decode_earlier_pieces()?;
+            let texts = array.iter().map(|text| text.unwrap_or_default().as_bytes());
+            let bytes = array.lengths().map(|length| length as usize).sum();
+            return Strings::of(texts, bytes).map(Values::Text);
         };
         let codes = match self.coder.entries.references.len() {
             ..=256 => Numbers::plain(codes.into_iter().map(|code| code as u8).collect()),
             _ => Numbers::plain(codes),
         };
         Ok(Values::Codes(codes, Arc::clone(&self.dictionary)))
+    }
+
+    /// Every slice of a column of text would have to bring their whole dictionary along.
+    fn decode_earlier_pieces(&mut self) -> Result<()> {
+        let entries = std::mem::take(&mut self.coder.entries);
+        for piece in self.pieces.iter_mut().rev() {
+            let Values::Codes(codes, _) = &piece.values else { break };
+            let is_null = |row| piece.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+            let text =
+                |row| if is_null(row) { &[][..] } else { entries.get(codes.word(row) as usize) };
+            let bytes = (0..piece.rows).map(|row| text(row).len()).sum();
+            piece.values = Values::Text(Strings::of((0..piece.rows).map(text), bytes)?);
+        }
+        Ok(())
     }
 
     pub fn finish(self) -> Vec<Piece> {

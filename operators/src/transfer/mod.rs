@@ -28,6 +28,8 @@ pub(crate) fn device_type_supported(data_type: &DataType) -> bool {
     }
 }
 
-fn unreadable(cause: impl std::error::Error + Send + Sync + 'static) -> pelton_gpu::Error {
+pub(crate) fn unreadable(
+    cause: impl std::error::Error + Send + Sync + 'static,
+) -> pelton_gpu::Error {
     pelton_gpu::Error::Input(Box::new(cause))
 }

@@ -80,6 +80,11 @@ impl Numbers {
         (Self { words, width, base }, bounds)
     }
 
+    /// The stored word of a row.
+    pub fn word(&self, row: usize) -> i128 {
+        with_word!(self.width, W => self.words.typed_data::<W>()[row].wide())
+    }
+
     /// Writes some of the values, each plus `shift`, as words of `width` bytes.
     pub fn write(&self, rows: Span<usize>, shift: i128, width: usize, to: &mut [u8]) {
         let shift = self.base.wrapping_add(shift);

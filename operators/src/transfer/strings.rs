@@ -4,10 +4,10 @@ use std::hash::BuildHasher;
 
 use arrow::array::{Array, StringViewArray};
 use hashbrown::{DefaultHashBuilder, HashTable};
-use pelton_gpu::{Error, Result, TEXT_LENGTH_BITS, text_reference, text_span};
+use pelton_gpu::{
+    Error, MAX_DICTIONARY_ENTRIES, Result, TEXT_LENGTH_BITS, text_reference, text_span,
+};
 
-/// A column with more distinct strings than this is not coded.
-pub(super) const MAX_DICTIONARY_ENTRIES: usize = 1 << 16;
 const MAX_DICTIONARY_BYTES: usize = 8 << 20;
 
 /// Strings end to end, in the order of their references.
@@ -18,22 +18,21 @@ pub(super) struct Strings {
 }
 
 impl Strings {
-    /// A null is stored as an empty string.
-    pub fn of(array: &StringViewArray) -> Result<Self> {
-        let mut strings = Self {
-            heap: Vec::with_capacity(array.lengths().map(|length| length as usize).sum()),
-            references: Vec::with_capacity(array.len()),
-        };
-        array.iter().try_for_each(|text| strings.push(text.unwrap_or_default()))?;
+    /// `bytes` is about their total length.
+    pub fn of<'a>(texts: impl ExactSizeIterator<Item = &'a [u8]>, bytes: usize) -> Result<Self> {
+        let mut strings =
+            Self { heap: Vec::with_capacity(bytes), references: Vec::with_capacity(texts.len()) };
+        texts.into_iter().try_for_each(|text| strings.push(text))?;
         Ok(strings)
     }
 
-    fn push(&mut self, text: &str) -> Result<()> {
+    #[inline]
+    fn push(&mut self, text: &[u8]) -> Result<()> {
         if text.len() >> TEXT_LENGTH_BITS != 0 {
             return Err(Error::Unsupported("a string is 16 MiB or longer".into()));
         }
         self.references.push(text_reference(self.heap.len() as u64, text.len()));
-        self.heap.extend_from_slice(text.as_bytes());
+        self.heap.extend_from_slice(text);
         Ok(())
     }
 
@@ -88,9 +87,10 @@ impl Coder {
             return Ok(code);
         }
         let code = entries.references.len() as u16;
-        entries.push(text)?;
+        entries.push(text.as_bytes())?;
         codes.insert_unique(hash, code, |&code| hasher.hash_one(entries.get(code.into())));
-        *full = code == u16::MAX || entries.heap.len() > MAX_DICTIONARY_BYTES;
+        *full = entries.references.len() == MAX_DICTIONARY_ENTRIES
+            || entries.heap.len() > MAX_DICTIONARY_BYTES;
         Ok(code)
     }
 }

@@ -3,19 +3,18 @@
 use std::ops::Range as Span;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use hashbrown::HashSet;
 use pelton_gpu::runtime::STAGING_BYTES;
 use pelton_gpu::{
-    Batch, Buffer, Column, Dictionary, Encoding, MAX_BATCH_ROWS, Query, Range, Result,
-    text_reference, text_span,
+    Batch, Buffer, Column, Dictionary, Encoding, MAX_BATCH_ROWS, MAX_DICTIONARY_ENTRIES, Query,
+    Range, Result, text_reference, text_span,
 };
 use rayon::prelude::*;
 
 use super::encode::{Piece, Values};
 use super::numbers::{Numbers, Word, base_of, with_word};
-use super::strings::{MAX_DICTIONARY_ENTRIES, Strings};
+use super::strings::Strings;
 
 /// Every range of its rows is uploaded with the same encoding, so all share their kernels.
 #[derive(Debug)]
@@ -254,7 +253,7 @@ fn look_up(
 
 /// A buffer whose windows, each known by its offset, are written on every core.
 fn send(query: &Query, bytes: usize, write: impl Fn(usize, &mut [u8]) + Sync) -> Result<Buffer> {
-    let (buffer, start) = (query.device.alloc(bytes)?, Instant::now());
+    let buffer = query.device.alloc(bytes)?;
     (0..bytes.div_ceil(STAGING_BYTES)).into_par_iter().try_for_each(|window| {
         query.check_cancelled()?;
         let offset = window * STAGING_BYTES;
@@ -262,7 +261,6 @@ fn send(query: &Query, bytes: usize, write: impl Fn(usize, &mut [u8]) + Sync) ->
         query.device.write_with(&buffer, offset, size, |to| write(offset, to))
     })?;
     query.counters.bytes_uploaded.fetch_add(bytes as u64, Ordering::Relaxed);
-    query.counters.load_nanos.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
     Ok(buffer)
 }
 
