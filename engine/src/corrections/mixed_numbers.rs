@@ -16,7 +16,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
 use super::float_keys::{COMPARING_FUNCTIONS, is_comparison};
-use super::{keep_name, quotients, rewrite_expressions};
+use super::{keep_name, rewrite_expressions};
 
 /// With the comparing ones, the functions that bring their arguments to one type.
 const UNIFYING_FUNCTIONS: &[&str] =
@@ -31,13 +31,7 @@ impl AnalyzerRule for MixedNumbers {
         "mixed_numbers"
     }
 
-    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        let in_expression =
-            |expr, schema: &DFSchema| match config.sql_parser.parse_float_as_decimal {
-                true => in_expression(expr, schema)?
-                    .transform_data(|expr| quotients::widen(expr, schema)),
-                false => in_expression(expr, schema),
-            };
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let mut stale_schemas = false;
         let corrected = plan.transform_up_with_subqueries(|plan| {
             let plan = rewrite_expressions(plan, in_expression)?.transform_data(in_node)?;

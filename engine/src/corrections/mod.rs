@@ -29,6 +29,7 @@ use datafusion::optimizer::AnalyzerRule;
 
 pub(crate) use float_statistics::{DistrustFloatStatistics, distrust_float_bounds};
 pub(crate) use mixed_numbers::MixedNumbers;
+pub(crate) use quotients::Quotients;
 pub(crate) use set_operations::count_duplicates;
 
 /// Adds the corrections to a session.

@@ -7,6 +7,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use super::settings::Settings;
 use super::{Session, Shared};
 use crate::config::{self, MAX_THREADS};
+use crate::corrections::Quotients;
 use crate::extend::add_gpu;
 use crate::workers::Workers;
 use crate::{Error, GpuMode, Result, optimizer};
@@ -72,9 +73,10 @@ impl SessionBuilder {
 }
 
 pub(crate) fn initial_state(threads: usize) -> Result<SessionState> {
-    let builder = SessionStateBuilder::new_with_default_features()
+    let mut builder = SessionStateBuilder::new_with_default_features()
         .with_config(config::default_config(threads))
         .with_runtime_env(config::default_runtime()?);
+    builder.expr_planners().get_or_insert_default().push(Arc::new(Quotients));
     Ok(add_gpu(optimizer::install(builder)).build())
 }
 

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::Resolver;
 use super::expressions::Outputs;
-use super::scope::{Column, Relation, normalized};
+use super::scope::{Column, Relation, normalized, quoted};
 use super::using::{joins_by_name, merge_keys};
 use crate::Result;
 use crate::sql::parse_fragment;
@@ -67,9 +67,11 @@ impl Resolver<'_> {
         let plain = Some(name.table().to_owned());
         let common = self.common_tables.iter().rev().find(|table| table.name == plain);
         common.filter(|_| name.schema().is_none()).cloned().unwrap_or_else(|| {
+            let qualifiers =
+                [name.catalog(), name.schema()].into_iter().flatten().map(quoted).collect();
             let columns =
                 self.catalog.schema_of(name).map(|schema| Column::all_of(schema.fields()));
-            Relation { name: plain, columns: columns.unwrap_or_default() }
+            Relation { name: plain, qualifiers, columns: columns.unwrap_or_default() }
         })
     }
 
@@ -82,19 +84,19 @@ impl Resolver<'_> {
                 let siblings = if *lateral { None } else { self.scopes.pop() };
                 let columns = self.query(subquery)?;
                 self.scopes.extend(siblings);
-                aliased(Relation { name: None, columns }, alias.as_ref())
+                aliased(Relation::unnamed(columns), alias.as_ref())
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 let start = self.scope().len();
                 self.joined_tables(table_with_joins)?;
                 let Some(alias) = alias else { return Ok(()) };
                 let columns = self.scope().drain(start..).flat_map(|relation| relation.columns);
-                aliased(Relation { name: None, columns: columns.collect() }, Some(alias))
+                aliased(Relation::unnamed(columns.collect()), Some(alias))
             }
             TableFactor::Table { alias, .. } | TableFactor::Function { alias, .. } => {
                 // The one column of every table function.
                 let columns = vec![Column::named(&Ident::new("value"))];
-                let relation = aliased(Relation { name: None, columns }, alias.as_ref());
+                let relation = aliased(Relation::unnamed(columns), alias.as_ref());
                 self.expressions(factor, Outputs::Hidden)?;
                 relation
             }
@@ -120,9 +122,7 @@ impl Resolver<'_> {
         match join.join_operator {
             Kind::LeftSemi(_) | Kind::LeftAnti(_) => self.scope().truncate(middle),
             Kind::RightSemi(_) | Kind::RightAnti(_) => drop(self.scope().drain(start..middle)),
-            _ if !columns.is_empty() => {
-                self.scope().insert(start, Relation { name: None, columns })
-            }
+            _ if !columns.is_empty() => self.scope().insert(start, Relation::unnamed(columns)),
             _ => {}
         }
         Ok(())
@@ -132,6 +132,7 @@ impl Resolver<'_> {
 pub(super) fn aliased(mut relation: Relation, alias: Option<&TableAlias>) -> Relation {
     if let Some(alias) = alias {
         relation.name = Some(normalized(&alias.name));
+        relation.qualifiers.clear();
         if !alias.columns.is_empty() {
             relation.columns =
                 alias.columns.iter().map(|column| Column::named(&column.name)).collect();

@@ -120,11 +120,10 @@ impl Resolver<'_> {
         for table in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
             if recursive && let SetExpr::SetOperation { left, .. } = table.query.body.as_mut() {
                 let columns = self.body(left, &mut None)?;
-                self.common_tables
-                    .push(aliased(Relation { name: None, columns }, Some(&table.alias)));
+                self.common_tables.push(aliased(Relation::unnamed(columns), Some(&table.alias)));
             }
             let columns = self.query(&mut table.query)?;
-            self.common_tables.push(aliased(Relation { name: None, columns }, Some(&table.alias)));
+            self.common_tables.push(aliased(Relation::unnamed(columns), Some(&table.alias)));
         }
         let columns = self.body(&mut query.body, &mut query.order_by)?;
         self.expressions(&mut query.pipe_operators, Outputs::Behind(&columns))?;

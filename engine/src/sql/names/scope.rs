@@ -35,10 +35,20 @@ impl Column {
 #[derive(Clone, Default)]
 pub(super) struct Relation {
     pub name: Option<String>,
+    /// The catalog and schema that were written before the name.
+    pub qualifiers: Vec<Ident>,
     pub columns: Vec<Column>,
 }
 
 impl Relation {
+    pub fn unnamed(columns: Vec<Column>) -> Self {
+        Self { columns, ..Self::default() }
+    }
+
+    pub fn full_name(&self) -> Option<Vec<Ident>> {
+        Some(self.qualifiers.iter().cloned().chain([quoted(self.name.as_ref()?)]).collect())
+    }
+
     pub fn visible(&self) -> impl Iterator<Item = &Column> + Clone {
         self.columns.iter().filter(|column| !column.hidden)
     }

@@ -103,12 +103,13 @@ fn take_key(side: &mut [Relation], name: &Ident, which: &str, hide: bool) -> Res
     };
     let spelling = pick_among(side, name)?.ok_or_else(|| fault("no"))?.name.clone();
     let mut found = None;
-    for Relation { name: table, columns } in side {
+    for relation in side {
+        let (table, columns) = (relation.full_name(), &mut relation.columns);
         for column in columns.iter_mut().filter(|other| !other.hidden && other.name == spelling) {
             let mut key = column.clone();
-            if let Some(table) = table {
-                key.sources =
-                    vec![Expr::CompoundIdentifier(vec![quoted(table), quoted(&spelling)])];
+            if let Some(table) = &table {
+                let path = table.iter().cloned().chain([quoted(&spelling)]);
+                key.sources = vec![Expr::CompoundIdentifier(path.collect())];
             }
             column.hidden = hide;
             if found.replace(key).is_some() {
@@ -168,7 +169,7 @@ pub(super) fn expand(
             replace.items.retain(|item| applies(&item.column_name));
             (!replace.items.is_empty()).then_some(replace)
         });
-        let Some(table) = &relation.name else {
+        let Some(table) = relation.full_name() else {
             let is_kept = |key: &&Column| excluded.iter().all(|name| name.value != key.name);
             items.extend(relation.visible().filter(is_kept).map(|key| {
                 let mut replaced = own.opt_replace.iter().flat_map(|replace| &replace.items);
@@ -188,7 +189,7 @@ pub(super) fn expand(
             .chain(excluded.iter().filter(|name| applies(name)).cloned());
         let names: Vec<ObjectName> = names.map(|name| vec![name].into()).collect();
         own.opt_exclude = (!names.is_empty()).then_some(ExcludeSelectItem::Multiple(names));
-        let table = SelectItemQualifiedWildcardKind::ObjectName(vec![quoted(table)].into());
+        let table = SelectItemQualifiedWildcardKind::ObjectName(table.into());
         items.push(SelectItem::QualifiedWildcard(table, own));
     }
     items
