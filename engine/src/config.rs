@@ -11,6 +11,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use pelton_operators::{Bytes, GpuOptions};
 
 use crate::error::{Plain, nearest};
+use crate::io::stores::Stores;
 use crate::{Error, Result, Wait};
 
 /// The most threads, and the most partitions of a plan.
@@ -45,6 +46,7 @@ pub(crate) fn default_runtime() -> Result<Arc<RuntimeEnv>> {
     RuntimeEnvBuilder::new()
         .with_metadata_cache_limit(FOOTER_CACHE_BYTES)
         .with_object_list_cache_limit(0)
+        .with_object_store_registry(Arc::new(Stores::default()))
         .build_arc()
         .plain()
 }

@@ -44,7 +44,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: crate::io::stores::redact(&message.into()).into() }
     }
 
     pub(crate) fn sql(message: impl Into<String>) -> Self {

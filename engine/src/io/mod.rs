@@ -13,6 +13,8 @@ mod refresh;
 mod schema;
 mod snapshot;
 mod source;
+#[allow(dead_code, unused_imports)]
+pub(crate) mod stores;
 mod table;
 mod text;
 
