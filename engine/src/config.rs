@@ -1,9 +1,10 @@
 //! Settings: which keys there are, how values are checked, and Pelton's defaults.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryLimit};
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
@@ -12,12 +13,13 @@ use pelton_operators::{Bytes, GpuOptions};
 
 use crate::error::{Plain, nearest};
 use crate::io::stores::Stores;
-use crate::{Error, Result, Wait};
+use crate::{Error, Result, Wait, memory};
 
 /// The most threads, and the most partitions of a plan.
 pub(crate) const MAX_THREADS: usize = 4096;
 
 const MEMORY: &str = "memory";
+const SCRATCH: &str = "scratch";
 
 /// Parquet footers are parsed once and kept, up to this size.
 const FOOTER_CACHE_BYTES: usize = 2 << 30;
@@ -29,6 +31,9 @@ pub(crate) struct Entry {
     pub description: &'static str,
 }
 
+/// The `scratch` setting. It is no extension of the options, which are sent to workers.
+struct Scratch(PathBuf);
+
 pub(crate) fn default_config(threads: usize) -> SessionConfig {
     let mut config = SessionConfig::new()
         .with_target_partitions(threads)
@@ -39,16 +44,24 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
     parser.collect_spans = true;
     // In nanoseconds, the far dates that warehouses keep as INT96 would wrap.
     config.options_mut().execution.parquet.coerce_int96 = Some("us".into());
+    // Under a budget, a sort's merge is given its memory when it needs it.
+    config.options_mut().execution.sort_spill_reservation_bytes = 0;
     config
 }
 
 pub(crate) fn default_runtime() -> Result<Arc<RuntimeEnv>> {
-    RuntimeEnvBuilder::new()
+    let runtime = RuntimeEnvBuilder::new()
         .with_metadata_cache_limit(FOOTER_CACHE_BYTES)
         .with_object_list_cache_limit(0)
         .with_object_store_registry(Arc::new(Stores::default()))
-        .build_arc()
-        .plain()
+        .build();
+    memory::with_scratch(&runtime.plain()?, &std::env::temp_dir()).plain()
+}
+
+/// The folder for scratch files.
+pub(crate) fn scratch(state: &SessionState) -> PathBuf {
+    let chosen = state.config().get_extension::<Scratch>();
+    chosen.map_or_else(std::env::temp_dir, |chosen| chosen.0.clone())
 }
 
 /// Every setting, sorted by key.
@@ -74,7 +87,12 @@ pub(crate) fn entries(state: &SessionState) -> Vec<Entry> {
             MemoryLimit::Finite(bytes) => Some(bytes.to_string()),
             _ => None,
         },
-        description: "The host memory that running queries share. Past it, they spill or fail.",
+        description: "The host memory that running queries share. Past it, they spill to disk.",
+    });
+    entries.push(Entry {
+        key: SCRATCH.into(),
+        value: Some(scratch(state).display().to_string()),
+        description: "The folder in which queries spill.",
     });
     entries.sort_by(|a, b| a.key.cmp(&b.key));
     entries
@@ -107,6 +125,7 @@ pub(crate) fn set(state: SessionState, key: &str, value: &str) -> Result<Session
     let key = find(&state, key)?.key;
     let changed = check(&key, value).and_then(|()| match key.as_str() {
         MEMORY => set_memory(state, value),
+        SCRATCH => set_scratch(state, value),
         _ => {
             let context = SessionContext::new_with_state(state);
             let set = SetVariable { variable: key.clone(), value: value.into() };
@@ -137,6 +156,10 @@ fn check(key: &str, value: &str) -> Result<()> {
         "datafusion.execution.parquet.coerce_int96" => one_of(&["s", "ms", "us", "ns"]),
         "datafusion.execution.target_partitions" => at_most(MAX_THREADS),
         "datafusion.sql_parser.recursion_limit" => Some("the limit of nesting is fixed".into()),
+        "datafusion.runtime.memory_limit" => Some(format!("use '{MEMORY}'")),
+        "datafusion.runtime.temp_directory" => Some(format!("use '{SCRATCH}'")),
+        "datafusion.runtime.max_temp_directory_size"
+        | "datafusion.runtime.max_spill_merge_fan_in" => Some("Pelton does not use it".into()),
         "datafusion.execution.keep_partition_by_columns" => one_of(&["false"]),
         "gpu.inject_allocation_failures" | "gpu.inject_device_errors" => {
             let valid = value.parse().is_ok_and(|share: f64| (0.0..=1.0).contains(&share));
@@ -151,16 +174,21 @@ fn check(key: &str, value: &str) -> Result<()> {
     fault.map_or(Ok(()), |fault| Err(Error::setting(fault)))
 }
 
-fn set_memory(mut state: SessionState, value: &str) -> Result<SessionState> {
+fn set_memory(state: SessionState, value: &str) -> Result<SessionState> {
     let Bytes(bytes) = value.parse().map_err(Error::setting)?;
     let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
-    // Each partition of a sort reserves room to merge in. Together they must leave room to sort.
-    let execution = &mut state.config_mut().options_mut().execution;
-    execution.sort_spill_reservation_bytes =
-        execution.sort_spill_reservation_bytes.min(bytes / 4 / execution.target_partitions);
-    let runtime = RuntimeEnvBuilder::from_runtime_env(state.runtime_env())
-        .with_memory_pool(Arc::new(FairSpillPool::new(bytes)))
-        .build_arc()
-        .plain()?;
+    let runtime = memory::with_budget(state.runtime_env(), bytes).plain()?;
+    Ok(SessionStateBuilder::from(state).with_runtime_env(runtime).build())
+}
+
+fn set_scratch(mut state: SessionState, value: &str) -> Result<SessionState> {
+    // Better to learn of a bad folder now than at the first spill.
+    let usable = |folder: &PathBuf| tempfile::tempfile_in(folder).map(drop);
+    let folder = Path::new(value).canonicalize().and_then(|path| usable(&path).map(|()| path));
+    let folder = folder.map_err(|cause| {
+        Error::setting(format!("use a folder in which files can be made: {}", cause.kind()))
+    })?;
+    let runtime = memory::with_scratch(state.runtime_env(), &folder).plain()?;
+    state.config_mut().set_extension(Arc::new(Scratch(folder)));
     Ok(SessionStateBuilder::from(state).with_runtime_env(runtime).build())
 }

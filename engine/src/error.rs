@@ -118,6 +118,8 @@ fn internal(cause: &str) -> Error {
 fn describe(error: &(dyn StdError + 'static)) -> Error {
     if let Some(error) = error.downcast_ref::<Error>() {
         error.clone()
+    } else if let Some(error) = error.downcast_ref().and_then(carried) {
+        error
     } else if let Some(error) = error.downcast_ref::<DataFusionError>() {
         describe_engine(error)
     } else if let Some(error) = error.downcast_ref::<std::sync::Arc<DataFusionError>>() {
@@ -137,6 +139,11 @@ fn describe(error: &(dyn StdError + 'static)) -> Error {
     } else {
         Error::new(ErrorKind::Execution, tidy(&error.to_string()))
     }
+}
+
+/// Pelton's own error, if it had to pass through a `Write`.
+fn carried(error: &std::io::Error) -> Option<Error> {
+    error.get_ref()?.downcast_ref().cloned()
 }
 
 fn describe_engine(error: &DataFusionError) -> Error {
@@ -181,7 +188,7 @@ fn describe_engine(error: &DataFusionError) -> Error {
             let text = error.to_string();
             internal(text.split_once("with message ").map_or("a task failed", |(_, cause)| cause))
         }
-        Engine::IoError(error) => Error::input(error.to_string()),
+        Engine::IoError(error) => carried(error).unwrap_or_else(|| Error::input(error.to_string())),
         other => match other.source() {
             Some(cause) => describe(cause),
             None => Error::new(ErrorKind::Execution, tidy(&other.message())),
@@ -192,6 +199,7 @@ fn describe_engine(error: &DataFusionError) -> Error {
 fn describe_arrow(error: &ArrowError) -> Error {
     match error {
         ArrowError::ExternalError(cause) => describe(cause.as_ref()),
+        ArrowError::IoError(_, cause) if carried(cause).is_some() => describe(cause),
         ArrowError::DivideByZero => Error::new(ErrorKind::Execution, "division by zero"),
         ArrowError::ArithmeticOverflow(text) => {
             let operation = text.trim_start_matches("Overflow happened on: ");

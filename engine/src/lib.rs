@@ -36,6 +36,7 @@ mod dataframe;
 mod error;
 mod extend;
 mod io;
+mod memory;
 mod optimizer;
 mod session;
 mod sql;

@@ -3,6 +3,7 @@
 mod devices;
 mod errors;
 mod formats;
+mod memory;
 mod settings;
 mod shell;
 mod statements;

@@ -21,7 +21,7 @@ use crate::error::Plain;
 use crate::io::{finish_output, name_unreadable_file, prepare_output, refresh_plan};
 use crate::sql::{self, Bindings};
 use crate::workers::unwind_if_cancelled;
-use crate::{DataFrame, Result};
+use crate::{DataFrame, Result, memory};
 
 /// A statement's own view of its session.
 pub(crate) struct Job {
@@ -87,7 +87,9 @@ impl Job {
     pub async fn start(&self, plans: &Plans) -> Result<Running<'_>> {
         let plan = self.finish(plans).await?;
         let physical = self.state.query_planner().create_physical_plan(&plan, &self.state).await;
-        let batches = execute_stream(physical.plain()?, self.state.task_ctx()).plain()?;
+        let context = self.state.task_ctx();
+        let physical = memory::guard(physical.plain()?, &context).plain()?;
+        let batches = execute_stream(physical, context).plain()?;
         Ok(Running { job: self, plan, batches })
     }
 

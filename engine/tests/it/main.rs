@@ -9,6 +9,7 @@ mod extending;
 mod files;
 mod frames;
 mod gpu;
+mod memory;
 mod planner;
 mod settings;
 mod slt;

@@ -43,6 +43,8 @@ fn a_bad_value_changes_nothing() {
         ("gpu.memory", "-1"),
         ("gpu.segment_rows", "0"),
         ("memory", "lots"),
+        ("scratch", "/no/such/folder"),
+        ("datafusion.runtime.memory_limit", "1G"),
         ("timezone", "Mars/Olympus"),
         ("datafusion.execution.batch_size", "0"),
         ("datafusion.execution.target_partitions", "99999999"),
@@ -63,16 +65,6 @@ fn the_builder_refuses_what_it_cannot_give() {
     }
     let builder = Session::builder().gpu(GpuMode::Force).device("no such device");
     assert_eq!(builder.build().unwrap_err().kind(), ErrorKind::Device);
-}
-
-#[test]
-fn past_the_memory_budget_a_query_spills_or_fails() {
-    let builder = Session::builder().master("local[2]").gpu(GpuMode::Off);
-    let session = builder.memory(8 << 20).build().unwrap();
-    let sorted = "SELECT value FROM range(2000000) ORDER BY -value OFFSET 1999999";
-    assert_eq!(rows(&session, sorted), ["0"]);
-    let kept_whole = "SELECT array_agg(value) FROM range(5000000)";
-    assert_mentions(&error(&session, kept_whole), &["out of memory", "'memory'"]);
 }
 
 #[test]

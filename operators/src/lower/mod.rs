@@ -54,7 +54,7 @@ macro_rules! refuse {
 use refuse;
 
 /// Where the rows of one of a plan's scans come from.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Input {
     /// These columns of some files.
     Files(Arc<FileTable>, Vec<usize>),
@@ -63,7 +63,7 @@ pub(crate) enum Input {
 }
 
 /// A plan for the device, with all that it refers to.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Translation {
     pub plan: Arc<Plan>,
     pub inputs: Vec<Input>,

@@ -1,5 +1,6 @@
 //! Runs a translated plan on the device, and on the CPU when that fails.
 
+mod cpu_plans;
 mod metrics;
 mod recording;
 mod rows;

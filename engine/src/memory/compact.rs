@@ -1,0 +1,58 @@
+//! Copies a batch out of the larger buffers that it would keep alive, and be charged for.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions, UInt32Array,
+    make_array,
+};
+use arrow::compute::take;
+use arrow::datatypes::{ByteViewType, DataType};
+use datafusion::common::Result;
+
+/// Less waste than this is not worth a copy.
+const SLACK_BYTES: usize = 4096;
+
+pub(super) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().map(compact_column).collect::<Result<_>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
+}
+
+fn compact_column(column: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match column.data_type() {
+        DataType::Utf8View => compact_views(column.as_string_view()),
+        DataType::BinaryView => compact_views(column.as_binary_view()),
+        // What a slice of lists uses of their elements is not known without a walk.
+        nested if nested.is_nested() => compact_children(copy(column)?)?,
+        _ if is_wasteful(column, column.to_data().get_slice_memory_size()?) => copy(column)?,
+        _ => Arc::clone(column),
+    })
+}
+
+fn is_wasteful(column: &dyn Array, used: usize) -> bool {
+    column.get_buffer_memory_size() > used + used / 2 + SLACK_BYTES
+}
+
+fn copy(column: &dyn Array) -> Result<ArrayRef> {
+    Ok(take(column, &UInt32Array::from_iter_values(0..column.len() as u32), None)?)
+}
+
+fn compact_views<T: ByteViewType>(column: &GenericByteViewArray<T>) -> ArrayRef {
+    let used = column.len() * size_of::<u128>() + column.total_buffer_bytes_used();
+    Arc::new(if is_wasteful(column, used) { column.gc() } else { column.clone() })
+}
+
+/// A copy of views still shares their bytes.
+fn compact_children(column: ArrayRef) -> Result<ArrayRef> {
+    let data = column.to_data();
+    if let DataType::Utf8View | DataType::BinaryView = data.data_type() {
+        return compact_column(&column);
+    } else if data.child_data().is_empty() {
+        return Ok(column);
+    }
+    let children = data.child_data().iter();
+    let children = children.map(|child| Ok(compact_children(make_array(child.clone()))?.to_data()));
+    let children = children.collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().child_data(children).build()?))
+}

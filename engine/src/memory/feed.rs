@@ -1,0 +1,123 @@
+//! Lets one of DataFusion's operators run on streams that are already open.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, internal_datafusion_err, internal_err};
+use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use futures::{Stream, stream};
+use parking_lot::Mutex;
+
+use super::Plan;
+
+pub(super) type Batches = SendableRecordBatchStream;
+
+pub(super) fn batches(
+    schema: SchemaRef,
+    stream: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
+) -> Batches {
+    Box::pin(RecordBatchStreamAdapter::new(schema, stream))
+}
+
+pub(super) fn replay(schema: SchemaRef, held: Vec<RecordBatch>) -> Batches {
+    batches(schema, stream::iter(held.into_iter().map(Ok)))
+}
+
+/// A context for an operator whose inputs are feeds, so that its pool serves it alone.
+pub(super) fn private_context(
+    context: &TaskContext,
+    runtime: &RuntimeEnv,
+    memory_pool: Arc<dyn MemoryPool>,
+) -> Arc<TaskContext> {
+    // A physical plan holds its functions, and looks none up.
+    Arc::new(TaskContext::new(
+        context.task_id(),
+        context.session_id(),
+        context.session_config().clone(),
+        HashMap::new(),
+        HashMap::new(),
+        HashMap::new(),
+        HashMap::new(),
+        Arc::new(RuntimeEnv { memory_pool, ..runtime.clone() }),
+    ))
+}
+
+/// Looks like its input, but gives the streams that were put into it.
+pub(super) struct Feed {
+    input: Plan,
+    streams: Mutex<HashMap<usize, Batches>>,
+}
+
+impl Feed {
+    pub fn in_place_of(input: &Plan) -> Arc<Self> {
+        Arc::new(Self { input: Arc::clone(input), streams: Mutex::default() })
+    }
+
+    /// A plan with this one stream.
+    pub fn of(stream: Batches) -> Plan {
+        let feed = Self::in_place_of(&(Arc::new(EmptyExec::new(stream.schema())) as Plan));
+        feed.put(0, stream);
+        feed
+    }
+
+    pub fn input(&self) -> &Plan {
+        &self.input
+    }
+
+    pub fn put(&self, partition: usize, stream: Batches) {
+        self.streams.lock().insert(partition, stream);
+    }
+}
+
+impl fmt::Debug for Feed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Feed").finish_non_exhaustive()
+    }
+}
+
+impl DisplayAs for Feed {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for Feed {
+    fn name(&self) -> &str {
+        "Feed"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.input.properties()
+    }
+
+    /// A hash join looks here for the scans that use its filter.
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
+        internal_err!("a feed cannot be rewritten")
+    }
+
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<Batches> {
+        let stream = self.streams.lock().remove(&partition);
+        stream.ok_or_else(|| internal_datafusion_err!("partition {partition} was not fed"))
+    }
+}

@@ -1,0 +1,184 @@
+//! Sorts and grouped aggregates. DataFusion's write a sorted run when they are refused the memory
+//! for a new batch, but fail when they are refused at any other moment, such as during the merge.
+//! So each partition gets a pool that knows which moment it is.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+
+use arrow::array::RecordBatch;
+use datafusion::common::Result;
+use datafusion::execution::disk_manager::DiskManager;
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::spill_file::TempFileFactory;
+use datafusion::execution::{SpillFile, TaskContext};
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::spill::get_record_batch_memory_size;
+use futures::{Stream, StreamExt};
+
+use super::Plan;
+use super::budget::{Budget, Claim};
+use super::compact::compact;
+use super::feed::{Batches, Feed, batches, private_context};
+use super::guarded::Remedy;
+
+/// A merge holds this many batches of each run: two that are read ahead, one in use, and its keys.
+const BATCHES_PER_RUN: usize = 4;
+const FEWEST_RUNS: usize = 4;
+const MOST_RUNS: usize = 128;
+
+pub(super) struct SortedRuns {
+    /// Reads from the feed.
+    operator: Plan,
+    feed: Arc<Feed>,
+    budget: Budget,
+}
+
+impl SortedRuns {
+    pub fn of(operator: &Plan, budget: &Budget) -> Result<Option<Self>> {
+        let sorts = operator.is::<SortExec>() && operator.fetch().is_none();
+        let aggregate = operator.downcast_ref::<AggregateExec>();
+        if !sorts && aggregate.is_none_or(|aggregate| aggregate.group_expr().is_true_no_grouping())
+        {
+            return Ok(None);
+        }
+        let feed = Feed::in_place_of(operator.children()[0]);
+        let operator = replace_children_if_necessary(Arc::clone(operator), vec![feed.clone()])?;
+        Ok(Some(Self { operator, feed, budget: budget.clone() }))
+    }
+}
+
+impl Remedy for SortedRuns {
+    fn execute(self: Arc<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        let pool = Arc::new(Pool { claim: self.budget.claim(), may_refuse: false.into() });
+        let runtime = context.runtime_env();
+        // The width of a merge is a disk manager's setting.
+        let files = Arc::new(SharedFiles(Arc::clone(&runtime.disk_manager)));
+        let disk_manager = Arc::new(DiskManager::builder().with_temp_file_factory(files).build()?);
+        let partitions = self.operator.output_partitioning().partition_count();
+        let intake = Intake {
+            input: self.feed.input().execute(partition, Arc::clone(&context))?,
+            pool: Arc::clone(&pool),
+            disk_manager: Arc::clone(&disk_manager),
+            merge_bytes: self.budget.working_memory() / partitions,
+            batch_rows: context.session_config().batch_size(),
+            rows: 0,
+            bytes: 0,
+        };
+        self.feed.put(partition, batches(intake.input.schema(), intake));
+        let runtime = RuntimeEnv { disk_manager, ..runtime.as_ref().clone() };
+        let output = self.operator.execute(partition, private_context(&context, &runtime, pool))?;
+        Ok(batches(output.schema(), output.map(|batch| compact(batch?))))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        self.operator.metrics()
+    }
+}
+
+struct SharedFiles(Arc<DiskManager>);
+
+impl TempFileFactory for SharedFiles {
+    fn create_temp_file(&self, purpose: &str) -> Result<Arc<dyn SpillFile>> {
+        self.0.create_tmp_file(purpose)
+    }
+}
+
+/// The operator's input.
+struct Intake {
+    input: Batches,
+    pool: Arc<Pool>,
+    disk_manager: Arc<DiskManager>,
+    merge_bytes: usize,
+    batch_rows: usize,
+    rows: usize,
+    bytes: usize,
+}
+
+impl Intake {
+    fn admit(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        let batch = compact(batch)?;
+        self.rows += batch.num_rows();
+        self.bytes += get_record_batch_memory_size(&batch);
+        if batch.num_rows() > 0 {
+            let run_bytes = (self.bytes / self.rows + 1) * self.batch_rows * BATCHES_PER_RUN;
+            let runs = (self.merge_bytes / run_bytes).clamp(FEWEST_RUNS, MOST_RUNS);
+            self.disk_manager.set_max_spill_merge_fan_in(runs);
+            self.pool.may_refuse.store(true, Relaxed);
+        }
+        Ok(batch)
+    }
+}
+
+impl Stream for Intake {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Self::Item>> {
+        self.pool.may_refuse.store(false, Relaxed);
+        let batch = ready!(self.input.poll_next_unpin(context));
+        Poll::Ready(batch.map(|batch| self.admit(batch?)))
+    }
+}
+
+/// An aggregate that has enough groups for its limit does not read to the end.
+impl Drop for Intake {
+    fn drop(&mut self) {
+        self.pool.may_refuse.store(false, Relaxed);
+    }
+}
+
+#[derive(Debug)]
+struct Pool {
+    claim: Claim,
+    /// The next request is for a new batch.
+    may_refuse: AtomicBool,
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "a claim on {}", self.claim.budget())
+    }
+}
+
+impl MemoryPool for Pool {
+    fn name(&self) -> &str {
+        "claim"
+    }
+
+    fn grow(&self, _: &MemoryReservation, bytes: usize) {
+        self.claim.grow(bytes);
+    }
+
+    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
+        self.claim.shrink(bytes);
+    }
+
+    fn try_grow(&self, holder: &MemoryReservation, bytes: usize) -> Result<()> {
+        let budget = self.claim.budget();
+        let would_spill = holder.consumer().can_spill()
+            && self.may_refuse.swap(false, Relaxed)
+            && holder.size() > 0;
+        if would_spill && !self.claim.has_room(bytes) {
+            return Err(budget.refusal(holder));
+        }
+        budget.check_ceiling(holder, holder.size().saturating_add(bytes))?;
+        self.claim.grow(bytes);
+        Ok(())
+    }
+
+    fn reserved(&self) -> usize {
+        self.claim.size()
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        self.claim.budget().memory_limit()
+    }
+}
