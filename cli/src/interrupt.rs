@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use crate::failure::{self, Failure, Result};
 
-const TIME_TO_CLEAN_UP: Duration = Duration::from_millis(600);
+pub const TIME_TO_CLEAN_UP: Duration = Duration::from_millis(600);
 
 /// Set by the signal's handler itself: the same Ctrl-C may end the program that writes standard
 /// input, and that must not pass for the end of a script.

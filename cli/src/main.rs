@@ -44,6 +44,7 @@ fn main() {
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     output::show_warnings();
     let outcome = failure::without_panics(|| run(arguments.command, &matches));
+    pelton::wait_for_writes(interrupt::TIME_TO_CLEAN_UP);
     let flushed = std::io::stdout().flush().map_err(Into::into);
     failure::exit(outcome.and(flushed))
 }

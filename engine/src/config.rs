@@ -38,7 +38,8 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
     let mut config = SessionConfig::new()
         .with_target_partitions(threads)
         .with_information_schema(true)
-        .with_option_extension(GpuOptions::default());
+        .with_option_extension(GpuOptions::default())
+        .with_option_extension(crate::io::write::WriteSettings::default());
     let parser = &mut config.options_mut().sql_parser;
     parser.parse_float_as_decimal = true;
     parser.collect_spans = true;

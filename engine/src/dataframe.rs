@@ -18,7 +18,7 @@ use futures::TryStreamExt;
 
 use crate::session::{Job, Plans};
 use crate::sql::{Bindings, parse_fragment};
-use crate::{BatchStream, Error, Result, Session, Wait};
+use crate::{BatchStream, Error, FrameWriter, Result, Session, Wait};
 
 /// A lazy query. Each [`collect`](Self::collect) or [`stream`](Self::stream) runs it, on its files
 /// as they are then.
@@ -77,6 +77,11 @@ impl DataFrame {
     /// Runs the query, and gives all its batches.
     pub async fn collect(self) -> Result<Vec<RecordBatch>> {
         self.stream().await?.try_collect().await
+    }
+
+    /// Starts to describe how to write its rows as files.
+    pub fn write(&self) -> FrameWriter {
+        FrameWriter::new(self.clone())
     }
 
     /// Keeps the rows for which a condition, such as `price > 10`, is true.

@@ -47,6 +47,8 @@ pub use arrow;
 pub use dataframe::DataFrame;
 pub use error::{Error, ErrorKind, Result};
 pub use extend::enable_gpu;
+pub use io::write::FrameWriter;
+pub use io::write::commit::{WriteMode, wait_for_writes};
 pub use pelton_gpu::{DeviceInfo, DeviceKind, devices};
 pub use pelton_operators::{Bytes, GpuMode};
 pub use session::{Session, SessionBuilder};

@@ -11,3 +11,4 @@ mod stopping;
 mod support;
 mod tpch;
 mod tpch_on_device;
+mod writing;

@@ -192,7 +192,7 @@ pub(super) fn local_path(text: &str) -> Result<PathBuf> {
 }
 
 /// Markers, checksums and unfinished work, as Hadoop and Spark name them.
-fn is_hidden(name: &str) -> bool {
+pub(super) fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
 }
 

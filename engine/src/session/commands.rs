@@ -13,6 +13,7 @@ use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Set, Statement};
 use super::caching;
 use super::job::{Job, scan};
 use crate::error::Plain;
+use crate::io::write::CopyRequest;
 use crate::sql::parse_statement;
 use crate::{DataFrame, Error, Result, config};
 
@@ -37,12 +38,16 @@ impl Job {
                 _ => {}
             }
         }
-        let plan = match self.plan(parsed, Vec::new()).await? {
+        let copy = CopyRequest::detach(&mut parsed)?;
+        let mut plan = match self.plan(parsed, Vec::new()).await? {
             LogicalPlan::Statement(Command::Execute(call)) => {
                 self.session.0.prepared.bind(call, self)?
             }
             plan => plan,
         };
+        if let Some(copy) = copy {
+            copy.attach(&mut plan);
+        }
         match plan {
             LogicalPlan::Ddl(definition) => self.define(definition).await?,
             LogicalPlan::Statement(command) => self.command(command)?,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use chrono::SubsecRound;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
@@ -18,7 +19,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::Session;
 use crate::error::Plain;
-use crate::io::{finish_output, name_unreadable_file, prepare_output, refresh_plan};
+use crate::io::write::plan_write;
+use crate::io::{name_unreadable_file, refresh_plan};
 use crate::sql::{self, Bindings};
 use crate::workers::unwind_if_cancelled;
 use crate::{DataFrame, Result, memory};
@@ -56,6 +58,9 @@ impl Job {
         let shared = session.0.settings.lock().state();
         let mut state = shared.as_ref().clone();
         state.mark_start_execution();
+        // Spark cannot read a file that holds a finer `now()`.
+        let start = &mut state.execution_props_mut().query_execution_start_time;
+        *start = start.map(|time| time.trunc_subsecs(6));
         Self { session, state, cancel }
     }
 
@@ -77,11 +82,11 @@ impl Job {
     /// The optimized plan, over the files as they are now.
     pub(super) async fn finish(&self, plans: &Plans) -> Result<LogicalPlan> {
         if let LogicalPlan::Explain(_) = plans.written {
-            let plan = refresh_plan(plans.written.clone(), &self.state).await?;
-            return self.state.optimize(&plan).plain();
+            let plan = plan_write(plans.written.clone(), &self.state).await?;
+            return self.state.optimize(&refresh_plan(plan, &self.state).await?).plain();
         }
-        let plan = refresh_plan(plans.analyzed.clone(), &self.state).await?;
-        self.optimize(prepare_output(plan)?)
+        let plan = plan_write(plans.analyzed.clone(), &self.state).await?;
+        self.optimize(refresh_plan(plan, &self.state).await?)
     }
 
     pub async fn start(&self, plans: &Plans) -> Result<Running<'_>> {
@@ -130,7 +135,6 @@ impl Running<'_> {
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         match self.batches.try_next().await.plain() {
             Err(error) => Err(name_unreadable_file(error, &self.plan, &self.job.state).await),
-            Ok(None) => finish_output(&self.plan).map(|()| None),
             batch => batch,
         }
     }

@@ -14,3 +14,4 @@ mod planner;
 mod settings;
 mod slt;
 mod support;
+mod writing;

@@ -1,0 +1,154 @@
+//! What a reader must do to see a folder as it is between two commits.
+//!
+//! A listing takes time, and a whole commit can pass within it. But no commit uses a name again, so
+//! if two listings agree, each corrected by the journals that were there at its end, they are whole.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt};
+
+use super::bucket::{REQUESTS_IN_FLIGHT, plain};
+use super::claim::Claim;
+use super::control::{Control, is_job};
+use super::storage::{self, below, relative};
+use super::writer::Pause;
+use crate::io::stores::Place;
+
+/// How long a reader waits for a living writer to move its files, before it reads them where they are.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+/// The most listings of a folder that other programs keep changing, and of one that Pelton does.
+const LISTINGS_OF_FOREIGN: usize = 3;
+const LISTINGS: usize = 100;
+
+/// How a listing differs from what has been committed.
+#[derive(Debug, Default)]
+pub(crate) struct Changes {
+    /// It has the paths of `added` too.
+    pub removed: HashSet<Path>,
+    /// Each file's final path, and where it lies now.
+    pub added: Vec<(Path, ObjectMeta)>,
+}
+
+pub(crate) struct View {
+    place: Place,
+    pub(super) storage: std::sync::Arc<dyn storage::Storage>,
+    /// The last listing, sorted.
+    previous: Option<Vec<Path>>,
+    listings: usize,
+    saw_commit: bool,
+    pub(super) patience_ends: Instant,
+}
+
+impl View {
+    /// `known` is an earlier whole listing of the place, which can stand for the first of the two.
+    pub fn new(place: &Place, mut known: Option<Vec<Path>>) -> Self {
+        known.iter_mut().for_each(|known| known.sort_unstable());
+        Self {
+            place: place.clone(),
+            storage: storage::of(place),
+            previous: known,
+            listings: 0,
+            saw_commit: false,
+            patience_ends: Instant::now() + LONGEST_WAIT,
+        }
+    }
+
+    /// Call it after a listing, with the folders in which that saw a control folder. Gives `None`
+    /// if the listing is out of date by now.
+    pub async fn changes(&mut self, marked: &[Path]) -> io::Result<Option<Changes>> {
+        let (real, _) = self.storage.locate(&self.place.path)?;
+        let control = |root: &Path| Control::of_folder(&self.storage, root.clone());
+        let inner = try_join_all(marked.iter().map(|root| async { control(root).claims().await }));
+        let own = control(&real);
+        let (inner, above) = futures::try_join!(inner, own.claims_above())?;
+        // The folders above are those of the path without links.
+        let inner = inner.into_iter().flatten().map(|claim| (claim, &self.place.path));
+        let claims: Vec<_> = inner.chain(above.into_iter().map(|claim| (claim, &real))).collect();
+        let mut changes = Changes::default();
+        for (claim, base) in &claims {
+            let Some(journal) = claim.journal().await? else { continue };
+            let as_listed = |path: &Path| below(&self.place.path, relative(base, path)?).ok();
+            let moves = claim.moves(&journal)?.into_iter();
+            let moves: Vec<_> =
+                moves.filter_map(|(from, to)| Some((from, as_listed(&to)?))).collect();
+            let removals: Vec<_> = claim.removals(&journal)?.iter().filter_map(as_listed).collect();
+            if moves.is_empty() && removals.is_empty() {
+                continue;
+            }
+            self.saw_commit = true;
+            if self.wait_for_end(claim, claims.iter().map(|(claim, _)| claim).collect()).await? {
+                return Ok(None);
+            }
+            changes
+                .removed
+                .extend(removals.into_iter().chain(moves.iter().map(|(_, to)| to.clone())));
+            let found = stream::iter(moves).map(|(from, to)| self.find(from, to));
+            let found: Vec<_> = found.buffered(REQUESTS_IN_FLIGHT).try_collect().await?;
+            for (path, object) in found {
+                match object {
+                    Some(object) => changes.added.push((path, object)),
+                    None if claim.stands().await? => return Err(claim.lost(&path)),
+                    None => return Ok(None),
+                }
+            }
+        }
+        Ok(Some(changes))
+    }
+
+    /// Gives whether the commit has ended. Its files would be moved while they are being read.
+    async fn wait_for_end(&self, commit: &Claim, writers: Vec<&Claim>) -> io::Result<bool> {
+        let mut pause = Pause::default();
+        for Claim { control, job, .. } in writers {
+            while Instant::now() < self.patience_ends
+                && commit.stands().await?
+                && control.is_alive(job, Utc::now() - self.storage.longest_silence()).await?
+            {
+                pause.take().await;
+            }
+        }
+        Ok(!commit.stands().await?)
+    }
+
+    async fn find(&self, staged: Path, path: Path) -> io::Result<(Path, Option<ObjectMeta>)> {
+        // It may be moved between the first two looks.
+        for place in [&path, &staged, &path] {
+            match self.place.store.head(place).await {
+                Err(object_store::Error::NotFound { .. }) => {}
+                found => return Ok((path.clone(), Some(found.map_err(plain)?))),
+            }
+        }
+        Ok((path, None))
+    }
+
+    /// Whether a listing, with its changes made, can be used. If not, list again.
+    pub async fn is_steady(&mut self, mut paths: Vec<Path>) -> io::Result<bool> {
+        paths.sort_unstable();
+        if let Some(previous) = &self.previous {
+            if *previous == paths {
+                return Ok(true);
+            }
+            let has_own_beyond = |some: &[Path], others: &[Path]| {
+                some.iter().any(|path| is_own(path) && others.binary_search(path).is_err())
+            };
+            self.saw_commit |= has_own_beyond(&paths, previous) || has_own_beyond(previous, &paths);
+        }
+        self.previous = Some(paths);
+        self.listings += 1;
+        if self.listings == LISTINGS {
+            return Err(io::Error::other(format!("it changed during each of {LISTINGS} listings")));
+        }
+        Ok(self.listings >= LISTINGS_OF_FOREIGN && !self.saw_commit)
+    }
+}
+
+/// Whether a file is named after a job.
+fn is_own(path: &Path) -> bool {
+    path.filename().unwrap_or_default().split(['-', '.']).any(is_job)
+}

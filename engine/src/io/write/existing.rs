@@ -1,0 +1,54 @@
+//! What a write learns, before it runs, of the table that is at its output already.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+
+use super::commit::{Target, WriteMode};
+use super::plan::{Write, unwritable};
+use crate::Result;
+use crate::error::Plain;
+use crate::io::{FileTable, stores};
+
+/// The folder's files, if the rows that replace them are computed from them.
+pub(super) async fn files_at_stake(
+    write: &Write,
+    target: &Target,
+    rows: &LogicalPlan,
+    state: &SessionState,
+) -> Result<Option<Arc<BTreeSet<String>>>> {
+    let replaces = matches!(write.mode, WriteMode::Overwrite | WriteMode::OverwritePartitions);
+    if !replaces || write.file_size.is_none() {
+        return Ok(None);
+    }
+    for start in locations_read(rows)? {
+        let place = stores::resolve(&start, state.runtime_env())?;
+        if place.url == write.place.url
+            && target.overlaps(&place.path).map_err(unwritable(&write.name))?
+        {
+            return Ok(Some(Arc::new(target.data_files().await.map_err(unwritable(&write.name))?)));
+        }
+    }
+    Ok(None)
+}
+
+/// Each up to its first wildcard.
+fn locations_read(plan: &LogicalPlan) -> Result<Vec<String>> {
+    let mut starts = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Some(table) = source_as_provider(&scan.source)?.downcast_ref::<FileTable>()
+        {
+            starts.extend(
+                table.source.locations.iter().map(|location| location.base.display().to_string()),
+            );
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })
+    .plain()?;
+    Ok(starts)
+}

@@ -1,0 +1,28 @@
+//! Writes files: `COPY`, `INSERT` and [`FrameWriter`].
+//!
+//! Each becomes a plan in which a `WriteExec` writes hidden files from every partition, and above
+//! it one `CommitExec` makes them the output. [`commit`] owns what a crash or a rival can do to
+//! that, and `formats` owns the bytes.
+
+#[allow(dead_code, unused_imports)]
+pub(crate) mod commit;
+mod commit_exec;
+mod copy;
+mod existing;
+mod formats;
+mod frame_writer;
+mod insert;
+mod options;
+mod order;
+mod partitions;
+mod plan;
+mod rows;
+mod task;
+#[allow(dead_code)]
+pub(crate) mod wire;
+mod write_exec;
+
+pub(crate) use copy::CopyRequest;
+pub use frame_writer::FrameWriter;
+pub(crate) use options::WriteSettings;
+pub(crate) use plan::plan_write;
