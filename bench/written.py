@@ -159,7 +159,7 @@ def read_with_duckdb(output: Output, folder: Path) -> Iterable[Row] | None:
         options += f", delim = '{output.delimiter}', header = true, nullstr = '{output.null}'"
     function = "csv" if output.format == "tsv" else output.format
     files = f"read_{function}('{folder / output.name}/**/*.{output.format}*'{options})"
-    return duckdb.sql(f"SELECT {', '.join(types)} FROM {files}").fetchall()
+    return duckdb.execute(f"SELECT {', '.join(types)} FROM {files}").fetchall()
 
 
 def read_with_spark(spark: Any, output: Output, folder: Path) -> Iterable[Row] | None:
@@ -233,13 +233,14 @@ def main(pelton: str, folder: Path) -> bool:
     results.append(
         agrees(
             "DuckDB, text",
-            duckdb.sql(f"FROM read_csv('{folder}/lines/*.txt', header = false)").fetchall(),
+            duckdb.execute(f"FROM read_csv('{folder}/lines/*.txt', header = false)").fetchall(),
             lines,
         )
     )
+    empty = f"FROM '{folder}/empty/**/*.parquet'"
     for engine, names in [
         ("Spark", spark.read.parquet(f"{folder}/empty").columns),
-        ("DuckDB", duckdb.sql(f"FROM '{folder}/empty/**/*.parquet'").columns),
+        ("DuckDB", [name for name, *_ in duckdb.execute(f"DESCRIBE {empty}").fetchall()]),
     ]:
         results.append(agrees(f"{engine}, columns of no rows", [tuple(names)], [tuple(TYPES)]))
     return all(results)
