@@ -5,6 +5,7 @@
 //! `transfer` converts between Arrow's layout and the device's.
 
 mod cache;
+mod decoded;
 mod lower;
 mod offload;
 mod options;
@@ -12,6 +13,7 @@ mod placement;
 mod reuse;
 mod transfer;
 
+pub use decoded::{DecodedSource, Decoder, Wanted};
 pub use offload::GpuExec;
 pub use options::{Bytes, GpuMode, GpuOptions};
 pub use placement::Placement;

@@ -7,7 +7,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::CreateExternalTable;
 use datafusion::physical_expr::create_lex_ordering;
 
-use super::format::unknown_format;
+use super::format::{Format, unknown_format};
+use super::stores::redact;
 use super::{Declaration, FileTable, Source};
 use crate::error::Plain;
 use crate::{Error, Result};
@@ -19,11 +20,10 @@ pub(crate) async fn open_external(
     if command.unbounded {
         return Err(Error::unsupported("an UNBOUNDED table"));
     }
-    let format = match command.file_type.to_lowercase().as_str() {
-        "json" | "jsonl" | "ndjson" => "json".to_owned(),
-        name @ ("parquet" | "csv" | "tsv" | "arrow") => name.to_owned(),
-        other => return Err(unknown_format(other)),
-    };
+    let format = command.file_type.to_lowercase();
+    if Format::named(&format).is_none_or(|known| known == Format::Text) {
+        return Err(unknown_format(&format));
+    }
     let schema = command.schema.inner();
     let declaration = Declaration {
         format: Some(format),
@@ -34,7 +34,7 @@ pub(crate) async fn open_external(
         order: command.order_exprs.clone(),
         constraints: command.constraints.clone(),
         defaults: command.column_defaults.clone(),
-        sql: command.definition.clone(),
+        sql: command.definition.as_deref().map(|sql| redact(sql).into()),
     };
     let table = Source::new(&command.locations, declaration)?.open(state).await?;
     create_lex_ordering(&table.schema(), &command.order_exprs, state.execution_props()).plain()?;

@@ -3,19 +3,24 @@
 //! A [`FileTable`] is the files of a location at one moment. Each query lists them once, and reads
 //! footers, schemas and statistics again only for the files that have changed.
 
+mod binary;
+mod blob;
+mod contents;
 mod external;
 mod format;
-mod lakehouses;
 mod listing;
 mod partitions;
+mod readers;
 mod refresh;
 mod schema;
 mod snapshot;
 mod source;
-#[allow(dead_code, unused_imports)]
+#[allow(dead_code)]
 pub(crate) mod stores;
 mod table;
 mod text;
+#[allow(dead_code)]
+pub(crate) mod wire;
 pub(crate) mod write;
 
 pub(crate) use external::open_external;

@@ -22,9 +22,9 @@ fn pairs(file: &File) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// The keys of the files' folders, except those that the files hold as columns.
-pub(super) fn keys(files: &[File], file_schema: &Schema) -> Vec<String> {
+pub(super) fn keys(files: &[&File], file_schema: &Schema) -> Vec<String> {
     let mut keys: Vec<String> = Vec::new();
-    for (key, _) in files.iter().flat_map(pairs) {
+    for (key, _) in files.iter().copied().flat_map(pairs) {
         if !keys.iter().any(|known| known == key) && file_schema.fields().find(key).is_none() {
             keys.push(key.into());
         }
@@ -32,15 +32,22 @@ pub(super) fn keys(files: &[File], file_schema: &Schema) -> Vec<String> {
     keys
 }
 
-/// A key's column is a `BIGINT` or a `DATE` if all its values are written as one is, or else text.
-pub(super) fn infer_field(key: &str, files: &[File]) -> Field {
+/// A key's column is a `BIGINT` or a `DATE` if all its values are written as one is. Else it is text,
+/// also if it has only nulls.
+pub(super) fn infer_field(key: &str, files: &[&File]) -> Field {
     fn is_written_as<T: FromStr + ToString>(text: &str) -> bool {
         text.parse::<T>().is_ok_and(|value| value.to_string() == text)
     }
     let all = |test: fn(&str) -> bool| {
-        files.iter().flat_map(pairs).all(|(name, text)| name != key || text == NULL || test(text))
+        files
+            .iter()
+            .copied()
+            .flat_map(pairs)
+            .all(|(name, text)| name != key || text == NULL || test(text))
     };
-    let data_type = if all(is_written_as::<i64>) {
+    let data_type = if all(|_| false) {
+        DataType::Utf8View
+    } else if all(is_written_as::<i64>) {
         DataType::Int64
     } else if all(is_written_as::<NaiveDate>) {
         DataType::Date32

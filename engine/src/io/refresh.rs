@@ -12,6 +12,7 @@ use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 
+use super::format::Format;
 use super::table::FileTable;
 use crate::error::Plain;
 use crate::{Error, ErrorKind, Result};
@@ -91,7 +92,7 @@ pub(crate) async fn name_unreadable_file(
     }
     for (table, projection) in file_scans(plan).unwrap_or_default() {
         // Pelton's own readers name their file.
-        for file in table.files().filter(|_| table.snapshot.text_source.is_none()) {
+        for file in table.files().filter(|_| table.snapshot.format == Format::Parquet) {
             let read = async {
                 let scan = table.scan_builder().with_file_group(FileGroup::new(vec![file.clone()]));
                 let scan = scan.with_projection_indices(projection.clone())?.build();
@@ -100,8 +101,9 @@ pub(crate) async fn name_unreadable_file(
                 while batches.try_next().await?.is_some() {}
                 Ok::<_, DataFusionError>(())
             };
+            let mut listed = table.snapshot.listing.files.iter();
             if let Err(cause) = read.await.plain()
-                && let Some(file) = table.snapshot.file(file.path())
+                && let Some(file) = listed.find(|listed| listed.meta.location == *file.path())
             {
                 return Error::unreadable(&file.name, cause);
             }

@@ -11,7 +11,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, SortExpr};
 use parking_lot::Mutex;
 
-use super::listing::Location;
+use super::listing::{Listing, Location};
 use super::snapshot::Snapshot;
 use super::table::FileTable;
 use crate::{Error, Result};
@@ -70,29 +70,37 @@ impl Source {
 
     /// Lists the files, and gives the table that they are now.
     pub async fn open(self: &Arc<Self>, state: &SessionState) -> Result<FileTable> {
-        let mut listed = Vec::new();
-        for location in &self.locations {
-            listed.append(&mut location.list().await?);
-        }
-        if self.locations.len() > 1 {
-            listed.sort_by(|a, b| a.meta.location.cmp(&b.meta.location));
-            listed.dedup_by(|a, b| a.meta.location == b.meta.location);
-        }
+        let listing = self.list(state).await?;
         let settings = ReadSettings::of(state);
         let latest = match &*self.latest.lock() {
             Some((then, latest)) if *then == settings => Some(Arc::clone(latest)),
             _ => None,
         };
         let snapshot = match latest {
-            Some(latest) if latest.listed == listed => latest,
+            Some(latest) if latest.listing.files == listing.files => latest,
             older => {
                 let snapshot =
-                    Arc::new(Snapshot::take(self, listed, older.as_deref(), state).await?);
+                    Arc::new(Snapshot::take(self, listing, older.as_deref(), state).await?);
                 *self.latest.lock() = Some((settings, Arc::clone(&snapshot)));
                 snapshot
             }
         };
         Ok(FileTable::new(Arc::clone(self), snapshot))
+    }
+
+    async fn list(&self, state: &SessionState) -> Result<Listing> {
+        let mut all = self.locations[0].list(state.runtime_env()).await?;
+        for location in &self.locations[1..] {
+            let mut listing = location.list(state.runtime_env()).await?;
+            if listing.url != all.url {
+                return Err(Error::unreadable(self.name(), "a table must lie in one store"));
+            }
+            all.files.append(&mut listing.files);
+            all.copies.append(&mut listing.copies);
+            all.files.sort_by(|a, b| a.meta.location.cmp(&b.meta.location));
+            all.files.dedup_by(|a, b| a.meta.location == b.meta.location);
+        }
+        Ok(all)
     }
 }
 
@@ -127,7 +135,10 @@ impl Request {
 
 /// The sources of the paths that queries have named, kept for what they know of their files.
 #[derive(Default)]
-pub(crate) struct PathSources(Mutex<HashMap<(Request, PathBuf), Arc<Source>>>);
+pub(crate) struct PathSources(Mutex<HashMap<Meaning, Arc<Source>>>);
+
+/// The same words mean other files in another working folder.
+type Meaning = (Request, Option<PathBuf>);
 
 impl PathSources {
     pub fn get(&self, request: Request) -> Result<Arc<Source>> {
@@ -136,8 +147,7 @@ impl PathSources {
         if sources.len() > REMEMBERED_PATHS {
             sources.clear();
         }
-        // The same words mean other files in another working folder.
-        let key = (request, fresh.locations[0].base.clone());
+        let key = (request, fresh.locations[0].local_base().cloned());
         Ok(Arc::clone(sources.entry(key).or_insert(fresh)))
     }
 }

@@ -5,23 +5,18 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{
-    Constraints, DFSchema, Result, SchemaExt, Statistics, plan_err, project_schema,
-};
+use datafusion::common::{Constraints, DFSchema, Result, Statistics, project_schema};
+use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::listing::helpers::{expr_applicable_for_cols, filter_partitioned_file};
-use datafusion::datasource::listing::{ListingTableUrl, PartitionedFile};
-use datafusion::datasource::physical_plan::{
-    FileGroup, FileOutputMode, FileScanConfig, FileScanConfigBuilder, FileSinkConfig,
-};
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_expr::create_lex_ordering;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
-use url::Url;
+use pelton_operators::DecodedSource;
 
+use super::contents::Scanner;
 use super::snapshot::{Snapshot, group};
 use super::source::Source;
 
@@ -42,11 +37,12 @@ impl FileTable {
 
     /// A scan of no files yet.
     pub(super) fn scan_builder(&self) -> FileScanConfigBuilder {
-        let source = match &self.snapshot.text_source {
-            Some(source) => source.afresh(),
-            None => self.snapshot.format.file_source(self.snapshot.schema.clone()),
+        let schema = self.snapshot.schema.clone();
+        let source = match &self.snapshot.scanner {
+            Scanner::Parquet(parquet) => parquet.file_source(schema),
+            Scanner::Own(readers) => Arc::new(DecodedSource::new(readers.clone(), schema)),
         };
-        FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
+        FileScanConfigBuilder::new(self.snapshot.listing.url.clone(), source)
     }
 
     pub(super) async fn plan_scan(
@@ -54,9 +50,21 @@ impl FileTable {
         state: &dyn Session,
         scan: FileScanConfig,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        match self.snapshot.text_source {
-            Some(_) => Ok(DataSourceExec::from_data_source(scan)),
-            None => self.snapshot.format.create_physical_plan(state, scan).await,
+        match &self.snapshot.scanner {
+            Scanner::Parquet(parquet) => parquet.create_physical_plan(state, scan).await,
+            Scanner::Own(_) => Ok(DataSourceExec::from_data_source(scan)),
+        }
+    }
+
+    /// Every query that leaves records out says so, not only the one that found them.
+    fn warn_of_skipped_records(&self, groups: &[FileGroup]) {
+        let files = groups.iter().flat_map(FileGroup::iter);
+        let mut skips =
+            files.filter_map(|file| self.snapshot.known.survey(file.path())?.skipped.as_ref());
+        if let Some((count, first)) = skips.next() {
+            let (name, count) =
+                (self.source.name(), count + skips.map(|skip| skip.0).sum::<usize>());
+            tracing::warn!("'{name}': bad records were skipped ({count}). The first is in {first}");
         }
     }
 
@@ -130,6 +138,7 @@ impl TableProvider for FileTable {
         if groups.is_empty() {
             return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?)));
         }
+        self.warn_of_skipped_records(&groups);
         let declared = &self.source.declaration;
         let order = create_lex_ordering(&self.schema(), &declared.order, state.execution_props())?;
         let scan = self
@@ -141,48 +150,5 @@ impl TableProvider for FileTable {
             .with_output_ordering(order)
             .with_limit(limit);
         self.plan_scan(state, scan.build()).await
-    }
-
-    async fn insert_into(
-        &self,
-        state: &dyn Session,
-        input: Arc<dyn ExecutionPlan>,
-        insert_op: InsertOp,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        self.schema().logically_equivalent_names_and_types(&input.schema())?;
-        let location = &self.source.locations[0];
-        let folder = Url::from_directory_path(&location.base).ok().filter(|_| location.is_folder());
-        let Some(folder) = folder else {
-            return plan_err!(
-                "cannot insert into '{}': only a folder takes new rows",
-                location.text
-            );
-        };
-        if !self.snapshot.schema.table_partition_cols().is_empty() {
-            return plan_err!("INSERT into a partitioned table is not supported");
-        }
-        if let Some(option) = &self.snapshot.read_only {
-            return plan_err!("INSERT into a table with the option '{option}' is not supported");
-        }
-        let format = &self.snapshot.format;
-        let sink = FileSinkConfig {
-            original_url: location.text.clone(),
-            object_store_url: ObjectStoreUrl::local_filesystem(),
-            table_paths: vec![ListingTableUrl::try_new(folder, None)?],
-            file_group: FileGroup::default(),
-            output_schema: self.schema(),
-            table_partition_cols: Vec::new(),
-            insert_op,
-            keep_partition_by_columns: false,
-            file_extension: match format.compression_type() {
-                Some(compression) => format.get_ext_with_compression(&compression)?,
-                None => format.get_ext(),
-            },
-            file_output_mode: FileOutputMode::Directory,
-        };
-        let order = &self.source.declaration.order;
-        let order = create_lex_ordering(&self.schema(), order, state.execution_props())?;
-        let order = order.into_iter().next().map(Into::into);
-        format.create_writer_physical_plan(input, state, sink, order).await
     }
 }

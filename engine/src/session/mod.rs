@@ -72,7 +72,7 @@ impl Session {
         let path = path_text(path.as_ref())?;
         self.run(|job| async move {
             let table = job.session.0.paths.get(Request::of(&path))?.open(&job.state).await?;
-            job.query(job::scan(&path, Arc::new(table))?)
+            job.query(job::scan(&crate::io::stores::shown(&path), Arc::new(table))?)
         })
         .await
     }

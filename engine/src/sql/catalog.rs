@@ -126,7 +126,7 @@ pub(crate) fn table_exists(name: &ObjectName, state: &SessionState) -> Result<bo
         || as_path(name).is_some_and(path_exists))
 }
 
-fn as_path(name: &ObjectName) -> Option<&str> {
+pub(super) fn as_path(name: &ObjectName) -> Option<&str> {
     let [ObjectNamePart::Identifier(name)] = name.0.as_slice() else { return None };
     (name.quote_style? == '\'' || name.value.contains(['.', '/'])).then_some(&name.value)
 }

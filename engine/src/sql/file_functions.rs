@@ -4,19 +4,34 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, TableAlias, TableFactor, Value, VisitorMut,
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableAlias, TableFactor, Value,
+    VisitorMut,
 };
 
+use super::catalog::as_path;
 use super::flow;
 use crate::io::Request;
+use crate::io::stores::shown;
 use crate::{Error, Result};
 
-/// Swaps each call for the name of a table, and lists these names with what they stand for.
+const FORMATS: [&str; 7] = ["arrow", "avro", "csv", "json", "orc", "parquet", "text"];
+
+/// Swaps each call for the name of a table, and lists these names with what they stand for. It does
+/// the same for a URL that holds a secret, since a plan shows its tables' names.
 #[derive(Default)]
 pub(super) struct FileFunctions(pub Vec<(String, Request)>);
 
 impl VisitorMut for FileFunctions {
     type Break = Error;
+
+    fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<Error> {
+        if let Some(path) = as_path(name).filter(|&path| shown(path) != path) {
+            let table_name = format!("{}({})", shown(path), self.0.len() + 1);
+            self.0.push((table_name.clone(), Request::of(path)));
+            *name = vec![Ident::with_quote('"', table_name)].into();
+        }
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
         let TableFactor::Table { name, args, alias, .. } = table else {
@@ -24,7 +39,7 @@ impl VisitorMut for FileFunctions {
         };
         let function = name.to_string().to_lowercase();
         let format = function.strip_prefix("read_");
-        let format = format.filter(|format| ["csv", "json", "parquet", "text"].contains(format));
+        let format = format.filter(|format| FORMATS.contains(format));
         let Some((format, call)) = format.and_then(|format| Some((format, args.take()?))) else {
             return ControlFlow::Continue(());
         };

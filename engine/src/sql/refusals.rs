@@ -13,16 +13,8 @@ use super::flow;
 use crate::{Error, Result};
 
 pub(super) fn check(statement: &mut Parsed, state: &SessionState) -> Result<()> {
-    match statement {
-        Parsed::CreateExternalTable(table) => check_columns(&table.columns, &table.constraints)?,
-        Parsed::CopyTo(copy) => {
-            if let Some(format) = &copy.stored_as
-                && state.get_file_format_factory(format).is_none()
-            {
-                return Err(crate::io::unknown_format(format));
-            }
-        }
-        _ => {}
+    if let Parsed::CreateExternalTable(table) = statement {
+        check_columns(&table.columns, &table.constraints)?;
     }
     super::visit(statement, &mut Refusals { state, changes_rows: false })
 }

@@ -6,6 +6,8 @@ use datafusion::common::config::CsvOptions;
 use datafusion::datasource::physical_plan::{CsvSource, FileSource, JsonSource, ParquetSource};
 use datafusion::physical_expr::PhysicalExpr;
 
+use crate::DecodedSource;
+
 /// A reader of all rows and columns.
 pub(super) struct Format {
     pub source: Arc<dyn FileSource>,
@@ -29,6 +31,11 @@ impl Format {
                 dialect: format!("parquet {:?}", options.global.coerce_int96),
                 exact_filter: original.filter().filter(|_| options.global.pushdown_filters),
             })
+        } else if let Some(decoded) = original.downcast_ref::<DecodedSource>() {
+            let decoder = decoded.decoder();
+            let dialect = format!("{} {}", decoder.format(), decoder.fingerprint());
+            let source = Arc::new(DecodedSource::new(Arc::clone(decoder), schema));
+            Some(Self { source, dialect, exact_filter: None })
         } else if let Some(csv) = original.downcast_ref::<CsvSource>() {
             let options = CsvOptions {
                 has_header: Some(csv.has_header()),

@@ -24,8 +24,8 @@ use url::{Position, Url};
 
 pub(super) use self::address::Address;
 pub(super) use self::cloud::network;
-pub(super) use self::local::{file_path, read_at};
-pub(crate) use self::secrets::redact;
+pub(super) use self::local::{absolute, file_path, read_at};
+pub(crate) use self::secrets::{redact, shown};
 pub(super) use self::spool::Spooled;
 use crate::error::Plain;
 use crate::{Error, Result};
@@ -105,5 +105,18 @@ impl ObjectStoreRegistry for Stores {
 impl fmt::Debug for Stores {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.0.lock().keys()).finish()
+    }
+}
+
+/// Why a request failed, for a message that names the file already.
+pub(super) fn cause_of(error: &object_store::Error) -> String {
+    use object_store::Error::{Generic, NotFound, PermissionDenied, Unauthenticated};
+    match error {
+        NotFound { .. } => "it does not exist".into(),
+        PermissionDenied { source, .. } | Unauthenticated { source, .. } => {
+            format!("access is denied ({source})")
+        }
+        Generic { source, .. } => source.to_string(),
+        other => other.to_string(),
     }
 }

@@ -35,6 +35,12 @@ pub(crate) fn redact(text: &str) -> Cow<'_, str> {
     if shown.is_empty() { text.into() } else { (shown + rest).into() }
 }
 
+/// A path or a URL as it can be shown. Unlike one within a text, it does not end at a space.
+pub(crate) fn shown(location: &str) -> String {
+    let escaped = location.replace(' ', "%20").replace('\'', "%27").replace('"', "%22");
+    Some(redact(&escaped)).filter(|shown| *shown != escaped).map_or(location.into(), Into::into)
+}
+
 /// A client's message, fit to show. Servers quote the request's token in the bodies of their errors,
 /// so only the code and the first line of the explanation are kept.
 pub(super) fn plain_message(message: &str) -> String {

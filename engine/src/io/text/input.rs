@@ -1,155 +1,133 @@
 //! A file's text: decompressed, in UTF-8 and without a byte-order mark.
 
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::ops::Range;
-use std::path::PathBuf;
 
-use datafusion::common::parsers::CompressionTypeVariant;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::{Deserialize, Serialize};
 
 use super::Options;
-use crate::io::format::compression_of;
-use crate::io::listing::File;
+use crate::io::blob::Blob;
+use crate::io::format::{Format, extensions};
 use crate::{Error, Result};
 
-/// The longest record, or line of JSON.
-pub(super) const MAX_RECORD_BYTES: usize = 64 << 20;
+const GLANCE_BYTES: u64 = 512;
 
-const BUFFER_BYTES: usize = 64 << 10;
+pub(super) type Text = Box<dyn Read + Send>;
 
-pub(super) type Text = BufReader<Box<dyn Read + Send>>;
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(in crate::io) enum Compression {
+    #[default]
+    None,
+    Gzip,
+    Bzip2,
+    Xz,
+    Zstd,
+}
 
-#[derive(Clone, Debug)]
-pub(super) struct Input {
-    pub name: String,
-    pub size: u64,
-    pub compression: CompressionTypeVariant,
-    /// Unless it is UTF-8.
-    pub encoding: Option<&'static Encoding>,
+impl Compression {
+    /// The first bytes say it better than the name does: a server may have unpacked the file.
+    fn by_signature(start: &[u8]) -> Self {
+        match start {
+            [0x1f, 0x8b, ..] => Self::Gzip,
+            [b'B', b'Z', b'h', _, 0x31, 0x41, 0x59, ..] | [b'B', b'Z', b'h', _, 0x17, ..] => {
+                Self::Bzip2
+            }
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => Self::Xz,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
+            _ => Self::None,
+        }
+    }
+
+    fn unpack(self, bytes: impl Read + Send + 'static) -> io::Result<Text> {
+        let codec = match self {
+            Self::None => FileCompressionType::UNCOMPRESSED,
+            Self::Gzip => FileCompressionType::GZIP,
+            Self::Bzip2 => FileCompressionType::BZIP2,
+            Self::Xz => FileCompressionType::XZ,
+            Self::Zstd => FileCompressionType::ZSTD,
+        };
+        Ok(codec.convert_read(bytes)?)
+    }
+}
+
+/// How a file's bytes become text.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Coding {
+    compression: Compression,
+    /// Its name, unless it is UTF-8.
+    encoding: Option<String>,
     /// Where the text starts, after a byte-order mark.
     pub start: u64,
-    path: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::io) struct Input {
+    pub(super) blob: Blob,
+    pub(super) coding: Coding,
 }
 
 impl Input {
-    pub fn of(file: &File, options: &Options) -> Result<Self> {
-        let compression = options.compression.or(compression_of(file));
-        let mut input = Self {
-            name: file.name.clone(),
-            size: file.meta.size,
-            compression: compression.unwrap_or(CompressionTypeVariant::UNCOMPRESSED),
-            encoding: None,
-            start: 0,
-            path: file.path(),
-        };
-        let mut first = Vec::new();
-        input.open(0)?.take(3).read_to_end(&mut first).map_err(|cause| input.error(cause))?;
-        let (encoding, mark) = Encoding::for_bom(&first).unzip();
-        input.encoding = encoding.or(options.encoding).filter(|&encoding| encoding != UTF_8);
-        input.start = mark.filter(|_| input.encoding.is_none()).unwrap_or(0) as u64;
+    pub fn of(blob: Blob, options: &Options) -> Result<Self> {
+        let mut input = Self { blob, coding: Coding::default() };
+        let mut start = input.glance()?;
+        input.coding.compression = options.compression.unwrap_or(Compression::by_signature(&start));
+        if input.coding.compression != Compression::None {
+            start = input.glance()?;
+        }
+        let codecs = ["snappy", "lz4", "lzo", "deflate"];
+        let codec = extensions(&input.blob.name).into_iter().next();
+        match Format::by_signature(&start) {
+            Some(Ok(format)) => Err(format!("it holds {}, which is not text", format.title())),
+            Some(Err(what)) => Err(format!("it is {what}, which is not supported")),
+            None => match codec.filter(|codec| codecs.contains(&codec.as_str())) {
+                Some(codec) => Err(format!("text compressed with {codec} is not supported")),
+                None => Ok(()),
+            },
+        }
+        .map_err(|cause| input.error(cause))?;
+        let (encoding, mark) = Encoding::for_bom(&start).unzip();
+        match encoding.or(options.encoding).filter(|&encoding| encoding != UTF_8) {
+            Some(encoding) => input.coding.encoding = Some(encoding.name().into()),
+            None => input.coding.start = mark.unwrap_or(0) as u64,
+        }
         Ok(input)
     }
 
+    /// The first bytes of the text.
+    pub fn glance(&self) -> Result<Vec<u8>> {
+        let (mut start, from) = (Vec::new(), self.coding.start);
+        let read = self.open(from..from)?.take(GLANCE_BYTES).read_to_end(&mut start);
+        read.map(|_| start).map_err(|cause| self.error(cause))
+    }
+
     /// Whether a place in the text is that place in the file.
-    pub fn is_seekable(&self) -> bool {
-        !self.compression.is_compressed() && self.encoding.is_none()
+    pub(super) fn is_seekable(&self) -> bool {
+        self.coding.compression == Compression::None && self.coding.encoding.is_none()
     }
 
-    /// The text from a place in it.
-    pub fn open(&self, from: u64) -> Result<Text> {
-        self.try_open(from).map_err(|cause| self.error(cause))
+    /// The text from the start of a range on. The range is what will surely be read.
+    pub(super) fn open(&self, ahead: Range<u64>) -> Result<Text> {
+        self.try_open(ahead).map_err(|cause| self.error(cause))
     }
 
-    fn try_open(&self, from: u64) -> io::Result<Text> {
-        let mut file = std::fs::File::open(&self.path)?;
-        let sought = if self.is_seekable() { file.seek(SeekFrom::Start(from))? } else { 0 };
-        let mut bytes = FileCompressionType::from(self.compression).convert_read(file)?;
-        if self.encoding.is_some() {
-            let mut decoder = DecodeReaderBytesBuilder::new();
-            bytes = Box::new(decoder.encoding(self.encoding).strip_bom(true).build(bytes));
+    fn try_open(&self, ahead: Range<u64>) -> io::Result<Text> {
+        if self.is_seekable() {
+            return Ok(Box::new(self.blob.open(ahead)?));
         }
-        io::copy(&mut bytes.by_ref().take(from - sought), &mut io::sink())?;
-        Ok(BufReader::with_capacity(BUFFER_BYTES, bytes))
-    }
-
-    /// Reads up to the next line break, which is kept. A longer line than the limit is cut there.
-    pub fn read_line(&self, text: &mut Text, line: &mut Vec<u8>) -> Result<usize> {
-        read_line(text, line).map_err(|cause| self.error(cause))
+        let mut text = self.coding.compression.unpack(self.blob.open(0..ahead.end)?)?;
+        if let Some(name) = &self.coding.encoding {
+            let (mut decoder, encoding) =
+                (DecodeReaderBytesBuilder::new(), Encoding::for_label(name.as_bytes()));
+            text = Box::new(decoder.encoding(encoding).strip_bom(true).build(text));
+        }
+        io::copy(&mut text.by_ref().take(ahead.start), &mut io::sink())?;
+        Ok(text)
     }
 
     pub fn error(&self, cause: impl std::fmt::Display) -> Error {
-        Error::unreadable(&self.name, cause)
-    }
-}
-
-/// The lines that start among some bytes of a text.
-pub(super) struct Lines {
-    text: Text,
-    end: u64,
-    line: Vec<u8>,
-    /// The next byte's place in the text, and the lines that have been given.
-    pub position: u64,
-    pub count: u64,
-}
-
-impl Lines {
-    pub fn open(input: &Input, bytes: Range<u64>) -> Result<Self> {
-        let text = input.open(bytes.start)?;
-        Ok(Self { text, end: bytes.end, line: Vec::new(), position: bytes.start, count: 0 })
-    }
-
-    /// Without its line break.
-    pub fn next(&mut self) -> Result<Option<&str>, Fault> {
-        if self.position >= self.end {
-            return Ok(None);
-        }
-        let number = self.count;
-        match read_line(&mut self.text, &mut self.line)
-            .map_err(|cause| Fault::new(number, cause))?
-        {
-            0 => return Ok(None),
-            length if length > MAX_RECORD_BYTES => return Err(Fault::too_long(number)),
-            length => self.position += length as u64,
-        }
-        self.count += 1;
-        let line = str::from_utf8(&self.line).map_err(|_| Fault::not_utf8(number))?;
-        Ok(Some(line.strip_suffix("\r\n").or(line.strip_suffix('\n')).unwrap_or(line)))
-    }
-}
-
-fn read_line(text: &mut Text, line: &mut Vec<u8>) -> io::Result<usize> {
-    line.clear();
-    text.take(MAX_RECORD_BYTES as u64 + 1).read_until(b'\n', line)
-}
-
-/// Why some lines cannot be read.
-#[derive(Debug)]
-pub(super) struct Fault {
-    /// The line breaks between where the reading began and the fault.
-    pub line: u64,
-    pub cause: String,
-}
-
-impl Fault {
-    pub fn new(line: u64, cause: impl ToString) -> Self {
-        Self { line, cause: cause.to_string() }
-    }
-
-    pub fn too_long(line: u64) -> Self {
-        Self::new(
-            line,
-            format!("a record is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20),
-        )
-    }
-
-    pub fn not_utf8(line: u64) -> Self {
-        Self::new(line, "the text is not UTF-8. Give the option 'encoding', such as 'windows-1252'")
-    }
-
-    /// The error of a reading that began at this line of the file.
-    pub fn at(self, input: &Input, first_line: u64) -> Error {
-        input.error(format!("line {}: {}", first_line + self.line, self.cause))
+        self.blob.error(cause)
     }
 }

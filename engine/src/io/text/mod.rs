@@ -1,88 +1,145 @@
 //! CSV, JSON and plain text files.
 //!
-//! Each version of a file is surveyed once, whole, so a type that was worked out holds every value.
-//! Tidy files are then scanned by DataFusion's readers, whose columns the GPU can cache. The others
-//! are scanned by [`scan`], each in its own way.
+//! Each version of a file is surveyed once, whole, so a type that was worked out holds every value,
+//! and a query's schema is final before it runs. The survey also finds where records start and which
+//! are bad, so a scan can begin anywhere and meets only good ones.
 
+mod column;
 mod csv;
 mod input;
 mod json;
 mod lines;
 mod options;
 mod pieces;
-mod scan;
+mod search;
+mod window;
 
-use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
-use datafusion::datasource::file_format::FileFormat;
+use pelton_operators::Wanted;
+use serde::{Deserialize, Serialize};
 
-pub(super) use self::options::{Kind, Options};
-pub(super) use self::scan::TextSource;
-use super::listing::File;
+pub(super) use self::input::Input;
+pub(super) use self::options::Options;
+use self::pieces::Layout;
+use self::window::{Fault, Window};
+use super::blob::Blob;
+use super::format::Format;
+use super::readers::Batches;
 use crate::Result;
 
+/// A batch ends early once so much text has gone into it.
+const BATCH_BYTES: u64 = 16 << 20;
+
 /// What reading all of one file has shown.
-#[derive(Clone, Debug)]
-pub(super) enum Survey {
-    Csv(Arc<csv::Survey>),
-    Json(Arc<json::Survey>),
-    Lines(Arc<lines::Survey>),
+#[derive(Debug)]
+pub(super) struct Survey {
+    pub rows: usize,
+    /// How many records were skipped as bad, and what was wrong with the first.
+    pub skipped: Option<(usize, String)>,
+    name: String,
+    layout: Arc<Layout>,
+    contents: Contents,
+}
+
+#[derive(Debug)]
+enum Contents {
+    Csv(csv::Survey),
+    Json(json::Members),
+    Lines,
 }
 
 impl Survey {
-    pub async fn of(file: File, options: Arc<Options>) -> Result<Self> {
-        Ok(match options.kind {
-            Kind::Csv => Self::Csv(csv::survey(file, options).await?.into()),
-            Kind::Json => Self::Json(json::survey(file, options).await?.into()),
-            Kind::Lines => Self::Lines(lines::survey(file, options).await?.into()),
-        })
+    pub async fn of(blob: Blob, options: Arc<Options>) -> Result<Arc<Self>> {
+        let input = Input::of(blob.with_head().await?, &options)?;
+        Ok(Arc::new(match options.format {
+            Format::Csv => csv::survey(&input, &options).await?,
+            Format::Json => json::survey(&input, &options).await?,
+            _ => lines::survey(&input, &options).await?,
+        }))
     }
 
-    pub fn rows(&self) -> usize {
-        match self {
-            Self::Csv(survey) => survey.rows,
-            Self::Json(survey) => survey.rows,
-            Self::Lines(survey) => survey.rows,
-        }
+    /// That of a CSV file.
+    pub fn delimiter(&self) -> Option<u8> {
+        if let Contents::Csv(survey) = &self.contents { Some(survey.delimiter()) } else { None }
     }
 }
 
-/// Surveyed files as one table.
-pub(super) struct Table {
-    /// Without the partition columns.
-    pub schema: SchemaRef,
-    /// DataFusion's reader, if it reads all the files rightly.
-    pub stock: Option<Arc<dyn FileFormat>>,
-    /// One for each file.
-    pub readers: Vec<Arc<dyn Reader>>,
-}
-
-impl Table {
-    pub fn of(surveys: &[Survey], declared: Option<&SchemaRef>, options: &Options) -> Result<Self> {
-        let (mut csv, mut json, mut lines) = (Vec::new(), Vec::new(), Vec::new());
-        for survey in surveys {
-            match survey {
-                Survey::Csv(survey) => csv.push(Arc::clone(survey)),
-                Survey::Json(survey) => json.push(Arc::clone(survey)),
-                Survey::Lines(survey) => lines.push(Arc::clone(survey)),
-            }
+/// The schema of surveyed files as one table, without its partition columns, and a reader for each.
+pub(super) fn table(
+    surveys: &[Arc<Survey>],
+    options: &Options,
+) -> Result<(SchemaRef, Vec<Reader>)> {
+    let all = |records: Records| vec![records; surveys.len()];
+    let (schema, records) = match options.format {
+        Format::Csv => csv::table(surveys, options)?,
+        Format::Json => {
+            let any_case = options.declared.is_some();
+            (json::schema(surveys, options)?, all(Records::Json { any_case }))
         }
-        match options.kind {
-            Kind::Csv => csv::table(&csv, declared, options),
-            Kind::Json => json::table(&json, declared),
-            Kind::Lines => Ok(lines::table(lines)),
-        }
-    }
+        _ => (lines::schema(), all(Records::Lines)),
+    };
+    let reader = |(survey, records): (&Arc<Survey>, _)| Reader {
+        layout: Arc::clone(&survey.layout),
+        records,
+    };
+    Ok((schema, surveys.iter().zip(records).map(reader).collect()))
 }
-
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// Reads one file as a part of its table.
-pub(super) trait Reader: Debug + Send + Sync {
-    /// The chosen columns, of the pieces that start among these bytes.
-    fn read(&self, bytes: Range<u64>, columns: &[usize], batch_rows: usize) -> Result<Batches>;
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Reader {
+    layout: Arc<Layout>,
+    records: Records,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Records {
+    Csv(csv::Reader),
+    Json { any_case: bool },
+    Lines,
+}
+
+/// Gathers records as the wanted columns.
+trait Gatherer: Send {
+    /// Takes the next record, and says whether there was one.
+    fn add(&mut self, window: &mut Window) -> Result<bool, Fault>;
+
+    /// The columns of the records since the last call.
+    fn finish(&mut self) -> Result<Vec<ArrayRef>, Fault>;
+}
+
+impl Reader {
+    /// The rows of the pieces that start among these bytes.
+    pub fn read(&self, blob: Blob, bytes: Range<u64>, wanted: &Wanted) -> Result<Batches> {
+        let input = Input { blob, coding: self.layout.coding.clone() };
+        let Some((first_line, mut window)) = self.layout.open(&input, &bytes)? else {
+            return Ok(Box::new(std::iter::empty()));
+        };
+        let (schema, batch_rows) = (Arc::clone(&wanted.schema), wanted.batch_rows);
+        let mut gatherer: Box<dyn Gatherer> = match &self.records {
+            Records::Csv(reader) => Box::new(reader.gatherer(&wanted.columns, &schema)),
+            Records::Json { any_case } => Box::new(json::Objects::new(schema.fields(), *any_case)),
+            Records::Lines => Box::new(lines::Lines::new(&schema)),
+        };
+        let mut batch = move || {
+            let (mut rows, end) = (0, window.position + BATCH_BYTES);
+            while rows < batch_rows && window.position < end && gatherer.add(&mut window)? {
+                rows += 1;
+            }
+            if rows == 0 {
+                return Ok(None);
+            }
+            let shape = RecordBatchOptions::new().with_row_count(Some(rows));
+            let batch =
+                RecordBatch::try_new_with_options(Arc::clone(&schema), gatherer.finish()?, &shape);
+            batch.map(Some).map_err(|cause| Fault::fatal(window.lines, cause))
+        };
+        Ok(Box::new(std::iter::from_fn(move || {
+            batch().map_err(|fault| fault.at(&input, first_line)).transpose()
+        })))
+    }
 }

@@ -2,32 +2,28 @@
 
 use std::collections::HashMap;
 
+use arrow::datatypes::SchemaRef;
 use chrono::format::StrftimeItems;
-use datafusion::common::parsers::CompressionTypeVariant;
 use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
 
+use super::input::Compression;
+use crate::io::format::Format;
 use crate::{Error, Result};
 
-/// The options that DataFusion's writers heed too, so that `INSERT` can add a file.
-const WRITABLE: &[&str] =
-    &["compression", "delimiter", "escape", "has_header", "newlines_in_values", "quote"];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Kind {
-    #[default]
-    Csv,
-    Json,
-    Lines,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Options {
-    pub kind: Kind,
-    /// How many columns were declared, if any were.
-    pub declared_columns: Option<usize>,
+/// What is skipped on the way to a worker matters only to the survey.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(in crate::io) struct Options {
+    pub format: Format,
+    /// The declared columns that are in the files.
+    #[serde(skip)]
+    pub declared: Option<SchemaRef>,
+    #[serde(skip)]
     pub threads: usize,
-    pub compression: Option<CompressionTypeVariant>,
+    pub compression: Option<Compression>,
+    #[serde(skip)]
     pub encoding: Option<&'static Encoding>,
+    pub skip_bad_records: bool,
     pub has_header: bool,
     pub delimiter: Option<u8>,
     pub quote: Option<u8>,
@@ -40,8 +36,6 @@ pub(crate) struct Options {
     pub null_value: Option<String>,
     pub date_format: Option<String>,
     pub decimal_separator: Option<u8>,
-    /// An option under which a file that DataFusion wrote would be misread.
-    pub read_only: Option<String>,
 }
 
 impl Options {
@@ -49,16 +43,9 @@ impl Options {
         for (key, value) in options {
             let name = key.trim_start_matches("format.");
             self.set(name, value)?.ok_or_else(|| {
-                let format = match self.kind {
-                    Kind::Csv => "CSV",
-                    Kind::Json => "JSON",
-                    Kind::Lines => "text",
-                };
+                let format = self.format.title();
                 Error::unsupported(format!("the option '{name}' of a {format} table"))
             })?;
-            if !WRITABLE.contains(&name) {
-                self.read_only = Some(name.into());
-            }
         }
         Ok(())
     }
@@ -75,16 +62,23 @@ impl Options {
         };
         match name {
             "compression" => {
-                self.compression =
-                    Some(value.parse().map_err(|_| wants("gzip, bzip2, xz or zstd"))?);
+                self.compression = Some(match value.to_lowercase().as_str() {
+                    "gzip" | "gz" => Compression::Gzip,
+                    "bzip2" | "bz2" => Compression::Bzip2,
+                    "xz" => Compression::Xz,
+                    "zstd" | "zst" => Compression::Zstd,
+                    "" | "none" | "uncompressed" => Compression::None,
+                    _ => return Err(wants("gzip, bzip2, xz or zstd")),
+                });
             }
+            "skip_bad_records" => self.skip_bad_records = flag()?,
             "encoding" => {
                 let encoding = Encoding::for_label_no_replacement(value.as_bytes());
                 self.encoding = Some(encoding.ok_or_else(|| wants("a name such as windows-1252"))?);
             }
             // These two are seen in the file, whatever is said.
-            "newline_delimited" if self.kind == Kind::Json => drop(flag()?),
-            _ if self.kind != Kind::Csv => return Ok(None),
+            "newline_delimited" if self.format == Format::Json => drop(flag()?),
+            _ if self.format != Format::Csv => return Ok(None),
             "newlines_in_values" => drop(flag()?),
             "has_header" => self.has_header = flag()?,
             "delimiter" => self.delimiter = byte()?,

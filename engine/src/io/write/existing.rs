@@ -43,9 +43,7 @@ fn locations_read(plan: &LogicalPlan) -> Result<Vec<String>> {
         if let LogicalPlan::TableScan(scan) = node
             && let Some(table) = source_as_provider(&scan.source)?.downcast_ref::<FileTable>()
         {
-            starts.extend(
-                table.source.locations.iter().map(|location| location.base.display().to_string()),
-            );
+            starts.extend(table.source.locations.iter().filter_map(|location| location.start()));
         }
         Ok(TreeNodeRecursion::Continue)
     })

@@ -17,8 +17,13 @@ use crate::io::{FileTable, stores};
 use crate::{Error, Result};
 
 /// Options of text that only say what a reader is to put up with.
-const FOR_READERS: &[&str] =
-    &["keep_empty_rows", "newline_delimited", "newlines_in_values", "truncated_rows"];
+const FOR_READERS: &[&str] = &[
+    "keep_empty_rows",
+    "newline_delimited",
+    "newlines_in_values",
+    "skip_bad_records",
+    "truncated_rows",
+];
 
 /// Options that a reader applies to more, or to other things, than a writer would.
 const UNMATCHED: &[&str] = &["date_format"];
@@ -33,9 +38,7 @@ pub(super) fn resolve(
     let (source, settings) = (&table.source, WriteSettings::of(state.config_options()));
     let refusal = |cause| Error::sql(format!("cannot insert into '{}': {cause}", source.name()));
     let folder = match source.locations.as_slice() {
-        [only] if !source.declaration.names_files => {
-            only.is_folder().then(|| only.base.display().to_string())
-        }
+        [only] if !source.declaration.names_files => only.folder(&table.snapshot.listing.files),
         _ => None,
     };
     let folder = folder.ok_or_else(|| refusal("only a table that is one folder takes new rows"))?;
@@ -53,7 +56,7 @@ pub(super) fn resolve(
         |field: &FieldRef| Column { name: field.name().clone(), is_nullable: field.is_nullable() };
     let mut columns: Vec<_> = schema.fields().iter().map(column).collect();
     // A declared key matches folders in any letter case, but other readers want one spelling.
-    let folders = table.snapshot.listed.first().into_iter().flat_map(|file| &file.folders);
+    let folders = table.snapshot.listing.files.first().into_iter().flat_map(|file| &file.folders);
     for (name, _) in folders.filter_map(|folder| folder.split_once('=')) {
         if let Some(&key) = keys.iter().find(|&&key| columns[key].name.eq_ignore_ascii_case(name)) {
             columns[key].name = name.into();
@@ -85,9 +88,12 @@ pub(super) fn resolve(
 
 fn format_of(table: &FileTable) -> Result<(Kind, Options)> {
     let declaration = &table.source.declaration;
-    let name = declaration.format.clone().unwrap_or_else(|| table.snapshot.format.get_ext());
+    let name = declaration.format.clone().unwrap_or_else(|| table.snapshot.format.name().into());
     let kind = Kind::named(&name).ok_or_else(|| unknown_format(&name))?;
     let mut options = Options::default();
+    if let Some(delimiter) = table.snapshot.delimiter() {
+        options.set("delimiter", &char::from(delimiter).to_string());
+    }
     declaration.options.iter().for_each(|(key, value)| options.set(key, value));
     FOR_READERS.iter().for_each(|name| drop(options.take(name)));
     match UNMATCHED.iter().find(|name| options.take(name).is_some()) {

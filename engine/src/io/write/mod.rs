@@ -4,7 +4,6 @@
 //! it one `CommitExec` makes them the output. [`commit`] owns what a crash or a rival can do to
 //! that, and `formats` owns the bytes.
 
-#[allow(dead_code, unused_imports)]
 pub(crate) mod commit;
 mod commit_exec;
 mod copy;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use pelton::GpuMode;
 
-use super::{Table, gzipped, read, utf16};
+use super::{Table, compressed, read, utf16};
 use crate::support::{Folder, assert_mentions, device_available, error, rows, session};
 
 const CLEAN: &str = "id,name,price,day\n1,\"pipe, 3\"\"\",1200.5,2024-01-31\n2,café,,2024-02-03\n";
@@ -57,6 +57,29 @@ fn another_way_of_saving_gives_the_same_table() {
 fn a_space_after_each_comma_and_quotes_in_tab_separated_text() {
     assert_eq!(csv("a, b, c\n1, x, true\n").rows, ["1 x true"]);
     assert_eq!(csv("a\tb\n1\t\"Big\" Joe\n").rows, ["1 \"Big\" Joe"]);
+}
+
+#[test]
+fn quotes_mark_empty_text_unless_everything_is_quoted() {
+    assert_eq!(csv("n,s\n1,\"\"\n2,\n\"\",\n").rows, ["1 ", "2 NULL", "NULL NULL"]);
+    assert_eq!(csv("\"n\",\"s\"\n\"1\",\"\"\n\"\",\"\"\n").rows, ["1 NULL"]);
+    assert_eq!(csv("s\n\"C:\\new \\\"a\\\" \\\\\"\n").rows, ["C:\\new \"a\" \\"]);
+}
+
+#[test]
+fn a_value_far_down_decides_a_type() {
+    for (usual, late, data_type) in [
+        ("12", "007", "Utf8View"),
+        ("12", "0.5", "Float64"),
+        ("1.5", "9007199254740993", "Utf8View"),
+        ("true", "yes", "Utf8View"),
+        ("2023-02-28", "2023-02-29", "Utf8View"),
+        ("2023-02-28", "2023-02-28 10:00:00", "Timestamp(µs)"),
+        ("2023-02-28 10:00:00", "2023-02-28 10:00:00.000000001", "Timestamp(ns)"),
+    ] {
+        let table = csv(&format!("x\n{}{late}\n", format!("{usual}\n").repeat(200)));
+        assert_eq!(table.columns, format!("x {data_type}"), "{late}");
+    }
 }
 
 #[test]
@@ -156,7 +179,7 @@ fn empty_and_repeated_names_are_made_distinct() {
 
 #[test]
 fn the_files_of_a_folder_are_matched_by_name() {
-    let zipped = gzipped("SELECT 4 AS id, 7 AS price", "CSV");
+    let zipped = compressed("SELECT 4 AS id, 7 AS price", "CSV", "gzip");
     let files: [(_, &[u8]); 5] = [
         ("a.csv", b"id,price\n1,10\n"),
         ("b.csv", b"Price;coupon;id\n2.5;spring;2\n"),
@@ -208,16 +231,21 @@ fn an_endless_record_is_refused() {
 }
 
 #[test]
-fn tidy_files_are_cached_on_the_gpu_and_others_feed_it() {
+fn columns_are_cached_on_the_gpu_however_they_are_written() {
     if !device_available() {
         return;
     }
     let (session, folder) = (session(GpuMode::Strict), Folder::new());
-    for (text, hits) in [("n;s\n1;a\n2;b\n", 1), ("n,s\n1,\"a\nb\"\n2,c\n", 0)] {
+    for text in ["n;s\n1;a\n2;b\n", "n,s\n1,\"a\nb\"\n,\n2,c\n"] {
         let path = folder.write("t.csv", text);
         let sql = format!("SELECT n * 2 FROM '{path}' ORDER BY 1");
         assert_eq!(rows(&session, &sql), ["2", "4"]);
         let plan = rows(&session, &format!("EXPLAIN ANALYZE {sql}")).concat();
-        assert_mentions(&plan, &["GpuExec", &format!("cache_hits={hits}")]);
+        assert_mentions(&plan, &["GpuExec", "cache_hits=1"]);
+    }
+    let path = folder.write("t.csv", "n\n1\n2\n");
+    for (null, total) in [(1, "2"), (2, "1")] {
+        let sql = format!("SELECT sum(n) FROM read_csv('{path}', null_value => '{null}')");
+        assert_eq!(rows(&session, &sql), [total]);
     }
 }

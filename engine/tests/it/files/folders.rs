@@ -30,6 +30,46 @@ fn markers_and_leftovers_are_not_data() {
 }
 
 #[test]
+fn patterns_match_files_and_whole_folders() {
+    let (session, folder) = (session(GpuMode::Off), Folder::new());
+    for (n, name) in
+        ["a.csv", "x1/b.csv", "x1/y/c.csv", "x2/y/d.tsv", "x2/_y/e.csv"].iter().enumerate()
+    {
+        folder.write(name, format!("n\n{n}\n"));
+    }
+    std::os::unix::fs::symlink("nowhere", folder.path("link")).unwrap();
+    for (pattern, found) in [
+        ("*.csv", "0"),
+        ("x?", "1 2 3"),
+        ("x[2-9]/*", "3"),
+        ("**/?.csv", "0 1 2"),
+        ("x*/**/y/", "2 3"),
+    ] {
+        let sql = format!("SELECT n FROM '{}' ORDER BY n", folder.path(pattern));
+        assert_eq!(rows(&session, &sql).join(" "), found, "{pattern}");
+    }
+    assert_mentions(
+        &error(&session, &format!("FROM '{}'", folder.path(""))),
+        &["link", "not exist"],
+    );
+}
+
+#[test]
+fn aggregates_from_statistics_heed_files_that_differ() {
+    let (session, folder) = (session(GpuMode::Off), Folder::new());
+    folder.copy("a.parquet", "SELECT unnest([9, 10])::INT AS n, unnest(['9', '10']) AS s");
+    folder.copy("b.parquet", "SELECT 3 AS other, -5000000000 AS n");
+    let path = folder.path("");
+    let sql = format!("SELECT count(*), count(s), count(other), min(n), max(n) FROM '{path}'");
+    assert_eq!(rows(&session, &sql), ["3 2 1 -5000000000 10"]);
+    rows(
+        &session,
+        &format!("CREATE EXTERNAL TABLE t (s INT) STORED AS PARQUET LOCATION '{path}a.parquet'"),
+    );
+    assert_eq!(rows(&session, "SELECT min(s), max(s) FROM t"), ["9 10"]);
+}
+
+#[test]
 fn partitions_are_typed_and_pruned() {
     on_both_paths(|session| {
         let folder = Folder::new();
@@ -67,6 +107,18 @@ fn parquet_columns_are_matched_by_name_and_widened() {
     let conflict = read(&[("a.parquet", &older), ("c.parquet", &text)], "").unwrap_err();
     assert_mentions(&conflict, &["'n'", "a.parquet", "c.parquet"]);
 
+    let fraction = parquet("SELECT 0.5::DOUBLE AS n");
+    let doubles = read(&[("b.parquet", &newer), ("d.parquet", &fraction)], "").unwrap();
+    assert_mentions(&doubles.columns, &["n Float64"]);
+    let long = parquet("SELECT 9007199254740993 AS n");
+    let inexact = read(&[("d.parquet", &fraction), ("e.parquet", &long)], "").unwrap_err();
+    assert_mentions(&inexact, &["'n'", "d.parquet", "e.parquet"]);
+
+    let narrow = parquet("SELECT {a: 1::INT, b: [1::INT]} AS s");
+    let wide = parquet("SELECT {c: 'x', b: [5000000000], a: 2} AS s");
+    let nested = read(&[("a.parquet", &narrow), ("b.parquet", &wide)], "").unwrap();
+    assert_eq!(nested.rows, ["{a: 1, b: [1], c: NULL}", "{a: 2, b: [5000000000], c: x}"]);
+
     let capitals = parquet("SELECT 1 AS \"StoreId\"");
     let declared = read(&[("t.parquet", &capitals)], "(storeid BIGINT) STORED AS PARQUET {}");
     assert_eq!(declared.unwrap().rows, ["1"]);
@@ -103,6 +155,9 @@ fn what_cannot_be_read_is_refused_by_name() {
         }
     }
     assert_mentions(&read(&[("part-0", b"SEQ\x06...")], "").unwrap_err(), &["SequenceFile"]);
+    assert_mentions(&read(&[("t.csv", b"PK\x03\x04...")], "").unwrap_err(), &["spreadsheet"]);
+    assert_mentions(&read(&[("t.csv.snappy", b"...")], "").unwrap_err(), &["snappy"]);
+    assert_eq!(read(&[("t.csv", b"ORCID\tn\na\t1\n")], "").unwrap().rows, ["a 1"]);
     assert_mentions(&read(&[("part-0", b"a\t1\n")], "").unwrap_err(), &["STORED AS"]);
     let mixed = read(&[("a.csv", b"n\n1\n"), ("b.json", b"{}")], "").unwrap_err();
     assert_mentions(&mixed, &["a.csv", "b.json", "differ in format"]);

@@ -1,5 +1,7 @@
 //! Files as people and programs really write them.
 
+mod bad_records;
+mod binary;
 mod csv;
 mod folders;
 mod functions;
@@ -68,12 +70,12 @@ fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
-/// What `COPY` writes of a query in a text format, with gzip.
-fn gzipped(query: &str, format: &str) -> Vec<u8> {
+/// What `COPY` writes of a query in a text format and a codec.
+fn compressed(query: &str, format: &str, codec: &str) -> Vec<u8> {
     let folder = Folder::new();
-    let path = folder.path("out.gz");
+    let path = folder.path("out.packed");
     let copy =
-        format!("COPY ({query}) TO '{path}' STORED AS {format} OPTIONS ('compression' 'gzip')");
+        format!("COPY ({query}) TO '{path}' STORED AS {format} OPTIONS ('compression' '{codec}')");
     crate::support::rows(&session(GpuMode::Off), &copy);
     std::fs::read(path).unwrap()
 }

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::records::{Dialect, Records};
+use super::records::{Dialect, Records, Step};
 use super::values::is_typed;
 use crate::Result;
-use crate::io::text::Options;
-use crate::io::text::input::Input;
 use crate::io::text::pieces::Place;
+use crate::io::text::window::{Fault, Reach, Window};
+use crate::io::text::{Input, Options};
 
 const SAMPLED_RECORDS: usize = 40;
 const MAX_COLUMNS: usize = 100_000;
@@ -19,8 +19,9 @@ pub(super) struct Header {
     pub names: Vec<String>,
     /// Whether a space follows each delimiter.
     pub is_padded: bool,
-    /// Whether any record stands above it, and the line of the last that was taken for a title.
-    pub has_preamble: bool,
+    /// Whether every field of the first row is in quotes, so that quotes say nothing of a value.
+    pub quotes_all: bool,
+    /// The line of the last record that was taken for a title.
     pub title_line: Option<u64>,
     /// The first record of data.
     pub data: Place,
@@ -30,6 +31,7 @@ struct Row {
     start: Place,
     after: Place,
     cells: Vec<String>,
+    quotes_all: bool,
 }
 
 impl Row {
@@ -41,22 +43,14 @@ impl Row {
 impl Header {
     /// Tries each delimiter, and takes the one under which the records agree best.
     pub fn find(input: &Input, options: &Options, usual: Dialect) -> Result<Self> {
-        let (mut start, mut skipped) = (Place { byte: input.start, line: 1 }, options.skip_rows);
-        let (mut text, mut line) = (input.open(start.byte)?, Vec::new());
-        let mut given = options.delimiter;
-        for _ in 0..skipped.unwrap_or(1) {
-            let length = input.read_line(&mut text, &mut line)? as u64;
-            match line.trim_ascii_end().strip_prefix(b"sep=") {
-                _ if length == 0 => break,
-                Some(&[delimiter]) => (given, skipped) = (given.or(Some(delimiter)), Some(1)),
-                _ if skipped.is_none() => break,
-                _ => {}
-            }
-            start = Place { byte: start.byte + length, line: start.line + 1 };
-        }
+        let (start, named) = preamble(input, options)?;
+        let (given, skipped) =
+            (options.delimiter.or(named), options.skip_rows.or(named.map(|_| 1)));
         let delimiters = match given {
             Some(delimiter) => vec![delimiter],
-            None if options.declared_columns == Some(1) && !options.has_header => {
+            None if options.declared.as_ref().is_some_and(|schema| schema.fields().len() == 1)
+                && !options.has_header =>
+            {
                 vec![usual.delimiter]
             }
             None => vec![b'|', b'\t', b';', b',', usual.delimiter],
@@ -64,7 +58,9 @@ impl Header {
         let mut candidates = Vec::new();
         for delimiter in delimiters {
             let dialect = Dialect { delimiter, ..usual };
-            let rows = sample(Records::open(input, start.byte, dialect)?, start, options);
+            let window = Window::new(input.open(start.byte..start.byte)?, start.byte);
+            let rows = sample(window, dialect, start, options);
+            let rows = rows.map_err(|fault| fault.at(input, start.line))?;
             let titles = if skipped.is_none() && options.has_header { titles(&rows) } else { 0 };
             let width = rows.get(titles).map_or(0, |header| header.cells.len());
             let agreeing = rows[titles..].iter().filter(|row| row.cells.len() == width).count();
@@ -88,7 +84,7 @@ impl Header {
             is_padded: header.is_some()
                 && cells.len() > 1
                 && cells[1..].iter().all(|cell| cell.starts_with(' ')),
-            has_preamble: header.map_or(start, |header| header.start).byte > input.start,
+            quotes_all: first.is_some_and(|first| first.quotes_all),
             title_line: titles.checked_sub(1).map(|last| rows[last].start.line),
             data: header.map_or(start, |header| header.after),
         })
@@ -113,20 +109,49 @@ impl Header {
     }
 }
 
-/// The first records, up to any fault. The survey will meet that again.
-fn sample(mut records: Records, start: Place, options: &Options) -> Vec<Row> {
-    let mut rows = Vec::new();
-    while rows.len() < SAMPLED_RECORDS {
-        let byte = records.position;
-        let Ok(Some(record)) = records.next() else { break };
-        if !(record.is_blank() && options.has_header) {
-            let cells = record.fields().take(MAX_COLUMNS + 1).map(Into::into).collect();
-            let begin = Place { byte, line: start.line + record.line };
-            let after = Place { byte: records.position, line: start.line + records.lines };
-            rows.push(Row { start: begin, after, cells });
+/// The place after the lines that the option `skip_rows` or a spreadsheet's `sep=;` takes up, and
+/// the delimiter that such a line names.
+fn preamble(input: &Input, options: &Options) -> Result<(Place, Option<u8>)> {
+    let from = input.coding.start;
+    let count =
+        options.skip_rows.map_or_else(|| Ok(input.glance()?.starts_with(b"sep=").into()), Ok)?;
+    let (mut window, mut named) = (Window::new(input.open(from..from)?, from), None);
+    for _ in 0..count {
+        let Some((line, _)) = window.line().map_err(|fault| fault.at(input, 1))? else { break };
+        if let Some(&[delimiter @ 0..128]) = line.trim_ascii_end().strip_prefix(b"sep=") {
+            named = Some(delimiter);
         }
     }
-    rows
+    Ok(match options.skip_rows.is_some() || named.is_some() {
+        true => (Place { byte: window.position, line: 1 + window.lines }, named),
+        false => (Place { byte: from, line: 1 }, None),
+    })
+}
+
+/// The first records, up to any that is bad. The survey will meet that again.
+fn sample(
+    mut window: Window,
+    dialect: Dialect,
+    start: Place,
+    options: &Options,
+) -> Result<Vec<Row>, Fault> {
+    let (mut records, mut rows) = (Records::new(dialect), Vec::new());
+    let place = |window: &Window| Place { byte: window.position, line: start.line + window.lines };
+    while rows.len() < SAMPLED_RECORDS {
+        let begin = place(&window);
+        let (cells, quotes_all) = match records.next(&mut window) {
+            Ok(Step::Nothing) => continue,
+            Ok(Step::Record(record)) if record.is_blank() && options.has_header => continue,
+            Ok(Step::Record(record)) => (
+                record.fields().take(MAX_COLUMNS + 1).map(Into::into).collect(),
+                (0..record.width()).all(|index| record.is_quoted(index)),
+            ),
+            Err(fault) if fault.reach != Reach::Record => return Err(fault),
+            Ok(Step::End) | Err(_) => break,
+        };
+        rows.push(Row { start: begin, after: place(&window), cells, quotes_all });
+    }
+    Ok(rows)
 }
 
 /// How many rows are titles: those that are mostly empty, above one that is nothing but names.

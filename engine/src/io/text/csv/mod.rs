@@ -7,6 +7,6 @@ mod survey;
 mod table;
 mod values;
 
-pub(crate) use survey::Survey;
-pub(super) use survey::survey;
+pub(super) use read::Reader;
+pub(super) use survey::{Survey, survey};
 pub(super) use table::table;

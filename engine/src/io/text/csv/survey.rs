@@ -1,30 +1,33 @@
 //! Reads every record of a file, to learn how it is written and what its columns hold.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::header::Header;
-use super::records::{Dialect, Record, Records};
+use super::read::Reader;
+use super::records::{Dialect, Records, Step};
+use super::table::declared_layout;
 use super::values::{ANY, Spellings, TEXT, is_typed};
-use crate::Result;
-use crate::io::listing::File;
-use crate::io::text::Options;
-use crate::io::text::input::{Fault, Input};
-use crate::io::text::pieces::{self, Piece, Place, RECORDS_PER_TURN};
+use crate::io::format::extensions;
+use crate::io::text::pieces::{Cutting, Outline, Surveyor};
+use crate::io::text::window::{Fault, Reach, Window};
+use crate::io::text::{self, Contents, Input, Options};
+use crate::{Error, Result};
 
 /// How many of a column's first values say whether it was meant to be text.
 const SAMPLED_VALUES: u32 = 50;
 
 #[derive(Debug)]
-pub(crate) struct Survey {
-    pub rows: usize,
-    pub(super) input: Input,
+pub(in crate::io::text) struct Survey {
+    pub(super) name: String,
     pub(super) options: Arc<Options>,
     pub(super) header: Header,
-    pub(super) starts: Vec<Place>,
     pub(super) columns: Vec<Tally>,
-    /// Whether there are line breaks in values, empty rows or typed values with spaces around them.
-    pub(super) is_untidy: bool,
+}
+
+impl Survey {
+    pub fn delimiter(&self) -> u8 {
+        self.header.dialect.delimiter
+    }
 }
 
 /// A value and its line.
@@ -40,20 +43,21 @@ pub(super) struct Tally {
     /// How many of its first values were looked at one by one, and how many of those are not text.
     pub sampled: u32,
     pub typed: u32,
-    is_padded: bool,
+    /// Whether a value needs no closer look, since it would change nothing.
+    is_expected: fn(&[u8]) -> bool,
 }
 
 impl Tally {
     fn new(fits: Spellings) -> Self {
-        Self { fits, witness: None, is_empty: true, sampled: 0, typed: 0, is_padded: false }
+        Self { fits, witness: None, is_empty: true, sampled: 0, typed: 0, is_expected: |_| false }
+    }
+
+    fn is_settled(&self) -> bool {
+        self.fits == TEXT && self.sampled >= SAMPLED_VALUES
     }
 
     fn add(&mut self, cell: &str, line: u64, options: &Options) {
-        if self.fits == TEXT && self.sampled >= SAMPLED_VALUES {
-            return;
-        }
         let value = cell.trim_ascii();
-        self.is_padded |= value.len() < cell.len();
         if value.is_empty() || options.null_value.as_deref() == Some(value) {
             return;
         }
@@ -66,6 +70,9 @@ impl Tally {
         if fits != self.fits {
             (self.fits, self.witness) = (fits, Some((line, value.chars().take(40).collect())));
         }
+        if self.sampled >= SAMPLED_VALUES {
+            self.is_expected = self.fits.shortcut();
+        }
     }
 
     /// Adds a piece that starts at this line.
@@ -75,100 +82,37 @@ impl Tally {
             self.witness = piece.witness.map(|(line, value)| (first_line + line, value));
         }
         self.is_empty &= piece.is_empty;
-        self.is_padded |= piece.is_padded;
-        (self.sampled, self.typed) = (self.sampled + piece.sampled, self.typed + piece.typed);
+        self.sampled = self.sampled.saturating_add(piece.sampled);
+        self.typed = self.typed.saturating_add(piece.typed);
     }
 }
 
-#[derive(Default)]
+/// What the records of a piece, or of all pieces, hold.
 struct Findings {
-    rows: usize,
+    records: Records,
+    reader: Arc<Reader>,
+    options: Arc<Options>,
     empty_rows: usize,
-    is_untidy: bool,
-    /// The line of the last row, if it starts with the word "total".
-    total_line: Option<u64>,
+    /// If there is a row: the line of the last, if it starts with the word "total".
+    total_line: Option<Option<u64>>,
     columns: Vec<Tally>,
 }
 
-/// Whether a record is no row of the table, which has so many columns.
-pub(super) fn is_skipped(record: &Record, width: usize, options: &Options) -> bool {
-    record.is_blank() && (record.width() != width || (width > 1 && !options.keep_empty_rows))
-}
-
-/// Tries the usual way of quoting, and if the file is not well formed so, the others.
-pub(in crate::io::text) async fn survey(file: File, options: Arc<Options>) -> Result<Survey> {
-    let input = Input::of(&file, &options)?;
-    let usual = Dialect {
-        delimiter: if file.name.to_lowercase().contains(".tsv") { b'\t' } else { b',' },
-        quote: options.quote.or(Some(b'"')),
-        escape: options.escape,
-        terminator: options.terminator,
-        comment: options.comment,
-    };
-    let header = Header::find(&input, &options, usual)?;
-    let has_tabs = header.dialect.delimiter == b'\t';
-    let error = match survey_as(&input, &options, header).await {
-        Err(error) if options.quote.is_none() && options.escape.is_none() => error,
-        outcome => return outcome,
-    };
-    let backslashes = Dialect { escape: Some(b'\\'), ..usual };
-    let no_quotes = has_tabs.then_some(Dialect { quote: None, ..usual });
-    for dialect in [backslashes].into_iter().chain(no_quotes) {
-        let header = Header::find(&input, &options, dialect)?;
-        if let Ok(survey) = survey_as(&input, &options, header).await {
-            return Ok(survey);
-        }
-    }
-    Err(error)
-}
-
-async fn survey_as(input: &Input, options: &Arc<Options>, header: Header) -> Result<Survey> {
-    let (dialect, width) = (header.dialect, header.names.len());
-    let piece = |bytes| survey_piece(input.clone(), bytes, dialect, width, Arc::clone(options));
-    let pieces = pieces::survey(input, header.data, options.threads, piece).await?;
-    let starts = pieces.iter().map(|(start, _)| *start).collect();
-    let mut all = Findings { columns: vec![Tally::new(ANY); width], ..Findings::default() };
-    for (start, piece) in pieces {
-        if piece.rows > 0 {
-            all.total_line = piece.total_line.map(|line| start.line + line);
-        }
-        all.rows += piece.rows;
-        all.empty_rows += piece.empty_rows;
-        all.is_untidy |= piece.is_untidy;
-        all.columns
-            .iter_mut()
-            .zip(piece.columns)
-            .for_each(|(all, piece)| all.absorb(piece, start.line));
-    }
-    warn_of_guesses(&input.name, &header, &all, options);
-    let Findings { rows, is_untidy, columns, .. } = all;
-    let is_untidy =
-        is_untidy || columns.iter().any(|column| column.is_padded && column.fits != TEXT);
-    let (input, options) = (input.clone(), Arc::clone(options));
-    Ok(Survey { rows, input, options, header, starts, columns, is_untidy })
-}
-
-async fn survey_piece(
-    input: Input,
-    bytes: Range<u64>,
-    dialect: Dialect,
-    width: usize,
-    options: Arc<Options>,
-) -> Result<Piece<Findings>, Fault> {
-    let mut records =
-        Records::open(&input, bytes.start, dialect).map_err(|cause| Fault::new(0, cause))?;
-    let open = if options.declared_columns.is_some() { TEXT } else { Spellings::allowed(&options) };
-    let mut found = Findings { columns: vec![Tally::new(open); width], ..Findings::default() };
-    for count in 1.. {
-        if count % RECORDS_PER_TURN == 0 {
-            tokio::task::yield_now().await;
-        }
-        let record = if records.position < bytes.end { records.next()? } else { None };
-        let Some(record) = record else { break };
-        if is_skipped(&record, width, &options) {
-            found.is_untidy = true;
-            found.empty_rows += usize::from(record.width() == width);
-            continue;
+impl Surveyor for Findings {
+    #[inline]
+    fn step(&mut self, window: &mut Window) -> Result<Option<usize>, Fault> {
+        let (options, width) = (&*self.options, self.columns.len());
+        let record = match self.records.next(window) {
+            Ok(Step::Record(record)) => record,
+            Ok(Step::Nothing) => return Ok(Some(0)),
+            Ok(Step::End) => return Ok(None),
+            // If the header is bad, no record after it can be judged.
+            Err(fault) if width == 0 => return Err(fault.for_good()),
+            Err(fault) => return Err(fault),
+        };
+        if self.reader.skips(&record) {
+            self.empty_rows += usize::from(record.width() == width);
+            return Ok(Some(0));
         }
         if record.width() > width || (record.width() < width && !options.truncated_rows) {
             let cause = format!(
@@ -176,16 +120,91 @@ async fn survey_piece(
                  'skip_rows' and 'truncated_rows'",
                 record.width()
             );
-            return Err(Fault::new(record.line, cause));
+            return Err(Fault::bad_record(record.line, cause));
         }
-        found.rows += 1;
-        found.total_line = record.field(0).eq_ignore_ascii_case("total").then_some(record.line);
-        for (column, cell) in found.columns.iter_mut().zip(record.fields()) {
-            column.add(cell, record.line, &options);
+        if let Some(declared) = options.declared.as_ref().filter(|_| options.skip_bad_records) {
+            self.reader.check(&record, declared)?;
+        }
+        self.total_line =
+            Some(record.field(0).eq_ignore_ascii_case("total").then_some(record.line));
+        for (index, column) in self.columns.iter_mut().enumerate().take(record.width()) {
+            if !(column.is_settled() || (column.is_expected)(record.bytes(index))) {
+                column.add(record.field(index), record.line, options);
+            }
+        }
+        Ok(Some(1))
+    }
+}
+
+/// Tries the usual way of quoting, and if the file is not well formed so, the others.
+pub(in crate::io::text) async fn survey(
+    input: &Input,
+    options: &Arc<Options>,
+) -> Result<text::Survey> {
+    let is_tsv = extensions(&input.blob.name).iter().any(|extension| extension == "tsv");
+    let usual = Dialect {
+        delimiter: if is_tsv { b'\t' } else { b',' },
+        quote: options.quote.or(Some(b'"')),
+        escape: options.escape,
+        terminator: options.terminator,
+        comment: options.comment,
+    };
+    let header = Header::find(input, options, usual)?;
+    let no_quotes = (header.dialect.delimiter == b'\t').then_some(Dialect { quote: None, ..usual });
+    let others = [Some(Dialect { escape: Some(b'\\'), ..usual }), no_quotes];
+    let mut best = survey_as(input, options, header).await;
+    let bad_records = |outcome: &Outcome| match outcome {
+        Ok((outline, ..)) => outline.bad_records(),
+        Err(_) => usize::MAX,
+    };
+    for dialect in others.into_iter().flatten() {
+        let is_given = options.quote.is_some() || options.escape.is_some();
+        if is_given || bad_records(&best) == 0 || matches!(best, Err((Reach::File, _))) {
+            break;
+        }
+        let other = survey_as(input, options, Header::find(input, options, dialect)?).await;
+        if bad_records(&other) < bad_records(&best) || matches!(other, Err((Reach::File, _))) {
+            best = other;
         }
     }
-    found.is_untidy |= records.multiline;
-    Ok(Piece { found, end: records.position, lines: records.lines })
+    let (outline, header, found) = best.map_err(|(_, error)| error)?;
+    let (name, options) = (input.blob.name.clone(), Arc::clone(options));
+    warn_of_guesses(&name, &header, &found, &options);
+    Ok(outline.with(input, Contents::Csv(Survey { name, options, header, columns: found.columns })))
+}
+
+type Outcome = Result<(Outline, Header, Findings), (Reach, Error)>;
+
+async fn survey_as(input: &Input, options: &Arc<Options>, header: Header) -> Outcome {
+    let width = header.names.len();
+    // A layout that does not fit is refused later, when it is known whether the last column is one.
+    let layout = |schema: &arrow::datatypes::SchemaRef| {
+        let mut widths = [width, width.saturating_sub(1)].into_iter();
+        widths.find_map(|width| declared_layout(&header, width, schema, options).ok())
+    };
+    let cells = options.declared.as_ref().and_then(layout).unwrap_or_default();
+    let reader = Arc::new(Reader::new(&header, options, cells));
+    let fresh = |open: Spellings| Findings {
+        records: Records::new(header.dialect),
+        reader: Arc::clone(&reader),
+        options: Arc::clone(options),
+        empty_rows: 0,
+        total_line: None,
+        columns: vec![Tally::new(open); width],
+    };
+    let mut all = fresh(ANY);
+    let absorb = |piece: Findings, first_line: u64| {
+        let total_line = piece.total_line.map(|last| last.map(|line| first_line + line));
+        all.total_line = total_line.or(all.total_line);
+        all.empty_rows += piece.empty_rows;
+        let columns = all.columns.iter_mut().zip(piece.columns);
+        columns.for_each(|(all, piece)| all.absorb(piece, first_line));
+        Ok(())
+    };
+    let open = if options.declared.is_some() { TEXT } else { Spellings::allowed(options) };
+    let cutting = Cutting { input, options, first: header.data, is_by_lines: true };
+    let outline = cutting.survey(|| fresh(open), absorb).await?;
+    Ok((outline, header, all))
 }
 
 fn warn_of_guesses(name: &str, header: &Header, found: &Findings, options: &Options) {
@@ -200,7 +219,7 @@ fn warn_of_guesses(name: &str, header: &Header, found: &Findings, options: &Opti
             "'{name}': rows with no values were skipped ({count}). The option 'keep_empty_rows' keeps them"
         );
     }
-    if let Some(line) = found.total_line {
+    if let Some(Some(line)) = found.total_line {
         tracing::warn!("'{name}': line {line} looks like a row of totals, and is read as data");
     }
     let typed = || {

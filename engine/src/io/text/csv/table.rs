@@ -4,46 +4,40 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::common::config::CsvOptions;
-use datafusion::datasource::file_format::FileFormat;
-use datafusion::datasource::file_format::csv::CsvFormat;
 
-use super::read::CsvReader;
+use super::header::Header;
+use super::read::Reader;
 use super::survey::{Survey, Tally};
 use super::values::{ANY, DECIMAL_COMMA, DOUBLE, Spellings, TEXT};
-use crate::Result;
-use crate::io::text::{Options, Reader, Table};
+use crate::io::text::{self, Contents, Options, Records};
+use crate::{Error, Result};
 
 /// A column's place and spelling in one file, if that has it.
 pub(super) type Cell = Option<(usize, Spellings)>;
 
 pub(in crate::io::text) fn table(
-    surveys: &[Arc<Survey>],
-    declared: Option<&SchemaRef>,
+    files: &[Arc<text::Survey>],
     options: &Options,
-) -> Result<Table> {
-    let (schema, layouts) = match declared {
+) -> Result<(SchemaRef, Vec<Records>)> {
+    let surveys = files.iter().filter_map(|file| match &file.contents {
+        Contents::Csv(survey) => Some(survey),
+        _ => None,
+    });
+    let surveys: Vec<_> = surveys.collect();
+    let (schema, layouts) = match &options.declared {
         Some(schema) => {
-            let layouts = surveys.iter().map(|survey| declared_layout(survey, schema));
-            (Arc::clone(schema), layouts.collect::<Result<_>>()?)
+            let layout = |survey: &&Survey| {
+                let cells = declared_layout(&survey.header, names(survey).len(), schema, options);
+                cells.map_err(|cause| Error::unreadable(&survey.name, cause))
+            };
+            (Arc::clone(schema), surveys.iter().map(layout).collect::<Result<_>>()?)
         }
-        None => infer(surveys),
+        None => infer(&surveys),
     };
-    let formats: Vec<_> = (surveys.iter().zip(&layouts))
-        .map(|(survey, cells)| stock_options(survey, cells, options))
-        .collect();
-    let stock = formats
-        .first()
-        .cloned()
-        .flatten()
-        .filter(|_| formats.iter().all(|other| *other == formats[0]));
-    let stock = stock
-        .map(|options| Arc::new(CsvFormat::default().with_options(options)) as Arc<dyn FileFormat>);
-    let reader = |(survey, cells): (&Arc<Survey>, Vec<Cell>)| -> Arc<dyn Reader> {
-        Arc::new(CsvReader { survey: Arc::clone(survey), schema: Arc::clone(&schema), cells })
+    let reader = |(survey, cells): (&&Survey, _)| {
+        Records::Csv(Reader::new(&survey.header, &survey.options, cells))
     };
-    let readers = surveys.iter().zip(layouts).map(reader).collect();
-    Ok(Table { schema, stock, readers })
+    Ok((schema, surveys.iter().zip(layouts).map(reader).collect()))
 }
 
 /// The names of a file's columns, but for an empty one that only a delimiter at each line's end makes.
@@ -56,7 +50,7 @@ fn names(survey: &Survey) -> Vec<String> {
     names
 }
 
-fn infer(surveys: &[Arc<Survey>]) -> (SchemaRef, Vec<Vec<Cell>>) {
+fn infer(surveys: &[&Survey]) -> (SchemaRef, Vec<Vec<Cell>>) {
     let (mut columns, mut positions) = (Vec::<(String, Vec<_>)>::new(), HashMap::new());
     for (file, survey) in surveys.iter().enumerate() {
         let names = names(survey);
@@ -81,7 +75,7 @@ fn infer(surveys: &[Arc<Survey>]) -> (SchemaRef, Vec<Vec<Cell>>) {
     for (position, (name, places)) in columns.into_iter().enumerate() {
         let parts: Vec<_> = places
             .iter()
-            .map(|&(file, index)| (&*surveys[file], &surveys[file].columns[index]))
+            .map(|&(file, index)| (surveys[file], &surveys[file].columns[index]))
             .collect();
         let spelling = choose(&name, &parts, places.iter().any(|&(file, _)| has_commas[file]));
         for (file, index) in places {
@@ -127,7 +121,7 @@ fn choose(name: &str, parts: &[(&Survey, &Tally)], among_decimal_commas: bool) -
         }
         Ok(spelling) => return spelling,
     };
-    let file = &survey.input.name;
+    let file = &survey.name;
     tracing::warn!(
         "'{file}': the column '{name}' is read as text, since '{value}' on line {line} {why}"
     );
@@ -135,49 +129,28 @@ fn choose(name: &str, parts: &[(&Survey, &Tally)], among_decimal_commas: bool) -
 }
 
 /// Declared columns go by name if all of them, or all of the header's, are found so. Else by position.
-fn declared_layout(survey: &Survey, schema: &Schema) -> Result<Vec<Cell>> {
-    let (header, fields) = (&survey.header.names, schema.fields());
+/// The file has `width` columns, which is one fewer than its header if each line ends with a delimiter.
+pub(super) fn declared_layout(
+    header: &Header,
+    width: usize,
+    schema: &Schema,
+    options: &Options,
+) -> Result<Vec<Cell>, String> {
+    let (header, fields) = (&header.names, schema.fields());
     let find = |field: &Arc<Field>| {
         let exact = header.iter().position(|name| name == field.name());
         exact.or_else(|| header.iter().position(|name| name.eq_ignore_ascii_case(field.name())))
     };
     let mut places: Vec<_> = fields.iter().map(find).collect();
-    let (found, width) = (places.iter().flatten().count(), names(survey).len());
-    if found < fields.len().min(width) {
+    if places.iter().flatten().count() < fields.len().min(width) {
         let fits = (width..=header.len()).contains(&fields.len());
-        if !(fits || (header.len() < fields.len() && survey.options.truncated_rows)) {
-            let cause = format!("it has {width} columns, but {} are declared", fields.len());
-            return Err(survey.input.error(cause));
+        if !(fits || (header.len() < fields.len() && options.truncated_rows)) {
+            return Err(format!("it has {width} columns, but {} are declared", fields.len()));
         }
         places = (0..fields.len()).map(Some).collect();
     }
     let cell = |(place, field): (Option<usize>, &Arc<Field>)| {
-        Some((place?, Spellings::declared(field.data_type(), &survey.options)))
+        Some((place?, Spellings::declared(field.data_type(), options)))
     };
     Ok(places.into_iter().zip(fields).map(cell).collect())
-}
-
-/// The options under which DataFusion reads a file as its own reader would, if there are any.
-fn stock_options(survey: &Survey, cells: &[Cell], options: &Options) -> Option<CsvOptions> {
-    let (header, dialect) = (&survey.header, survey.header.dialect);
-    let is_in_place = |(position, cell): (usize, &Cell)| {
-        cell.is_some_and(|(index, spelling)| index == position && spelling.is_standard())
-    };
-    let is_tidy = !(survey.is_untidy || header.has_preamble || header.is_padded)
-        && survey.input.encoding.is_none()
-        && options.null_value.is_none()
-        && cells.len() == header.names.len()
-        && cells.iter().enumerate().all(is_in_place);
-    is_tidy.then_some(CsvOptions {
-        has_header: Some(options.has_header),
-        delimiter: dialect.delimiter,
-        quote: dialect.quote?,
-        escape: dialect.escape,
-        terminator: dialect.terminator,
-        comment: dialect.comment,
-        truncated_rows: Some(options.truncated_rows),
-        newlines_in_values: Some(false),
-        compression: survey.input.compression,
-        ..CsvOptions::default()
-    })
 }

@@ -1,9 +1,12 @@
 //! JSON: an object on each line, objects spread over lines, or one array of objects.
 
+mod cursor;
+mod read;
+mod schema;
 mod shape;
 mod survey;
-mod table;
 
-pub(crate) use survey::Survey;
+pub(super) use read::Objects;
+pub(super) use schema::schema;
+pub(super) use shape::Members;
 pub(super) use survey::survey;
-pub(super) use table::table;

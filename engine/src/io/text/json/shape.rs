@@ -1,23 +1,39 @@
 //! What the values at one place in some JSON documents have been, and the type that holds them all.
 
 use std::collections::HashMap;
-use std::fmt;
 
 use arrow::datatypes::{DataType, Field, Fields};
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::cursor::{Cursor, MAX_DEPTH, TOO_DEEP, Token, unquote};
 
 const MAX_KEYS: usize = 100_000;
 
 const BOOLEAN: u8 = 1;
 const INTEGER: u8 = 1 << 1;
-/// An integer that a double would round, and one that `BIGINT` cannot hold.
+/// An integer that a double would round, and a number that neither it nor `BIGINT` can hold.
 const LONG: u8 = 1 << 2;
 const HUGE: u8 = 1 << 3;
 const FRACTION: u8 = 1 << 4;
 const TEXT: u8 = 1 << 5;
+/// `"NaN"` or `"Infinity"`, as Spark writes these numbers.
+const NOT_FINITE: u8 = 1 << 6;
+
+/// Why a value was not added.
+pub(super) enum Refusal {
+    /// It is not JSON, and this was expected.
+    Syntax(&'static str),
+    /// No type can hold it and the values before it.
+    Conflict(String),
+}
+
+impl From<&'static str> for Refusal {
+    fn from(expected: &'static str) -> Self {
+        Self::Syntax(expected)
+    }
+}
 
 #[derive(Clone, Debug, Default)]
-pub(super) enum Shape {
+enum Shape {
     #[default]
     Null,
     Scalar(u8),
@@ -27,17 +43,16 @@ pub(super) enum Shape {
 
 /// In the order of their first appearance.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Members {
+pub(in crate::io::text) struct Members {
     list: Vec<(String, Shape)>,
     positions: HashMap<String, usize>,
+    /// Whether a key could be taken for the escaped form of another.
+    has_backslashes: bool,
 }
 
 impl Members {
-    /// Objects mostly repeat their order of keys, so `likely` is tried first.
-    fn position(&mut self, key: &str, likely: usize) -> Result<usize, String> {
-        if self.list.get(likely).is_some_and(|(known, _)| known == key) {
-            return Ok(likely);
-        } else if let Some(&position) = self.positions.get(key) {
+    fn position(&mut self, key: &str) -> Result<usize, String> {
+        if let Some(&position) = self.positions.get(key) {
             return Ok(position);
         } else if self.list.len() == MAX_KEYS {
             return Err(format!("objects have more than the limit of {MAX_KEYS} different keys"));
@@ -47,10 +62,31 @@ impl Members {
         Ok(self.list.len() - 1)
     }
 
-    /// The member that a declared column means.
-    pub fn find(&self, name: &str) -> Option<&(String, Shape)> {
-        let exact = self.positions.get(name).map(|&position| &self.list[position]);
-        exact.or_else(|| self.list.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)))
+    /// Adds the object that the cursor has just entered, at this depth.
+    pub(super) fn add(&mut self, cursor: &mut Cursor, depth: usize) -> Result<(), Refusal> {
+        // Objects mostly repeat their order of keys.
+        let mut likely = 0;
+        for index in 0.. {
+            let Some(written) = cursor.key(index)? else { break };
+            let bare = &written[1..written.len() - 1];
+            let position = match self.list.get(likely) {
+                Some((known, _)) if known.as_bytes() == bare && !self.has_backslashes => likely,
+                _ => {
+                    let key = unquote(written, bare.contains(&b'\\')).unwrap_or_default();
+                    self.has_backslashes |= key.contains('\\');
+                    self.position(&key).map_err(Refusal::Conflict)?
+                }
+            };
+            let (key, shape) = &mut self.list[position];
+            shape.add(cursor, key, depth)?;
+            likely = position + 1;
+        }
+        Ok(())
+    }
+
+    /// The keys under which numbers or booleans will be read as text.
+    pub fn mixed_keys(&self) -> impl Iterator<Item = &str> {
+        self.list.iter().filter(|(_, shape)| shape.is_mixed()).map(|(key, _)| key.as_str())
     }
 
     pub fn fields(&self) -> Fields {
@@ -58,8 +94,8 @@ impl Members {
     }
 
     pub fn merge(&mut self, other: &Self) -> Result<(), String> {
-        for (likely, (key, shape)) in other.list.iter().enumerate() {
-            let position = self.position(key, likely)?;
+        for (key, shape) in &other.list {
+            let position = self.position(key)?;
             self.list[position].1.merge(shape, key)?;
         }
         Ok(())
@@ -67,6 +103,60 @@ impl Members {
 }
 
 impl Shape {
+    /// Adds the next value, which is under a key and within `depth` lists and objects.
+    #[inline(always)]
+    fn add(&mut self, cursor: &mut Cursor, key: &str, depth: usize) -> Result<(), Refusal> {
+        let kind = match cursor.token()? {
+            (Token::Null, _) => return Ok(()),
+            (Token::Boolean, _) => BOOLEAN,
+            (Token::Integer, digits) if digits.len() < 16 => INTEGER,
+            (Token::Integer, digits) => long_integer_kind(digits),
+            (Token::Fraction, number @ [.., b'e' | b'E' | b'+', _, _, _]) => {
+                far_number_kind(number)
+            }
+            (Token::Fraction, _) => FRACTION,
+            (Token::Text { .. }, b"\"NaN\"" | b"\"Infinity\"" | b"\"-Infinity\"") => NOT_FINITE,
+            (Token::Text { .. }, _) => TEXT,
+            (opened, _) => return self.add_contents(opened, cursor, key, depth + 1),
+        };
+        match self {
+            Self::Scalar(kinds) => *kinds |= kind,
+            _ => self.merge(&Self::Scalar(kind), key).map_err(Refusal::Conflict)?,
+        }
+        Ok(())
+    }
+
+    fn add_contents(
+        &mut self,
+        opened: Token,
+        cursor: &mut Cursor,
+        key: &str,
+        depth: usize,
+    ) -> Result<(), Refusal> {
+        if depth > MAX_DEPTH {
+            return Err(TOO_DEEP.into());
+        }
+        match (&mut *self, opened) {
+            (Self::Object(members), Token::Object) => members.add(cursor, depth),
+            (Self::List(item), Token::List) => {
+                let mut index = 0;
+                while cursor.has_item(index)? {
+                    item.add(cursor, key, depth)?;
+                    index += 1;
+                }
+                Ok(())
+            }
+            _ => {
+                let empty = match opened {
+                    Token::List => Self::List(Box::default()),
+                    _ => Self::Object(Members::default()),
+                };
+                self.merge(&empty, key).map_err(Refusal::Conflict)?;
+                self.add_contents(opened, cursor, key, depth)
+            }
+        }
+    }
+
     /// Adds values that are found under a key.
     fn merge(&mut self, other: &Self, key: &str) -> Result<(), String> {
         match (self, other) {
@@ -95,169 +185,37 @@ impl Shape {
         match self {
             Self::Scalar(BOOLEAN) => DataType::Boolean,
             Self::Scalar(kinds) if only(*kinds, INTEGER | LONG) => DataType::Int64,
-            Self::Scalar(kinds) if only(*kinds, INTEGER | FRACTION) => DataType::Float64,
+            Self::Scalar(NOT_FINITE) => DataType::Utf8View,
+            Self::Scalar(kinds) if only(*kinds, INTEGER | FRACTION | NOT_FINITE) => {
+                DataType::Float64
+            }
             Self::Null | Self::Scalar(_) => DataType::Utf8View,
             Self::List(item) => DataType::new_list(item.data_type(), true),
             Self::Object(members) => DataType::Struct(members.fields()),
         }
     }
 
-    /// Whether a number or a boolean stands where this type has text.
-    pub fn needs_quoting(&self, data_type: &DataType) -> bool {
-        self.any(data_type, &|kinds, data_type| data_type.is_string() && kinds != TEXT)
-    }
-
-    /// Whether a fraction stands where this type has integers. Arrow would cut it off.
-    pub fn loses_fractions(&self, data_type: &DataType) -> bool {
-        self.any(data_type, &|kinds, data_type| data_type.is_integer() && kinds & FRACTION != 0)
-    }
-
-    fn any(&self, data_type: &DataType, test: &impl Fn(u8, &DataType) -> bool) -> bool {
-        match (self, data_type) {
-            (Self::Scalar(kinds), _) => test(*kinds, data_type),
-            (Self::List(shape), DataType::List(item)) => shape.any(item.data_type(), test),
-            (Self::Object(members), DataType::Struct(fields)) => fields.iter().any(|field| {
-                let position = members.positions.get(field.name());
-                position.is_some_and(|&at| members.list[at].1.any(field.data_type(), test))
-            }),
-            _ => false,
+    fn is_mixed(&self) -> bool {
+        match self {
+            Self::Null => false,
+            Self::Scalar(kinds) => {
+                kinds & !(TEXT | NOT_FINITE) != 0 && self.data_type().is_string()
+            }
+            Self::List(item) => item.is_mixed(),
+            Self::Object(members) => members.mixed_keys().next().is_some(),
         }
     }
 }
 
-/// Adds the next document's rows to some members, and gives their number: an object is one row,
-/// and a list has one in each object.
-pub(super) struct Rows<'a> {
-    pub members: &'a mut Members,
-    pub in_list: bool,
-}
-
-impl<'de> DeserializeSeed<'de> for Rows<'_> {
-    type Value = usize;
-
-    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<usize, D::Error> {
-        if self.in_list { json.deserialize_seq(self) } else { json.deserialize_map(self) }
+fn long_integer_kind(digits: &[u8]) -> u8 {
+    match String::from_utf8_lossy(digits).parse::<i64>() {
+        Ok(number) if number.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS => INTEGER,
+        Ok(_) => LONG,
+        Err(_) => HUGE,
     }
 }
 
-impl<'de> Visitor<'de> for Rows<'_> {
-    type Value = usize;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object for each row")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<usize, A::Error> {
-        let mut rows = 0;
-        while list.next_element_seed(Rows { members: self.members, in_list: false })?.is_some() {
-            rows += 1;
-        }
-        Ok(rows)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<usize, A::Error> {
-        let mut likely = 0;
-        while let Some(position) = object.next_key_seed(Key { members: self.members, likely })? {
-            let (key, shape) = &mut self.members.list[position];
-            object.next_value_seed(Value { shape, key })?;
-            likely = position + 1;
-        }
-        Ok(1)
-    }
-}
-
-struct Key<'a> {
-    members: &'a mut Members,
-    likely: usize,
-}
-
-impl<'de> DeserializeSeed<'de> for Key<'_> {
-    type Value = usize;
-
-    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<usize, D::Error> {
-        json.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for Key<'_> {
-    type Value = usize;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<usize, E> {
-        self.members.position(key, self.likely).map_err(E::custom)
-    }
-}
-
-struct Value<'a> {
-    shape: &'a mut Shape,
-    key: &'a str,
-}
-
-impl Value<'_> {
-    fn add<E: de::Error>(&mut self, shape: Shape) -> Result<(), E> {
-        self.shape.merge(&shape, self.key).map_err(E::custom)
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Value<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
-        json.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Value<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a value")
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_bool<E: de::Error>(mut self, _: bool) -> Result<(), E> {
-        self.add(Shape::Scalar(BOOLEAN))
-    }
-
-    fn visit_i64<E: de::Error>(mut self, number: i64) -> Result<(), E> {
-        let is_exact = number.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS;
-        self.add(Shape::Scalar(if is_exact { INTEGER } else { LONG }))
-    }
-
-    fn visit_u64<E: de::Error>(mut self, number: u64) -> Result<(), E> {
-        match i64::try_from(number) {
-            Ok(number) => self.visit_i64(number),
-            Err(_) => self.add(Shape::Scalar(HUGE)),
-        }
-    }
-
-    fn visit_f64<E: de::Error>(mut self, _: f64) -> Result<(), E> {
-        self.add(Shape::Scalar(FRACTION))
-    }
-
-    fn visit_str<E: de::Error>(mut self, _: &str) -> Result<(), E> {
-        self.add(Shape::Scalar(TEXT))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<(), A::Error> {
-        self.add(Shape::List(Box::default()))?;
-        if let Shape::List(shape) = self.shape {
-            while list.next_element_seed(Value { shape, key: self.key })?.is_some() {}
-        }
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, object: A) -> Result<(), A::Error> {
-        self.add(Shape::Object(Members::default()))?;
-        if let Shape::Object(members) = self.shape {
-            Rows { members, in_list: false }.visit_map(object)?;
-        }
-        Ok(())
-    }
+/// Of one whose exponent may have three digits.
+fn far_number_kind(number: &[u8]) -> u8 {
+    if String::from_utf8_lossy(number).parse().is_ok_and(f64::is_finite) { FRACTION } else { HUGE }
 }

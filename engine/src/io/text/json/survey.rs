@@ -1,139 +1,190 @@
 //! Reads every object of a file, to learn its keys and what they hold.
 
-use std::io::{BufRead, Read};
-use std::ops::Range;
-use std::sync::Arc;
+use arrow::datatypes::SchemaRef;
+use memchr::{memchr_iter, memrchr};
 
-use datafusion::common::runtime::SpawnedTask;
-use serde::de::DeserializeSeed;
-use serde_json::Deserializer;
-use tokio_util::sync::CancellationToken;
+use super::cursor::{Cursor, MAX_DEPTH, TOO_DEEP, Token};
+use super::read::Objects;
+use super::shape::{Members, Refusal};
+use crate::Result;
+use crate::io::text::pieces::{Cutting, Place, Surveyor};
+use crate::io::text::window::{Fault, Window, utf8};
+use crate::io::text::{Contents, Input, Options, Survey};
 
-use super::shape::{Members, Rows};
-use crate::io::listing::File;
-use crate::io::text::Options;
-use crate::io::text::input::{Fault, Input, Lines, MAX_RECORD_BYTES};
-use crate::io::text::pieces::{self, Piece, Place, RECORDS_PER_TURN};
-use crate::{Error, Result};
+/// A value that is cut short can fail so many bytes before the cut: `-Infinit`.
+const LONGEST_WORD: usize = 9;
 
+/// How a file's objects are laid out. In an array, also what must come next.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Layout {
+enum Layout {
     Lines,
     Spread,
-    Array,
+    ArrayStart,
+    FirstItem,
+    Item,
+    AfterItem,
+    AfterArray,
 }
 
-#[derive(Debug)]
-pub(crate) struct Survey {
-    pub rows: usize,
-    pub(super) input: Input,
-    pub(super) layout: Layout,
-    pub(super) starts: Vec<Place>,
-    pub(super) members: Members,
+struct Findings {
+    layout: Layout,
+    members: Members,
+    /// Whether a line must be found good before anything is learnt from it.
+    is_wary: bool,
+    declared: Option<SchemaRef>,
 }
 
-pub(in crate::io::text) async fn survey(file: File, options: Arc<Options>) -> Result<Survey> {
-    let input = Input::of(&file, &options)?;
-    let (layout, first) = (layout(&input)?, Place { byte: input.start, line: 1 });
-    let pieces = match layout {
-        Layout::Lines => {
-            let piece = |bytes| survey_lines(input.clone(), bytes);
-            pieces::survey(&input, first, options.threads, piece).await?
-        }
-        _ => vec![(first, survey_whole(&input, layout).await?)],
+pub(in crate::io::text) async fn survey(input: &Input, options: &Options) -> Result<Survey> {
+    let first = Place { byte: input.coding.start, line: 1 };
+    let window = Window::new(input.open(first.byte..first.byte)?, first.byte);
+    let layout = layout(window, options).map_err(|fault| fault.at(input, 1))?;
+    let fresh = || Findings {
+        layout,
+        members: Members::default(),
+        is_wary: options.skip_bad_records,
+        declared: options.declared.clone(),
     };
-    let starts = pieces.iter().map(|(start, _)| *start).collect();
-    let (mut rows, mut members) = (0, Members::default());
-    for (_, (count, found)) in pieces {
-        rows += count;
-        members.merge(&found).map_err(|cause| input.error(cause))?;
-    }
-    Ok(Survey { rows, input, layout, starts, members })
+    let mut members = Members::default();
+    let cutting = Cutting { input, options, first, is_by_lines: layout == Layout::Lines };
+    let outline = cutting.survey(fresh, |piece, _| members.merge(&piece.members)).await;
+    Ok(outline.map_err(|(_, error)| error)?.with(input, Contents::Json(members)))
 }
 
-fn layout(input: &Input) -> Result<Layout> {
-    let mut text = input.open(input.start)?;
-    if text.fill_buf().map_err(|cause| input.error(cause))?.trim_ascii_start().starts_with(b"[") {
-        return Ok(Layout::Array);
+fn layout(mut window: Window, options: &Options) -> Result<Layout, Fault> {
+    if next_sign(&mut window)? == Some(b'[') {
+        return Ok(Layout::ArrayStart);
     }
-    let mut line = Vec::new();
-    while input.read_line(&mut text, &mut line)? > 0 && line.trim_ascii().is_empty() {}
-    let outcome = read_documents(Deserializer::from_slice(&line), &mut Members::default(), false);
-    let goes_on = outcome.is_err_and(|cause| cause.is_eof()) && line.len() <= MAX_RECORD_BYTES;
-    Ok(if goes_on { Layout::Spread } else { Layout::Lines })
+    let Some((line, _)) = window.line()? else { return Ok(Layout::Lines) };
+    let mut cursor = Cursor::new(line);
+    let goes_on = cursor.value(0).is_err() && cursor.at == line.len();
+    // The first line can also be one of the bad ones.
+    let is_bad = options.skip_bad_records && next_sign(&mut window)? == Some(b'{');
+    Ok(if goes_on && !is_bad { Layout::Spread } else { Layout::Lines })
 }
 
-/// Gives the number of rows.
-fn read_documents<'de>(
-    mut json: Deserializer<impl serde_json::de::Read<'de>>,
-    members: &mut Members,
-    in_list: bool,
-) -> serde_json::Result<usize> {
-    if in_list {
-        let rows = Rows { members, in_list }.deserialize(&mut json)?;
-        return json.end().map(|()| rows);
-    }
-    let mut rows = 0;
-    while let Err(more) = json.end() {
-        if more.is_io() {
-            return Err(more);
-        }
-        rows += Rows { members, in_list }.deserialize(&mut json)?;
-    }
-    Ok(rows)
-}
-
-/// The parser's error, in a reading that began after so many line breaks.
-fn fault(error: serde_json::Error, lines_before: u64) -> Fault {
-    let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-    let line = lines_before + error.line().saturating_sub(1) as u64;
-    match cause {
-        "invalid unicode code point" => Fault::not_utf8(line),
-        "recursion limit exceeded" => {
-            Fault::new(line, "it is nested deeper than the limit of 127 levels")
-        }
-        _ if error.is_eof() => Fault::new(line, "the JSON is cut short"),
-        _ if error.is_syntax() => {
-            Fault::new(line, format!("it is not JSON at column {}: {cause}", error.column()))
-        }
-        _ => Fault::new(line, cause),
-    }
-}
-
-async fn survey_lines(input: Input, bytes: Range<u64>) -> Result<Piece<(usize, Members)>, Fault> {
-    let mut lines = Lines::open(&input, bytes).map_err(|cause| Fault::new(0, cause))?;
-    let (mut rows, mut members) = (0, Members::default());
-    while let Some(line) = lines.next()? {
-        let outcome = read_documents(Deserializer::from_str(line), &mut members, false);
-        rows += outcome.map_err(|cause| fault(cause, lines.count - 1))?;
-        if lines.count.is_multiple_of(RECORDS_PER_TURN as u64) {
-            tokio::task::yield_now().await;
+/// Moves past white space, and gives the byte after it.
+#[inline]
+pub(super) fn next_sign(window: &mut Window) -> Result<Option<u8>, Fault> {
+    loop {
+        match window.rest().first().copied() {
+            Some(space @ (b' ' | b'\n' | b'\r' | b'\t')) => {
+                _ = window.take(1, u64::from(space == b'\n'))
+            }
+            None if window.extend()? => {}
+            sign => return Ok(sign),
         }
     }
-    Ok(Piece { found: (rows, members), end: lines.position, lines: lines.count })
 }
 
-/// The parser cannot pause inside a document, so it gets a thread of its own.
-async fn survey_whole(input: &Input, layout: Layout) -> Result<(usize, Members)> {
-    let stop = CancellationToken::new();
-    let _stop_on_drop = stop.clone().drop_guard();
-    let text = std::io::BufReader::new(Until(input.open(input.start)?, stop));
-    let surveyed = SpawnedTask::spawn_blocking(move || {
-        let mut members = Members::default();
-        let rows =
-            read_documents(Deserializer::from_reader(text), &mut members, layout == Layout::Array);
-        rows.map(|rows| (rows, members))
-    });
-    let outcome = surveyed.join_unwind().await.map_err(|_| Error::cancelled())?;
-    outcome.map_err(|cause| fault(cause, 0).at(input, 1))
-}
-
-/// Text that ends early once nothing waits for it.
-struct Until<R>(R, CancellationToken);
-
-impl<R: Read> Read for Until<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        if self.1.is_cancelled() { Ok(0) } else { self.0.read(buffer) }
+impl Surveyor for Findings {
+    fn step(&mut self, window: &mut Window) -> Result<Option<usize>, Fault> {
+        use Layout::{AfterArray, AfterItem, ArrayStart, FirstItem, Item, Lines, Spread};
+        if self.layout == Lines {
+            return window.line()?.map(|(line, number)| self.add_line(line, number)).transpose();
+        }
+        let sign = next_sign(window)?;
+        let wrong = |cause: &str| Err(Fault::fatal(window.lines, cause));
+        self.layout = match (self.layout, sign) {
+            (Spread | AfterArray, None) => return Ok(None),
+            (_, None) => return wrong("the JSON is cut short"),
+            (ArrayStart, _) => FirstItem,
+            (FirstItem | AfterItem, Some(b']')) => AfterArray,
+            (AfterItem, Some(b',')) => Item,
+            (AfterItem, _) => return wrong("it is not JSON: expected ',' or ']'"),
+            (AfterArray, _) => {
+                return wrong("text follows the array. Expected an object for each row");
+            }
+            (layout, _) => {
+                self.layout = if layout == Spread { Spread } else { AfterItem };
+                // Where a bad one ends cannot be known.
+                let added = self.add_spread(window);
+                return added.map(|()| Some(1)).map_err(Fault::for_good);
+            }
+        };
+        window.take(1, 0);
+        Ok(Some(0))
     }
+}
+
+impl Findings {
+    #[inline]
+    fn add_line(&mut self, line: &[u8], number: u64) -> Result<usize, Fault> {
+        utf8(line, number)?;
+        if self.is_wary {
+            self.check(line, number)?;
+        }
+        let (mut cursor, mut rows) = (Cursor::new(line), 0);
+        while cursor.peek().is_some() {
+            self.add_object(&mut cursor).map_err(|refusal| fault(refusal, &cursor, number))?;
+            rows += 1;
+        }
+        Ok(rows)
+    }
+
+    fn check(&self, line: &[u8], number: u64) -> Result<(), Fault> {
+        let mut cursor = Cursor::new(line);
+        while cursor.peek().is_some() {
+            let object = match cursor.value(0) {
+                Ok((Token::Object, object)) => object,
+                Ok(_) => return Err(fault(OBJECT.into(), &cursor, number)),
+                Err(expected) => return Err(fault(expected.into(), &cursor, number)),
+            };
+            if let Some(declared) = &self.declared {
+                Objects::check(declared.fields(), object, number)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adding the start of an object again, after more has been read, changes nothing.
+    fn add_spread(&mut self, window: &mut Window) -> Result<(), Fault> {
+        let (number, length) = loop {
+            let mut cursor = Cursor::new(window.rest());
+            match self.add_object(&mut cursor) {
+                Ok(()) => break (window.lines, cursor.at),
+                Err(Refusal::Syntax(_))
+                    if !window.has_ended && cursor.at + LONGEST_WORD > cursor.text.len() => {}
+                Err(refusal) => return Err(fault(refusal, &cursor, window.lines)),
+            }
+            window.extend()?;
+        };
+        let lines = memchr_iter(b'\n', &window.rest()[..length]).count();
+        utf8(window.take(length, lines as u64), number).map(drop)
+    }
+
+    #[inline]
+    fn add_object(&mut self, cursor: &mut Cursor) -> Result<(), Refusal> {
+        match cursor.peek() {
+            Some(b'{') if self.declared.is_some() => Ok(cursor.value(0).map(drop)?),
+            Some(b'{') => {
+                cursor.at += 1;
+                self.members.add(cursor, 1)
+            }
+            _ => Err(OBJECT.into()),
+        }
+    }
+}
+
+const OBJECT: &str = "an object for each row";
+
+/// The fault at a cursor, whose text starts after so many line breaks.
+#[cold]
+fn fault(refusal: Refusal, cursor: &Cursor, lines_before: u64) -> Fault {
+    let is_at_end = cursor.text[cursor.at..].trim_ascii().is_empty();
+    let before = &cursor.text[..cursor.at];
+    let before = if is_at_end { before.trim_ascii_end() } else { before };
+    let line = lines_before + memchr_iter(b'\n', before).count() as u64;
+    let column = before.len() + 1 - memrchr(b'\n', before).map_or(0, |at| at + 1);
+    let cause = match refusal {
+        Refusal::Conflict(cause) => return Fault::fatal(line, cause),
+        Refusal::Syntax(TOO_DEEP) => {
+            format!("it is nested deeper than the limit of {MAX_DEPTH} levels")
+        }
+        Refusal::Syntax(OBJECT) => format!("expected {OBJECT}"),
+        Refusal::Syntax(_) if is_at_end => "the JSON is cut short".into(),
+        Refusal::Syntax(expected) => {
+            format!("it is not JSON at column {column}: expected {expected}")
+        }
+    };
+    Fault::bad_record(line, cause)
 }

@@ -1,0 +1,192 @@
+//! The bytes of one version of a file, in any store, for decoders that cannot wait without blocking.
+
+use std::collections::VecDeque;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use object_store::{GetOptions, ObjectMeta, ObjectStore};
+
+use super::stores::{cause_of, file_path, is_local, network, read_at};
+use crate::{Error, Result, Wait};
+
+/// What is fetched where it is not known how much will be read.
+const GLANCE_BYTES: u64 = 256 << 10;
+/// A known range is fetched in requests of this size, so many at a time.
+const REQUEST_BYTES: u64 = 4 << 20;
+const REQUESTS_AHEAD: usize = 4;
+
+const CHANGED: &str = "it changed while it was read";
+
+#[derive(Clone, Debug)]
+pub(super) struct Blob {
+    pub name: String,
+    pub meta: ObjectMeta,
+    /// Unless the file is local.
+    store: Option<Arc<dyn ObjectStore>>,
+    head: Bytes,
+}
+
+impl Blob {
+    pub fn new(
+        name: &str,
+        meta: &ObjectMeta,
+        url: &ObjectStoreUrl,
+        store: &Arc<dyn ObjectStore>,
+    ) -> Self {
+        let store = (!is_local(url)).then(|| Arc::clone(store));
+        Self { name: name.into(), meta: meta.clone(), store, head: Bytes::new() }
+    }
+
+    /// Keeps the first bytes of a remote file at hand, for work that will open it many times.
+    pub async fn with_head(mut self) -> Result<Self> {
+        if self.store.is_some() && self.meta.size > 0 {
+            let head = self.request(0..self.meta.size.min(GLANCE_BYTES)).await;
+            self.head = head.map_err(|cause| self.error(cause))?;
+        }
+        Ok(self)
+    }
+
+    /// A reader at the start of a range. It fetches that range ahead, and goes on past it if asked.
+    pub fn open(&self, ahead: Range<u64>) -> io::Result<BlobReader> {
+        let file = self.store.is_none().then(|| self.local_file()).transpose()?;
+        Ok(BlobReader {
+            blob: self.clone(),
+            file,
+            position: ahead.start,
+            fetched: self.head.slice(self.head.len().min(ahead.start as usize)..),
+            requests: VecDeque::new(),
+            unrequested: ahead.start.max(self.head.len() as u64)..ahead.end.min(self.meta.size),
+        })
+    }
+
+    /// As much of a range as the file has.
+    pub fn bytes(&self, range: Range<u64>) -> io::Result<Bytes> {
+        let range = range.start.min(self.meta.size)..range.end.min(self.meta.size);
+        match self.store {
+            _ if range.is_empty() => Ok(Bytes::new()),
+            None => read_at(&self.local_file()?, &range),
+            _ if range.end <= self.head.len() as u64 => {
+                Ok(self.head.slice(range.start as usize..range.end as usize))
+            }
+            _ => self.request(range).block(),
+        }
+    }
+
+    pub fn error(&self, cause: impl std::fmt::Display) -> Error {
+        Error::unreadable(&self.name, cause)
+    }
+
+    fn local_file(&self) -> io::Result<std::fs::File> {
+        std::fs::File::open(file_path(&self.meta.location))
+    }
+
+    fn request(&self, range: Range<u64>) -> Request {
+        let store = self.store.clone().expect("only a remote file is requested");
+        let listed = self.meta.clone();
+        let _on_network = network().enter();
+        Request(SpawnedTask::spawn(async move {
+            let failed = |cause| io::Error::other(cause_of(&cause));
+            let options = GetOptions::new().with_range(Some(range));
+            let reply = store.get_opts(&listed.location, options).await.map_err(failed)?;
+            if !is_same_version(&listed, &reply.meta) {
+                return Err(io::Error::other(CHANGED));
+            }
+            reply.bytes().await.map_err(failed)
+        }))
+    }
+}
+
+/// Listings and replies differ in whether they quote a tag.
+fn is_same_version(listed: &ObjectMeta, found: &ObjectMeta) -> bool {
+    let tags = listed.e_tag.as_ref().zip(found.e_tag.as_ref());
+    listed.size == found.size
+        && tags.is_none_or(|(a, b)| a.trim_matches('"') == b.trim_matches('"'))
+}
+
+/// It runs from when it is made until it is dropped.
+struct Request(SpawnedTask<io::Result<Bytes>>);
+
+impl Request {
+    /// The runtime moves this thread's other tasks elsewhere meanwhile.
+    fn block(self) -> io::Result<Bytes> {
+        tokio::task::block_in_place(|| self.into_future().wait())
+    }
+}
+
+impl IntoFuture for Request {
+    type Output = io::Result<Bytes>;
+    type IntoFuture = futures::future::BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.0.await? })
+    }
+}
+
+/// It ends at the size that was listed, also if the file has grown since.
+pub(super) struct BlobReader {
+    blob: Blob,
+    file: Option<std::fs::File>,
+    position: u64,
+    /// These three follow one another from `position` on.
+    fetched: Bytes,
+    requests: VecDeque<Request>,
+    unrequested: Range<u64>,
+}
+
+impl BlobReader {
+    fn fetch(&mut self, wanted: u64) -> io::Result<Bytes> {
+        if self.requests.is_empty() && self.unrequested.is_empty() {
+            let end = self.position + wanted.max(GLANCE_BYTES);
+            self.unrequested = self.position..end.min(self.blob.meta.size);
+        }
+        while self.requests.len() < REQUESTS_AHEAD && !self.unrequested.is_empty() {
+            let Range { start, end } = self.unrequested;
+            // A short rest is not worth a request of its own.
+            let cut = if end - start < 2 * REQUEST_BYTES { end } else { start + REQUEST_BYTES };
+            self.requests.push_back(self.blob.request(start..cut));
+            self.unrequested.start = cut;
+        }
+        self.requests.pop_front().map_or(Ok(Bytes::new()), Request::block)
+    }
+}
+
+impl Read for BlobReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.blob.meta.size.saturating_sub(self.position).min(buffer.len() as u64);
+        let buffer = &mut buffer[..wanted as usize];
+        let length = match &self.file {
+            _ if buffer.is_empty() => return Ok(0),
+            Some(file) => file.read_at(buffer, self.position)?,
+            None => {
+                if self.fetched.is_empty() {
+                    self.fetched = self.fetch(wanted)?;
+                }
+                (&mut self.fetched).reader().read(buffer)?
+            }
+        };
+        self.position += length as u64;
+        if length == 0 { Err(io::Error::other(CHANGED)) } else { Ok(length) }
+    }
+}
+
+impl Seek for BlobReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let target = match to {
+            SeekFrom::Start(byte) => Some(byte),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+            SeekFrom::End(step) => self.blob.meta.size.checked_add_signed(step),
+        };
+        let target = target.ok_or_else(|| io::Error::other("it points outside itself"))?;
+        match target.checked_sub(self.position) {
+            Some(step) if step <= self.fetched.len() as u64 => self.fetched.advance(step as usize),
+            _ => (self.fetched, self.requests, self.unrequested) = Default::default(),
+        }
+        self.position = target;
+        Ok(target)
+    }
+}

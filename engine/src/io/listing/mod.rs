@@ -1,0 +1,234 @@
+//! Finds the data files of a location, and gives each a version.
+
+mod bucket;
+mod lakehouses;
+mod local;
+mod pattern;
+mod single;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use chrono::Timelike;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use object_store::ObjectMeta;
+use object_store::path::Path;
+use parking_lot::Mutex;
+use url::Url;
+
+use self::pattern::{Fit, Pattern, is_wild};
+use self::single::{Download, Pipe};
+use super::stores::{self, Address, Place, Spooled, shown};
+use super::write::commit::View;
+use crate::{Error, Result};
+
+/// A file, a folder or a pattern.
+#[derive(Debug)]
+pub(super) struct Location {
+    /// As the user wrote it, less any secret.
+    pub text: String,
+    target: Target,
+    /// What follows the target.
+    pattern: Pattern,
+    /// The last listing. If the next is the same, no commit has come between its requests.
+    listed: Mutex<Option<Vec<Path>>>,
+}
+
+/// A location up to its first part with a wildcard.
+#[derive(Debug)]
+enum Target {
+    Local(PathBuf),
+    Bucket(String),
+    Web(Url, Download),
+    Pipe(Pipe),
+}
+
+/// A location's files at one moment, sorted by path.
+#[derive(Debug)]
+pub(super) struct Listing {
+    pub url: ObjectStoreUrl,
+    pub files: Vec<File>,
+    /// Keeps the files of pipes and downloads readable.
+    pub copies: Vec<Arc<Spooled>>,
+}
+
+/// One version of a data file.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct File {
+    /// The path as the user would write it.
+    pub name: String,
+    /// The folders between the location and the file.
+    pub folders: Vec<String>,
+    pub meta: ObjectMeta,
+}
+
+/// What a walk through a folder has met.
+#[derive(Default)]
+struct Found {
+    files: Vec<ObjectMeta>,
+    /// Whether the folder is there, also if it is empty.
+    exists: bool,
+    /// The folders in which a write may be under way.
+    written: Vec<Path>,
+    /// The folders that are tables of a format that cannot be read.
+    lakehouses: Vec<(Path, &'static str)>,
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Result<Self> {
+        let (target, rest) = match Address::parse(text)? {
+            Address::Local(path) => match Pipe::at(&path) {
+                Some(pipe) => (Target::Pipe(pipe), String::new()),
+                None => {
+                    let split =
+                        local::split(&path).map_err(|cause| local::unreadable(text, &cause));
+                    split.map(|(base, rest)| (Target::Local(base), rest))?
+                }
+            },
+            Address::Bucket { url, key } => {
+                let fixed = key.split_inclusive('/').take_while(|part| !is_wild(part));
+                let (fixed, rest) = key.split_at(fixed.map(str::len).sum());
+                (Target::Bucket(format!("{url}{fixed}")), rest.into())
+            }
+            Address::Web(url) => (Target::Web(url, Download::default()), String::new()),
+        };
+        let pattern = Pattern::parse(&rest).map_err(|cause| Error::unreadable(text, cause.msg))?;
+        Ok(Self { text: shown(text), target, pattern, listed: Mutex::default() })
+    }
+
+    /// The absolute path or the URL up to its first wildcard, unless it is a pipe or on the web.
+    pub fn start(&self) -> Option<String> {
+        match &self.target {
+            Target::Local(path) => Some(path.display().to_string()),
+            Target::Bucket(url) => Some(url.clone()),
+            Target::Web(..) | Target::Pipe(_) => None,
+        }
+    }
+
+    /// Its start, if it is just a folder, to judge by the files that it gave.
+    pub fn folder(&self, files: &[File]) -> Option<String> {
+        let is_file = files.first().is_some_and(|file| file.name == self.text);
+        self.start().filter(|_| self.pattern.is_empty() && !is_file)
+    }
+
+    /// The absolute path at which a local location starts.
+    pub fn local_base(&self) -> Option<&PathBuf> {
+        if let Target::Local(base) = &self.target { Some(base) } else { None }
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        matches!(self.target, Target::Pipe(_))
+    }
+
+    pub async fn list(&self, runtime: &RuntimeEnv) -> Result<Listing> {
+        match &self.target {
+            Target::Pipe(pipe) => return pipe.list(&self.text).await,
+            Target::Web(url, download) => return download.list(url, &self.text, runtime).await,
+            _ => {}
+        }
+        let start = self.start().unwrap_or_default();
+        let place = stores::resolve(&start, runtime)?;
+        let files = self.committed_files(&place, start.ends_with('/')).await?;
+        let files = files.into_iter().map(|(path, meta)| self.file(&place, &path, meta));
+        Ok(Listing { files: files.collect(), url: place.url, copies: Vec::new() })
+    }
+
+    /// Each file's path, and where it lies until an unfinished commit has moved it there.
+    async fn committed_files(
+        &self,
+        start: &Place,
+        is_folder: bool,
+    ) -> Result<Vec<(Path, ObjectMeta)>> {
+        let failed = |cause| Error::unreadable(&self.text, cause);
+        let mut view = View::new(start, self.listed.lock().clone());
+        loop {
+            let found = match self.local_base() {
+                Some(base) => local::walk(self, base).await?,
+                None => bucket::walk(self, start, is_folder).await?,
+            };
+            for (table, format) in &found.lakehouses {
+                if found.files.iter().any(|file| file.location.prefix_matches(table)) {
+                    return Err(lakehouses::refusal(&self.text, format));
+                }
+            }
+            let mut files: Vec<_> =
+                found.files.into_iter().map(|meta| (meta.location.clone(), meta)).collect();
+            if files.first().is_some_and(|(path, _)| *path == start.path) {
+                return Ok(files);
+            }
+            let Some(changes) = view.changes(&found.written).await.map_err(failed)? else {
+                continue;
+            };
+            files.retain(|(path, _)| !changes.removed.contains(path));
+            let fits = |path: &Path| self.fit(&parts_below(&start.path, path)) == Fit::Fully;
+            files.extend(changes.added.into_iter().filter(|(path, _)| fits(path)));
+            files.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+            let paths: Vec<_> = files.iter().map(|(path, _)| path.clone()).collect();
+            if view.is_steady(paths.clone()).await.map_err(failed)? {
+                if files.is_empty() && !found.exists && self.local_base().is_some() {
+                    return Err(Error::unreadable(&self.text, "it does not exist"));
+                }
+                *self.listed.lock() = Some(paths);
+                return Ok(files);
+            }
+        }
+    }
+
+    /// Whether what lies at these parts below the location's start is data, or may hold some.
+    fn fit(&self, parts: &[&str]) -> Fit {
+        if parts.iter().any(|part| is_hidden(part)) { Fit::No } else { self.pattern.fit(parts) }
+    }
+
+    fn file(&self, start: &Place, path: &Path, mut meta: ObjectMeta) -> File {
+        let mut parts = parts_below(&start.path, path);
+        let name = self.name_of(&parts);
+        parts.pop();
+        if self.local_base().is_none() {
+            stamp(&mut meta, &start.url);
+        }
+        File { name, folders: parts.into_iter().map(Into::into).collect(), meta }
+    }
+
+    fn name_of(&self, below: &[&str]) -> String {
+        let mut start = self.text.as_str();
+        for _ in 0..self.pattern.len() {
+            start = start.trim_end_matches('/');
+            start = &start[..start.rfind('/').map_or(0, |slash| slash + 1)];
+        }
+        match below.join("/") {
+            below if below.is_empty() => self.text.clone(),
+            below if start.is_empty() || start.ends_with('/') => format!("{start}{below}"),
+            below => format!("{start}/{below}"),
+        }
+    }
+}
+
+/// The parts of a path that is in a folder, or is that folder.
+fn parts_below<'a>(folder: &Path, path: &'a Path) -> Vec<&'a str> {
+    let below = path.as_ref().strip_prefix(folder.as_ref()).unwrap_or_default();
+    below.split('/').filter(|part| !part.is_empty()).collect()
+}
+
+/// DataFusion tells cached footers apart by path, size and time alone, and stores count whole
+/// seconds. So the fraction of the second is made to stand for the store and the tag.
+fn stamp(meta: &mut ObjectMeta, url: &ObjectStoreUrl) {
+    let mut hasher = DefaultHasher::new();
+    (url, &meta.e_tag).hash(&mut hasher);
+    let stamped = meta.last_modified.with_nanosecond((hasher.finish() % 1_000_000_000) as u32);
+    meta.last_modified = stamped.unwrap_or(meta.last_modified);
+}
+
+/// Whether there may be a file or folder at a path, or at the fixed start of a pattern.
+pub(crate) fn path_exists(text: &str) -> bool {
+    Location::parse(text).is_ok_and(|location| location.local_base().is_none_or(|at| at.exists()))
+}
+
+/// Markers, checksums and unfinished work, as Hadoop and Spark name them.
+pub(super) fn is_hidden(name: &str) -> bool {
+    name.starts_with('.')
+        || (name.starts_with('_') && !name.contains('='))
+        || name.ends_with("_$folder$")
+        || name.ends_with("._COPYING_")
+}

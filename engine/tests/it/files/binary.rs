@@ -1,0 +1,114 @@
+//! Arrow IPC, Avro and ORC.
+
+use std::sync::Arc;
+
+use pelton::arrow::array::RecordBatch;
+use pelton::arrow::compute::cast;
+use pelton::arrow::datatypes::DataType;
+use pelton::arrow::ipc::writer::{FileWriter, StreamWriter};
+use pelton::{GpuMode, Session};
+
+use super::read;
+use crate::support::{Folder, assert_mentions, error, on_both_paths, rows, run, session};
+
+const FORMATS: [&str; 4] = ["arrow", "arrows", "avro", "orc"];
+
+/// A query's rows in a format, with a block or a stripe for each thousand.
+fn written(format: &str, query: &str) -> Vec<u8> {
+    let session = Session::builder().master("local[1]").gpu(GpuMode::Off);
+    let session = session.set("datafusion.execution.batch_size", "1000").build().unwrap();
+    let without_views = |batch: RecordBatch| {
+        let columns =
+            batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, column)| {
+                let is_text = field.data_type().is_string();
+                let column = if is_text {
+                    cast(column, &DataType::Utf8).unwrap()
+                } else {
+                    Arc::clone(column)
+                };
+                (field.name(), column, true)
+            });
+        RecordBatch::try_from_iter_with_nullable(columns).unwrap()
+    };
+    let batches: Vec<_> = run(&session, query).unwrap().into_iter().map(without_views).collect();
+    let (schema, mut bytes) = (batches[0].schema(), Vec::new());
+    match format {
+        "arrow" => {
+            let mut writer = FileWriter::try_new(&mut bytes, &schema).unwrap();
+            batches.iter().for_each(|batch| writer.write(batch).unwrap());
+            writer.finish().unwrap();
+        }
+        "arrows" => {
+            let mut writer = StreamWriter::try_new(&mut bytes, &schema).unwrap();
+            batches.iter().for_each(|batch| writer.write(batch).unwrap());
+            writer.finish().unwrap();
+        }
+        "avro" => {
+            let mut writer =
+                arrow_avro::writer::AvroWriter::new(&mut bytes, (*schema).clone()).unwrap();
+            batches.iter().for_each(|batch| writer.write(batch).unwrap());
+            writer.finish().unwrap();
+        }
+        _ => {
+            let mut writer =
+                orc_rust::ArrowWriterBuilder::new(&mut bytes, schema).try_build().unwrap();
+            for batch in &batches {
+                writer.write(batch).unwrap();
+                writer.flush_stripe().unwrap();
+            }
+            writer.close().unwrap();
+        }
+    }
+    bytes
+}
+
+#[test]
+fn columns_are_matched_by_name_and_widened() {
+    for format in FORMATS {
+        let older = written(format, "SELECT 1::INT AS n, 7::INT AS x, 'a' AS note");
+        let newer = written(format, "SELECT true AS added, 0.5::DOUBLE AS x, 5000000000 AS n");
+        let named = format!("a.{format}");
+        let table = read(&[(&named, &older), ("b_0", &newer), ("c_0", b"")], "").unwrap();
+        assert_eq!(table.columns, "n Int64, x Float64, note Utf8View, added Boolean", "{format}");
+        assert_eq!(table.rows, ["1 7.0 a NULL", "5000000000 0.5 NULL true"]);
+
+        let declaration = format!("(\"NOTE\" TEXT, n DOUBLE) STORED AS {format} {{}}");
+        assert_eq!(read(&[("t", &older)], &declaration).unwrap().rows, ["a 1.0"]);
+
+        let text = written(format, "SELECT 'one' AS n");
+        let conflict = read(&[("first", &older), ("second", &text)], "").unwrap_err();
+        assert_mentions(&conflict, &["'n'", "first", "second"]);
+    }
+}
+
+#[test]
+fn a_file_that_is_split_gives_each_row_once() {
+    let folder = Folder::new();
+    let query = "SELECT 'row ' || value AS note, value AS n FROM range(10500)";
+    let paths = FORMATS.map(|format| folder.write(&format!("t.{format}"), written(format, query)));
+    on_both_paths(|session| {
+        rows(session, "SET datafusion.optimizer.repartition_file_min_size = 1");
+        for path in &paths {
+            assert_eq!(
+                rows(session, &format!("SELECT count(*) FROM '{path}'")),
+                ["10500"],
+                "{path}"
+            );
+            let sql = format!("SELECT count(n), sum(n) FROM '{path}' WHERE note <> 'row 1'");
+            assert_eq!(rows(session, &sql), ["10499 55119749"], "{path}");
+        }
+    });
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_refused() {
+    let (session, folder) = (session(GpuMode::Off), Folder::new());
+    for format in FORMATS {
+        let whole = written(format, "SELECT value * value AS n FROM range(2500)");
+        for length in [7, whole.len() / 2, whole.len() - 20] {
+            let path = folder.write(&format!("t.{format}"), &whole[..length]);
+            let message = error(&session, &format!("SELECT sum(n) FROM '{path}'"));
+            assert_mentions(&message, &[&path, "truncated"]);
+        }
+    }
+}
