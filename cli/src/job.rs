@@ -1,16 +1,29 @@
 //! The flags of every command that runs a job, and the session that they describe.
 
+use std::path::PathBuf;
+
 use clap::Args;
-use pelton::{ErrorKind, GpuMode, Session};
+use pelton::{ErrorKind, GpuMode, Session, SessionBuilder};
 
 use crate::failure::{Failure, Result};
 
 #[derive(Args)]
 #[command(next_help_heading = "Job")]
 pub struct JobFlags {
-    /// Where to run: `local` on every core, or `local[N]` on N threads
+    /// Where to run: `local` on every core, `local[N]` on N threads, `local-cluster[N]` on N worker
+    /// processes, or `pelton://HOST:PORT` on a cluster
     #[arg(long, default_value = "local")]
     master: String,
+    /// The cluster's certificates, from `pelton certificates`
+    #[arg(long, value_name = "DIR")]
+    tls: Option<PathBuf>,
+    #[command(flatten)]
+    machine: MachineFlags,
+}
+
+/// Those that a worker takes too.
+#[derive(Args)]
+pub struct MachineFlags {
     /// When to use the GPU: auto (where it pays), off, force (every supported operator) or strict
     /// (as force, and work left on the CPU is an error)
     #[arg(long, value_name = "MODE", default_value = "auto")]
@@ -31,7 +44,20 @@ pub struct JobFlags {
 
 impl JobFlags {
     pub fn session(&self) -> Result<Session> {
-        let mut builder = Session::builder().master(&self.master).gpu(self.gpu);
+        let mut builder = self.machine.builder().master(&self.master);
+        if let Some(folder) = &self.tls {
+            builder = builder.tls(folder);
+        }
+        if let Ok(program) = std::env::current_exe() {
+            builder = builder.worker_program(program);
+        }
+        builder.build().map_err(wrong_usage)
+    }
+}
+
+impl MachineFlags {
+    pub fn builder(&self) -> SessionBuilder {
+        let mut builder = Session::builder().gpu(self.gpu);
         if let Some(device) = &self.device {
             builder = builder.device(device);
         }
@@ -44,10 +70,15 @@ impl JobFlags {
         for (key, value) in &self.conf {
             builder = builder.set(key, value);
         }
-        builder.build().map_err(|error| match error.kind() {
-            ErrorKind::Setting => Failure::Usage(error.to_string()),
-            _ => error.into(),
-        })
+        builder
+    }
+}
+
+/// For errors at the start, when a wrong setting can only have come from a flag.
+pub fn wrong_usage(error: pelton::Error) -> Failure {
+    match error.kind() {
+        ErrorKind::Setting => Failure::Usage(error.to_string()),
+        _ => error.into(),
     }
 }
 

@@ -10,8 +10,9 @@ mod tpch;
 use std::io::Write;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use tracing::Level;
 
-use crate::commands::{bench, devices, generate, sql};
+use crate::commands::{bench, daemons, devices, generate, jobs, sql};
 use crate::failure::Result;
 
 #[global_allocator]
@@ -37,12 +38,21 @@ enum Command {
     /// Run a benchmark
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Run a cluster's scheduler
+    Scheduler(daemons::SchedulerArguments),
+    /// Run a cluster's worker
+    Worker(daemons::WorkerArguments),
+    /// List, show or kill a cluster's jobs
+    Jobs(jobs::Arguments),
+    /// Make the certificates for a cluster
+    Certificates(daemons::CertificateArguments),
 }
 
 fn main() {
     let matches = Arguments::command().get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    output::show_warnings();
+    let tells_of_workers = matches!(arguments.command, Command::Scheduler(_));
+    output::show_events(if tells_of_workers { Level::INFO } else { Level::WARN });
     let outcome = failure::without_panics(|| run(arguments.command, &matches));
     pelton::wait_for_writes(interrupt::TIME_TO_CLEAN_UP);
     let flushed = std::io::stdout().flush().map_err(Into::into);
@@ -58,5 +68,9 @@ fn run(command: Command, matches: &ArgMatches) -> Result<()> {
         Command::Devices => devices::run(),
         Command::Gen(data_set) => generate::run(&data_set),
         Command::Bench(benchmark) => bench::run(&benchmark),
+        Command::Scheduler(arguments) => daemons::scheduler(&arguments),
+        Command::Worker(arguments) => daemons::worker(&arguments),
+        Command::Jobs(arguments) => jobs::run(&arguments),
+        Command::Certificates(arguments) => daemons::certificates(&arguments),
     }
 }

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use pelton_operators::{Bytes, GpuOptions};
 
+use crate::cluster::ClusterOptions;
 use crate::error::{Plain, nearest};
 use crate::io::stores::Stores;
 use crate::{Error, Result, Wait, memory};
@@ -38,6 +39,7 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
     let mut config = SessionConfig::new()
         .with_target_partitions(threads)
         .with_information_schema(true)
+        .with_option_extension(ClusterOptions::default())
         .with_option_extension(GpuOptions::default())
         .with_option_extension(crate::io::write::WriteSettings::default());
     let parser = &mut config.options_mut().sql_parser;
@@ -60,8 +62,8 @@ pub(crate) fn default_runtime() -> Result<Arc<RuntimeEnv>> {
 }
 
 /// The folder for scratch files.
-pub(crate) fn scratch(state: &SessionState) -> PathBuf {
-    let chosen = state.config().get_extension::<Scratch>();
+pub(crate) fn scratch(config: &SessionConfig) -> PathBuf {
+    let chosen = config.get_extension::<Scratch>();
     chosen.map_or_else(std::env::temp_dir, |chosen| chosen.0.clone())
 }
 
@@ -92,7 +94,7 @@ pub(crate) fn entries(state: &SessionState) -> Vec<Entry> {
     });
     entries.push(Entry {
         key: SCRATCH.into(),
-        value: Some(scratch(state).display().to_string()),
+        value: Some(scratch(state.config()).display().to_string()),
         description: "The folder in which queries spill.",
     });
     entries.sort_by(|a, b| a.key.cmp(&b.key));
@@ -166,6 +168,10 @@ fn check(key: &str, value: &str) -> Result<()> {
             let valid = value.parse().is_ok_and(|share: f64| (0.0..=1.0).contains(&share));
             (!valid).then(|| "use a number from 0 to 1".into())
         }
+        "cluster.tasks" | "cluster.task_threads" if value.parse() == Ok(0_usize) => {
+            Some("use at least 1".into())
+        }
+        "cluster.tasks" | "cluster.task_threads" => at_most(MAX_THREADS),
         "datafusion.execution.batch_size" => at_most(1 << 24),
         "datafusion.optimizer.max_passes" | "gpu.segment_rows" if value.parse() == Ok(0_usize) => {
             Some("use at least 1".into())

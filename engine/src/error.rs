@@ -35,6 +35,8 @@ pub enum ErrorKind {
     Device,
     /// The query was cancelled.
     Cancelled,
+    /// The scheduler or the workers cannot be reached, or were lost.
+    Cluster,
 }
 
 impl Error {
@@ -65,6 +67,10 @@ impl Error {
 
     pub(crate) fn unreadable(path: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
         Self::input(format!("cannot read '{path}': {cause}"))
+    }
+
+    pub(crate) fn cluster(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Cluster, message)
     }
 
     pub(crate) fn cancelled() -> Self {

@@ -30,6 +30,7 @@
 //!    runs generated OpenCL kernels over columns that stay cached on the device. `EXPLAIN` shows
 //!    these parts, and why the others stay on the CPU.
 
+mod cluster;
 mod config;
 mod corrections;
 mod dataframe;
@@ -44,6 +45,7 @@ mod stream;
 mod workers;
 
 pub use arrow;
+pub use cluster::{Attempt, AttemptState, JobHandle, JobState, JobStatus, StageStatus};
 pub use dataframe::DataFrame;
 pub use error::{Error, ErrorKind, Result};
 pub use extend::enable_gpu;
@@ -55,3 +57,9 @@ pub use session::{Session, SessionBuilder};
 pub use sql::{Statement, StatementSplitter};
 pub use stream::{BatchStream, CancelHandle};
 pub use workers::Wait;
+
+/// What the `pelton` command runs. It is no part of the library's interface, and may change.
+#[doc(hidden)]
+pub mod daemon {
+    pub use crate::cluster::{Scheduler, Security, Worker, make_certificates};
+}

@@ -14,7 +14,8 @@ mod reuse;
 mod transfer;
 
 pub use decoded::{DecodedSource, Decoder, Wanted};
+pub use lower::computes;
 pub use offload::GpuExec;
 pub use options::{Bytes, GpuMode, GpuOptions};
-pub use placement::Placement;
+pub use placement::{Note, Placement};
 pub use reuse::{ReuseExec, SharedRows};

@@ -1,6 +1,8 @@
 //! One module for each command.
 
 pub mod bench;
+pub mod daemons;
 pub mod devices;
 pub mod generate;
+pub mod jobs;
 pub mod sql;

@@ -13,15 +13,17 @@ pub fn note(line: impl Display) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// Prints the engine's warnings. `PELTON_LOG=debug`, or another level, shows more.
-pub fn show_warnings() {
+/// Prints the engine's events up to the level in `PELTON_LOG`, or else up to `default`.
+pub fn show_events(default: Level) {
     let level = std::env::var("PELTON_LOG").ok().and_then(|level| level.parse().ok());
-    tracing_subscriber::fmt()
+    let subscriber = tracing_subscriber::fmt()
         .log_internal_errors(false)
         .with_writer(io::stderr)
-        .with_max_level(level.unwrap_or(Level::WARN))
+        .with_max_level(level.unwrap_or(default))
         .event_format(Plain)
-        .init();
+        .finish();
+    // `init` would also print what the libraries say through `log`.
+    tracing::subscriber::set_global_default(subscriber).ok();
 }
 
 /// An event as `warning: message`.

@@ -14,7 +14,7 @@ use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use clap::ValueEnum;
 
-pub use self::messages::{Progress, note, show_warnings};
+pub use self::messages::{Progress, note, show_events};
 use crate::failure::{self, Failure};
 
 #[derive(Clone, Copy, ValueEnum)]

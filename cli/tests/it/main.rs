@@ -1,5 +1,6 @@
 //! Runs the `pelton` executable as a user would.
 
+mod cluster;
 mod devices;
 mod errors;
 mod formats;
@@ -12,5 +13,5 @@ mod stopping;
 mod stores;
 mod support;
 mod tpch;
-mod tpch_on_device;
+mod tpch_answers;
 mod writing;

@@ -41,8 +41,16 @@ impl Folder {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_pelton"));
-        command.args(arguments).current_dir(&self.0).env_remove("PELTON_LOG");
+        let mut command = self.command_after(&[]);
+        command.args(arguments);
+        command
+    }
+
+    /// `pelton`, started by another program if there are words for one.
+    pub fn command_after(&self, launcher: &[String]) -> Command {
+        let mut words = launcher.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_pelton")]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(&self.0).env_remove("PELTON_LOG");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -143,8 +151,12 @@ impl Running {
     }
 
     pub fn interrupt(&self) {
+        self.signal(libc::SIGINT);
+    }
+
+    pub fn signal(&self, signal: i32) {
         // SAFETY: `kill` has no preconditions. The child has not been waited for, so the id is its.
-        assert_eq!(unsafe { libc::kill(self.child.id() as i32, libc::SIGINT) }, 0);
+        assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
     }
 
     /// Closes standard input, and waits for the end.

@@ -80,9 +80,7 @@ impl Operation {
     }
 
     fn call(self, arguments: Vec<Expr>, types: &[DataType]) -> Result<Expr> {
-        let signature = Signature::any(arguments.len(), Volatility::Immutable);
-        let checked = Checked { operation: self, signature, result: self.result_type(types)? };
-        Ok(ScalarUDF::new_from_impl(checked).call(arguments))
+        Ok(ScalarUDF::new_from_impl(Checked::new(self, self.result_type(types)?)).call(arguments))
     }
 
     fn result_type(self, arguments: &[DataType]) -> Result<DataType> {
@@ -154,10 +152,23 @@ fn fits<T: DecimalType>(array: &dyn Array, precision: u8) -> bool {
 
 /// One of the `checked_*` functions. The GPU knows them by name.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Checked {
+pub(super) struct Checked {
     operation: Operation,
     signature: Signature,
-    result: DataType,
+    pub result: DataType,
+}
+
+impl Checked {
+    fn new(operation: Operation, result: DataType) -> Self {
+        let operands = if operation == Operation::Negate { 1 } else { 2 };
+        Self { operation, signature: Signature::any(operands, Volatility::Immutable), result }
+    }
+
+    pub fn named(name: &str, result: DataType) -> Option<Self> {
+        use Operation::{Add, Divide, Multiply, Negate, Subtract};
+        let all = [Add, Subtract, Multiply, Divide, Negate].into_iter();
+        all.map(|operation| Self::new(operation, result.clone())).find(|own| own.name() == name)
+    }
 }
 
 impl ScalarUDFImpl for Checked {

@@ -27,11 +27,8 @@ pub(super) fn defer_failing_casts(expr: Expr) -> Result<Transformed<Expr>> {
             && let Expr::Literal(value, _) = cast.expr.as_ref()
             && let Err(error) = value.cast_to(cast.field.data_type())
         {
-            let fail = Fail {
-                message: Error::from_engine(error).to_string().into(),
-                data_type: cast.field.data_type().clone(),
-                signature: Signature::nullary(Volatility::Immutable),
-            };
+            let message = Error::from_engine(error).to_string();
+            let fail = Fail::new(message, cast.field.data_type().clone());
             return Ok(Transformed::yes(ScalarUDF::new_from_impl(fail).call(vec![])));
         }
         Ok(Transformed::no(expr))
@@ -40,10 +37,20 @@ pub(super) fn defer_failing_casts(expr: Expr) -> Result<Transformed<Expr>> {
 
 /// Fails for any row that reaches it.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Fail {
-    message: Arc<str>,
-    data_type: DataType,
+pub(super) struct Fail {
+    pub message: Arc<str>,
+    pub data_type: DataType,
     signature: Signature,
+}
+
+impl Fail {
+    pub fn new(message: String, data_type: DataType) -> Self {
+        Self {
+            message: message.into(),
+            data_type,
+            signature: Signature::nullary(Volatility::Immutable),
+        }
+    }
 }
 
 impl ScalarUDFImpl for Fail {

@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 
 type Half = <Float16Type as ArrowPrimitiveType>::Native;
 
-static FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+pub(super) static FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     Arc::new(ScalarUDF::new_from_impl(CanonicalFloat(Signature::any(1, Volatility::Immutable))))
 });
 

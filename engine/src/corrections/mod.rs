@@ -15,6 +15,7 @@ mod in_subquery;
 mod mixed_numbers;
 mod quotients;
 mod set_operations;
+pub(crate) mod wire;
 
 use std::sync::Arc;
 

@@ -15,11 +15,9 @@ mod refresh;
 mod schema;
 mod snapshot;
 mod source;
-#[allow(dead_code)]
 pub(crate) mod stores;
 mod table;
 mod text;
-#[allow(dead_code)]
 pub(crate) mod wire;
 pub(crate) mod write;
 

@@ -32,7 +32,7 @@ impl ConfigExtension for PlannerOptions {
 }
 
 impl PlannerOptions {
-    fn of(config: &ConfigOptions) -> Self {
+    pub(crate) fn of(config: &ConfigOptions) -> Self {
         config.extensions.get::<Self>().cloned().unwrap_or_default()
     }
 }

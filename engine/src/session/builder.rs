@@ -1,16 +1,18 @@
 //! Describes a session, and puts one together.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::execution::{SessionState, SessionStateBuilder};
 
 use super::settings::Settings;
 use super::{Session, Shared};
-use crate::config::{self, MAX_THREADS};
+use crate::cluster::{Cluster, Master};
+use crate::config;
 use crate::corrections::Quotients;
 use crate::extend::add_gpu;
 use crate::workers::Workers;
-use crate::{Error, GpuMode, Result, optimizer};
+use crate::{GpuMode, Result, optimizer};
 
 /// The settings of a [`Session`] to be. [`build`](Self::build) checks them, and the last value of
 /// each counts.
@@ -18,13 +20,28 @@ use crate::{Error, GpuMode, Result, optimizer};
 #[must_use]
 pub struct SessionBuilder {
     master: Option<String>,
+    tls: Option<PathBuf>,
+    worker_program: Option<PathBuf>,
     settings: Vec<(String, String)>,
 }
 
 impl SessionBuilder {
-    /// Where to run: `local` on every core, which is the default, or `local[N]` on N threads.
+    /// Where to run: `local` on every core, which is the default, `local[N]` on N threads,
+    /// `local-cluster[N]` on N worker processes, or `pelton://HOST:PORT` on a cluster.
     pub fn master(mut self, master: &str) -> Self {
         self.master = Some(master.into());
+        self
+    }
+
+    /// The cluster's certificates: a folder from `pelton certificates`.
+    pub fn tls(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.tls = Some(folder.into());
+        self
+    }
+
+    /// The `pelton` command that `local-cluster[N]` starts its workers with, if not that on `PATH`.
+    pub fn worker_program(mut self, program: impl Into<PathBuf>) -> Self {
+        self.worker_program = Some(program.into());
         self
     }
 
@@ -54,15 +71,22 @@ impl SessionBuilder {
         self
     }
 
-    /// Starts the session.
+    /// Starts the session, and waits for its cluster to answer.
     pub fn build(self) -> Result<Session> {
-        let threads = threads(self.master.as_deref().unwrap_or("local"))?;
+        let master = Master::parse(self.master.as_deref().unwrap_or("local"))?;
+        let threads = master.threads();
         let mut state = initial_state(threads)?;
         for (key, value) in &self.settings {
             state = config::set(state, key, value)?;
         }
+        let (tls, program) = (self.tls.as_deref(), self.worker_program.as_deref());
+        let cluster = Cluster::connect(master, tls, program, &state)?;
+        if let Some(cluster) = &cluster {
+            state = cluster.install(state);
+        }
         Ok(Session(Arc::new(Shared {
-            settings: Settings::new(state)?.into(),
+            settings: Settings::new(state, cluster.is_none())?.into(),
+            cluster,
             workers: Workers::start(threads)?,
             paths: Default::default(),
             prepared: Default::default(),
@@ -78,18 +102,4 @@ pub(crate) fn initial_state(threads: usize) -> Result<SessionState> {
         .with_runtime_env(config::default_runtime()?);
     builder.expr_planners().get_or_insert_default().push(Arc::new(Quotients));
     Ok(add_gpu(optimizer::install(builder)).build())
-}
-
-fn threads(master: &str) -> Result<usize> {
-    if matches!(master, "local" | "local[*]") {
-        return Ok(std::thread::available_parallelism().map_or(1, usize::from));
-    }
-    let count = master.strip_prefix("local[").and_then(|rest| rest.strip_suffix(']'));
-    let count = count.and_then(|count| count.parse().ok());
-    count.filter(|count| (1..=MAX_THREADS).contains(count)).ok_or_else(|| {
-        Error::setting(format!(
-            "the master '{master}' is not supported: use local, or local[N] with 1 to {MAX_THREADS} \
-             threads"
-        ))
-    })
 }

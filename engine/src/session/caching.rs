@@ -63,7 +63,11 @@ impl Job {
         Ok(())
     }
 
+    /// Which worker needs which rows depends on the query, so a cluster's tables are all lazy.
     async fn load(&self, plan: LogicalPlan) -> Result<()> {
+        if self.session.0.cluster.is_some() {
+            return Ok(());
+        }
         let scans = self.plan_on_cpu(plan).await?;
         self.placement().cache(&scans, self.state.task_ctx()).await.plain().map(drop)
     }

@@ -91,8 +91,13 @@ impl Job {
 
     pub async fn start(&self, plans: &Plans) -> Result<Running<'_>> {
         let plan = self.finish(plans).await?;
-        let physical = self.state.query_planner().create_physical_plan(&plan, &self.state).await;
-        let context = self.state.task_ctx();
+        let on_cluster = match &self.session.0.cluster {
+            Some(cluster) => Some(cluster.prepare(&self.state, &plan).await?),
+            None => None,
+        };
+        let state = on_cluster.as_ref().unwrap_or(&self.state);
+        let physical = state.query_planner().create_physical_plan(&plan, state).await;
+        let context = state.task_ctx();
         let physical = memory::guard(physical.plain()?, &context).plain()?;
         let batches = execute_stream(physical, context).plain()?;
         Ok(Running { job: self, plan, batches })

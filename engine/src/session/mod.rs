@@ -16,18 +16,18 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::MemTable;
+use datafusion::execution::SessionState;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::prepared::PreparedStatements;
 use self::settings::Settings;
+use crate::cluster::Cluster;
 use crate::io::{Declaration, PathSources, Request, Source};
 use crate::workers::Workers;
-use crate::{DataFrame, DeviceInfo, Error, Result, config};
+use crate::{DataFrame, DeviceInfo, Error, JobStatus, Result, config};
 
 pub use builder::SessionBuilder;
-#[cfg(test)]
-#[allow(unused_imports)]
 pub(crate) use builder::initial_state;
 pub(crate) use job::{Job, Plans};
 
@@ -40,6 +40,7 @@ pub struct Session(Arc<Shared>);
 
 struct Shared {
     workers: Workers,
+    cluster: Option<Cluster>,
     settings: Mutex<Settings>,
     paths: PathSources,
     prepared: PreparedStatements,
@@ -123,9 +124,20 @@ impl Session {
         Ok(config::find(&self.0.settings.lock().state(), key)?.value)
     }
 
-    /// The device that work would go to under the present settings, if any.
+    /// The device that work would go to under the present settings, if any. A session on a cluster
+    /// has none of its own.
     pub fn device(&self) -> Result<Option<DeviceInfo>> {
-        settings::device(&self.0.settings.lock().state())
+        if self.0.cluster.is_some() { Ok(None) } else { settings::device(&self.state()) }
+    }
+
+    /// The running jobs of all the cluster's clients, and the latest that ended, oldest first.
+    pub async fn jobs(&self) -> Result<Vec<JobStatus>> {
+        self.cluster()?.jobs().await
+    }
+
+    /// Stops one of the cluster's jobs on every worker. Its client gets an error.
+    pub async fn kill_job(&self, id: &str) -> Result<()> {
+        self.cluster()?.kill(id).await
     }
 
     /// Cancels every statement that is running in this session. Later ones are not affected.
@@ -138,6 +150,14 @@ impl Session {
             return Err(Error::sql("a table's name cannot be empty"));
         }
         tables::define(self, &name.into(), tables::IfExists::Replace, table)
+    }
+
+    fn cluster(&self) -> Result<&Cluster> {
+        self.0.cluster.as_ref().ok_or_else(|| Error::setting("only a cluster keeps jobs"))
+    }
+
+    pub(crate) fn state(&self) -> Arc<SessionState> {
+        self.0.settings.lock().state()
     }
 
     /// A token for a new statement.

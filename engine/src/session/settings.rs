@@ -14,13 +14,17 @@ pub(super) struct Settings {
     initial: Arc<SessionState>,
     changes: Vec<(String, String)>,
     current: Arc<SessionState>,
+    /// On a cluster, the devices are the workers'.
+    uses_own_device: bool,
 }
 
 impl Settings {
-    pub fn new(state: SessionState) -> Result<Self> {
-        check_device(&state)?;
+    pub fn new(state: SessionState, uses_own_device: bool) -> Result<Self> {
+        if uses_own_device {
+            check_device(&state)?;
+        }
         let initial = Arc::new(state);
-        Ok(Self { current: Arc::clone(&initial), initial, changes: Vec::new() })
+        Ok(Self { current: Arc::clone(&initial), initial, changes: Vec::new(), uses_own_device })
     }
 
     pub fn state(&self) -> Arc<SessionState> {
@@ -38,7 +42,9 @@ impl Settings {
                 others.try_fold(initial, |state, (key, value)| config::set(state, key, value))?
             }
         };
-        check_device(&state)?;
+        if self.uses_own_device {
+            check_device(&state)?;
+        }
         self.changes.retain(|(other, _)| *other != key);
         self.changes.extend(value.map(|value| (key, value.into())));
         self.current = Arc::new(state);

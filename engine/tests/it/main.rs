@@ -3,6 +3,7 @@
 mod caching;
 mod cancellation;
 mod changing_files;
+mod cluster;
 mod differential;
 mod errors;
 mod extending;

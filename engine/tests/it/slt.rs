@@ -1,14 +1,18 @@
-//! Runs each script of `tests/slt` without the GPU and with it.
+//! Runs each script of `tests/slt` without the GPU and with it, locally and on a cluster.
 //!
 //! In a script, `{dir}` stands for an empty folder, and empty text is written `(empty)`.
 
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use pelton::daemon::{Scheduler, Security};
 use pelton::{Error, GpuMode, Session, Wait};
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 
-use crate::support::{Folder, cells, device_available, lines, run, session};
+use crate::support::{
+    Folder, cells, device_available, dividing, lines, on_cluster, program, run, session,
+};
 
 #[derive(Clone)]
 struct Connection {
@@ -32,21 +36,26 @@ impl DB for Connection {
         for cell in rows.iter_mut().flatten().filter(|cell| cell.is_empty()) {
             *cell = "(empty)".into();
         }
-        let plan = run(&self.session, &format!("EXPLAIN {sql}")).unwrap_or_default();
-        let on_gpu = lines(&plan).concat().contains("GpuExec");
+        let on_gpu = match self.session.jobs().wait() {
+            Ok(jobs) => {
+                let stages = jobs.last().into_iter().flat_map(|job| &job.stages);
+                stages.flat_map(|stage| &stage.attempts).any(|attempt| attempt.on_gpu)
+            }
+            Err(_) => {
+                let plan = run(&self.session, &format!("EXPLAIN {sql}")).unwrap_or_default();
+                lines(&plan).concat().contains("GpuExec")
+            }
+        };
         self.queries_on_gpu.fetch_add(on_gpu.into(), Ordering::Relaxed);
         Ok(DBOutput::Rows { types, rows })
     }
 }
 
 /// Gives the number of queries that used the GPU.
-fn run_script(name: &str, mode: GpuMode) -> usize {
+fn run_script(name: &str, session: Session) -> usize {
     let folder = Folder::new();
-    let connection = Connection {
-        session: session(mode),
-        folder: folder.path("files"),
-        queries_on_gpu: Arc::default(),
-    };
+    let connection =
+        Connection { session, folder: folder.path("files"), queries_on_gpu: Arc::default() };
     let mut runner = Runner::new(|| std::future::ready(Ok(connection.clone())));
     let path = format!("{}/tests/slt/{name}.slt", env!("CARGO_MANIFEST_DIR"));
     let records = sqllogictest::parse_file(path).unwrap();
@@ -54,6 +63,19 @@ fn run_script(name: &str, mode: GpuMode) -> usize {
     let failures: Vec<_> = failures.map(|failure| failure.display(false).to_string()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     connection.queries_on_gpu.load(Ordering::Relaxed)
+}
+
+fn run_on_one_worker_of_each(name: &str) -> usize {
+    let scheduler = Scheduler::start("127.0.0.1:0", &Security::default()).unwrap();
+    let master = format!("pelton://{}", scheduler.address());
+    let workers = ["off", "force"].map(|mode| {
+        let flags = ["worker", "--until-input-closes", "--master", &master, "--gpu", mode];
+        Command::new(program()).args(flags).stdin(Stdio::piped()).spawn().unwrap()
+    });
+    let session = dividing(Session::builder().master(&master).set("cluster.min_workers", "2"));
+    let queries_on_gpu = run_script(name, session.build().unwrap());
+    workers.into_iter().for_each(|mut worker| assert!(worker.wait().unwrap().success()));
+    queries_on_gpu
 }
 
 macro_rules! scripts {
@@ -69,13 +91,34 @@ macro_rules! scripts {
 
             #[test]
             fn off() {
-                assert_eq!(run_script(stringify!($name), GpuMode::Off), 0);
+                assert_eq!(run_script(stringify!($name), session(GpuMode::Off)), 0);
             }
 
             #[test]
             fn force() {
                 if device_available() {
-                    assert_ne!(run_script(stringify!($name), GpuMode::Force), 0);
+                    assert_ne!(run_script(stringify!($name), session(GpuMode::Force)), 0);
+                }
+            }
+
+            #[test]
+            fn cluster_off() {
+                let session = on_cluster(GpuMode::Off).build().unwrap();
+                assert_eq!(run_script(stringify!($name), session), 0);
+            }
+
+            #[test]
+            fn cluster_force() {
+                if device_available() {
+                    let session = on_cluster(GpuMode::Force).build().unwrap();
+                    assert_ne!(run_script(stringify!($name), session), 0);
+                }
+            }
+
+            #[test]
+            fn cluster_mixed() {
+                if device_available() {
+                    assert_ne!(run_on_one_worker_of_each(stringify!($name)), 0);
                 }
             }
         })*

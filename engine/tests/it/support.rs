@@ -2,16 +2,33 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pelton::arrow::array::RecordBatch;
 use pelton::arrow::util::display::{ArrayFormatter, FormatOptions};
-use pelton::{GpuMode, Session, Wait};
+use pelton::{GpuMode, Session, SessionBuilder, Wait};
 use tempfile::TempDir;
 
 /// A session whose plans have several partitions, whatever the machine.
 pub fn session(mode: GpuMode) -> Session {
     Session::builder().master("local[3]").gpu(mode).build().unwrap()
+}
+
+/// The `pelton` command, which `cargo test --workspace` builds too.
+pub fn program() -> PathBuf {
+    let program = std::env::current_exe().unwrap().parent().unwrap().with_file_name("pelton");
+    assert!(program.exists(), "{} is missing: test with --workspace", program.display());
+    program
+}
+
+/// A session that divides even the smallest table among its workers.
+pub fn dividing(builder: SessionBuilder) -> SessionBuilder {
+    let builder = builder.set("cluster.single_task_bytes", "1").set("cluster.task_threads", "2");
+    builder.set("datafusion.optimizer.repartition_file_min_size", "1")
+}
+
+pub fn on_cluster(mode: GpuMode) -> SessionBuilder {
+    dividing(Session::builder().master("local-cluster[2]").worker_program(program()).gpu(mode))
 }
 
 /// Whether kernels can run. If not, the test says that it did not run, or fails under

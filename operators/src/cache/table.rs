@@ -36,7 +36,7 @@ pub(crate) struct FileTable {
 }
 
 impl FileTable {
-    /// The table that `plan` reads and its scan, if that is of whole files in a known format.
+    /// The table that `plan` reads and its scan, if that is of files in a known format.
     pub fn of(plan: &dyn ExecutionPlan) -> Option<(Self, &FileScanConfig)> {
         let source = plan.downcast_ref::<DataSourceExec>()?.data_source();
         let scan = source.downcast_ref::<FileScanConfig>()?;
@@ -44,7 +44,7 @@ impl FileTable {
         if scan.expr_adapter_factory.is_some() || !schema.virtual_columns().is_empty() {
             return None;
         }
-        let (format, files) = (Format::of(&scan.file_source)?, whole_files(scan)?);
+        let (format, files) = (Format::of(&scan.file_source)?, joined_ranges(scan)?);
 
         let mut id = Sha256::new();
         let mut add = |text: &str| id.update([&text.len().to_le_bytes(), text.as_bytes()].concat());
@@ -54,10 +54,10 @@ impl FileTable {
             add(&format!("{:?} {}", field.name(), field.data_type()));
         }
         for file in &files {
-            add(&format!("{:?} {:?}", file.object_meta, file.partition_values));
+            add(&format!("{:?} {:?} {:?}", file.object_meta, file.range, file.partition_values));
         }
 
-        let file_bytes = files.iter().map(|file| file.object_meta.size).sum();
+        let file_bytes = files.iter().map(PartitionedFile::effective_size).sum();
         let whole = FileScanConfigBuilder::new(scan.object_store_url.clone(), format.source)
             .with_file_compression_type(scan.file_compression_type)
             .with_file_group(FileGroup::new(files))
@@ -138,16 +138,19 @@ impl FileTable {
     }
 }
 
-/// The scan's files by their paths, if it reads each of them whole and once.
-fn whole_files(scan: &FileScanConfig) -> Option<Vec<PartitionedFile>> {
+/// The scan's files by their paths, if it reads one stretch of each, once. A cluster's task reads
+/// only a part of some.
+fn joined_ranges(scan: &FileScanConfig) -> Option<Vec<PartitionedFile>> {
     let mut ranges: Vec<_> = scan.file_groups.iter().flat_map(FileGroup::iter).collect();
     ranges.sort_by_key(|file| (file.path(), file.range()));
     let join = |ranges: &[&PartitionedFile]| {
-        let end = ranges.iter().try_fold(0, |end, file| {
+        let start = ranges[0].range().0;
+        let end = ranges.iter().try_fold(start, |end, file| {
             (file.range().0 == end && file.extensions.is_empty()).then(|| file.range().1)
-        });
+        })?;
         let file = PartitionedFile { range: None, ..ranges[0].clone() };
-        (end? >= file.object_meta.size).then_some(file)
+        let is_whole = start == 0 && end >= file.object_meta.size;
+        Some(if is_whole { file } else { file.with_range(start as i64, end as i64) })
     };
     ranges.chunk_by(|a, b| a.path() == b.path()).map(join).collect()
 }

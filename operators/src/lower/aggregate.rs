@@ -1,4 +1,5 @@
-//! Aggregation. A partial and a final aggregate become one.
+//! Aggregation. A partial and a final aggregate become one. A partial one alone, as in a cluster's
+//! task, gives the state that DataFusion's final one merges.
 //!
 //! The device only counts, adds and keeps extremes. A measure that needs distinct values or a mean
 //! first gets a pass of its own over the input, and the passes are joined by their keys.
@@ -17,7 +18,9 @@ use super::{Lowered, Lowering, Node, refuse};
 /// The aggregate that reads the rows whose groups `last` gives.
 fn first_stage(last: &AggregateExec) -> Lowered<&AggregateExec> {
     match last.mode() {
-        AggregateMode::Single | AggregateMode::SinglePartitioned => return Ok(last),
+        AggregateMode::Single | AggregateMode::SinglePartitioned | AggregateMode::Partial => {
+            return Ok(last);
+        }
         AggregateMode::Final | AggregateMode::FinalPartitioned => {}
         _ => return refuse!("its final stage runs on the CPU"),
     }
@@ -27,7 +30,7 @@ fn first_stage(last: &AggregateExec) -> Lowered<&AggregateExec> {
             Some(stage) if *stage.mode() == AggregateMode::Partial => return Ok(stage),
             Some(stage) if *stage.mode() == AggregateMode::PartialReduce => stage.input(),
             _ if moved_rows(node).is_some() || imposed_order(node).is_some() => node.children()[0],
-            _ => return refuse!("{} lies between its stages", node.name()),
+            _ => return refuse!("it finishes partial results from {}", node.name()),
         };
     }
 }
@@ -114,8 +117,12 @@ impl Lowering {
         }
         let plan = plan.unwrap_or_else(|| input.plan.aggregate(keys, Vec::new()));
         outputs = outputs.iter().enumerate().map(|(at, key)| key.at(at)).collect();
-        for (measure, start) in measures.iter().zip(starts.into_iter().flatten()) {
-            outputs.push(measure.result(start)?);
+        let calls = measures.iter().zip(first.aggr_expr());
+        for ((measure, call), start) in calls.zip(starts.into_iter().flatten()) {
+            match last.mode() {
+                AggregateMode::Partial => outputs.extend(measure.state(call, start)?),
+                _ => outputs.push(measure.result(start)?),
+            }
         }
         Ok(Relation::new(plan, []).project(&outputs))
     }

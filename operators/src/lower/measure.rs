@@ -110,6 +110,30 @@ impl Measure {
         }
     }
 
+    /// The columns of the call's partial state, given the column of its first reduction.
+    pub fn state(&self, call: &AggregateFunctionExpr, start: usize) -> Lowered<Vec<Typed>> {
+        let fields = call.state_fields()?;
+        let types: Vec<_> = fields.iter().map(|field| field.data_type()).collect();
+        let [first, count] = [0, 1].map(|offset| Expr::Column(start + offset));
+        let values = match (self.formula, types.as_slice()) {
+            _ if call.is_distinct() => Vec::new(),
+            (Formula::Single(_), [_]) => vec![first],
+            // An exact total that passes 128 bits has a carry. On the device it is an error.
+            (Formula::Single(Reducer::Sum), [_, DataType::Int64]) => vec![first, Expr::Constant(0)],
+            // Any count but null makes DataFusion divide by it.
+            (Formula::Mean, [DataType::UInt64, _]) => {
+                let has_values = count.clone().compare(Comparison::Greater, Expr::Constant(0));
+                vec![count.when(has_values, Expr::Null(ir_type(types[0])?)), first]
+            }
+            _ => Vec::new(),
+        };
+        if values.is_empty() {
+            return refuse!("the GPU cannot hand over a partial {}", call.fun().name());
+        }
+        let typed = |(value, data_type)| ir_type(data_type).map(|_| Typed::new(value, data_type));
+        values.into_iter().zip(types).map(typed).collect()
+    }
+
     /// The call's value, given the column of its first reduction.
     pub fn result(&self, start: usize) -> Lowered<Typed> {
         let [first, count, squares] = [0, 1, 2].map(|offset| Expr::Column(start + offset));

@@ -21,6 +21,7 @@ use datafusion::physical_expr::{AcrossPartitions, PhysicalExpr};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 use pelton_gpu::ir::Plan;
 
+pub use operators::computes;
 pub(crate) use operators::{Role, role};
 use relation::Relation;
 use scalar::Scope;

@@ -52,6 +52,11 @@ pub(crate) fn role(node: &Node) -> Role {
     }
 }
 
+/// Whether the operator does more than read, move, cut off or write rows.
+pub fn computes(node: &Node) -> bool {
+    role(node) != Role::Carries
+}
+
 pub(super) fn is_computed(projection: &ProjectionExprs) -> bool {
     projection.iter().any(|column| !column.expr.is::<Column>() && !column.expr.is::<Literal>())
 }
@@ -80,7 +85,7 @@ impl Lowering {
             return refuse!("its input has no end");
         }
         let relation = self.without_fetch(node)?;
-        let computes = role(node) != Role::Carries;
+        let computes = computes(node);
         self.effort.computes |= computes;
         self.effort.combines_rows |=
             computes && !node.is::<ProjectionExec>() && !node.is::<DataSourceExec>();

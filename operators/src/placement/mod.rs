@@ -1,6 +1,6 @@
 //! Decides which parts of a plan run on the GPU.
 
-mod on_cpu;
+mod note;
 mod payoff;
 mod pinning;
 
@@ -11,13 +11,14 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_expr::expressions::UnKnownColumn;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 
-use self::on_cpu::OnCpu;
+pub use self::note::Note;
 use self::payoff::Ledger;
 use crate::cache::Stores;
 use crate::lower::{Input, Node, Refusal, Role, Translation, lower, role};
@@ -84,14 +85,18 @@ impl Placer {
         if node.is::<RecursiveQueryExec>() {
             let reason = "a recursive query runs again in each round";
             self.permit_on_cpu(&node, context, reason)?;
-            return Ok(Arc::new(OnCpu::new(node, reason.into(), None)));
+            return Ok(Arc::new(Note::on_cpu(node, reason.into(), None)));
         }
         let translation = match lower(&node) {
             Ok(translation) => translation,
             Err(_) if role(&node) == Role::Carries => return self.place_children(node, context),
             Err(Refusal(reason)) => {
                 self.permit_on_cpu(&node, context, &reason)?;
-                return Ok(Arc::new(OnCpu::new(self.place_children(node, context)?, reason, None)));
+                return Ok(Arc::new(Note::on_cpu(
+                    self.place_children(node, context)?,
+                    reason,
+                    None,
+                )));
             }
         };
         let has_last_sort = translation.ends_in_sort && !context.is_inner;
@@ -109,7 +114,7 @@ impl Placer {
             )
         {
             let node = self.place_inputs(node, &translation, &mut |input| input)?;
-            return Ok(Arc::new(OnCpu::new(node, objection.reason, objection.charge_to)));
+            return Ok(Arc::new(Note::on_cpu(node, objection.reason, objection.charge_to)));
         }
         // An input from the CPU can be read only once.
         let can_run_again =
@@ -134,7 +139,11 @@ impl Placer {
 
     fn permit_on_cpu(&self, node: &Node, context: Context, reason: &str) -> Result<()> {
         let is_last_sort = role(node) == Role::Sorts && node.fetch().is_none() && !context.is_inner;
-        if self.options.mode == GpuMode::Strict && !is_last_sort {
+        // The partial aggregate answers for itself. On a cluster it runs in another task.
+        let finishes = node.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
+            matches!(aggregate.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned)
+        });
+        if self.options.mode == GpuMode::Strict && !is_last_sort && !finishes {
             let message =
                 format!("gpu.mode is strict, but {} would run on the CPU: {reason}", node.name());
             return Err(DataFusionError::External(pelton_gpu::Error::Unsupported(message).into()));

@@ -18,9 +18,9 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
-use datafusion::functions_aggregate::average::Avg;
-use datafusion::functions_aggregate::min_max::{Max, Min};
-use datafusion::functions_aggregate::sum::Sum;
+use datafusion::functions_aggregate::average::{Avg, avg_udaf};
+use datafusion::functions_aggregate::min_max::{Max, Min, max_udaf, min_udaf};
+use datafusion::functions_aggregate::sum::{Sum, sum_udaf};
 use datafusion::logical_expr::expr::WindowFunctionDefinition;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
@@ -53,6 +53,17 @@ pub(super) fn replace(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
         *function = Arc::new(AggregateUDF::new_from_impl(corrected));
     }
     Ok(Transformed::new_transformed(expr, needed))
+}
+
+pub(super) fn is_corrected(function: &AggregateUDF) -> bool {
+    function.inner().is::<Corrected>()
+}
+
+/// The corrected aggregate of this name.
+pub(super) fn corrected(name: &str) -> Option<Arc<AggregateUDF>> {
+    let mut all = [sum_udaf(), avg_udaf(), min_udaf(), max_udaf()].into_iter();
+    let stock = all.find(|stock| stock.name() == name)?;
+    Some(Arc::new(Corrected { kind: Kind::of(&stock)?, stock }.into()))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

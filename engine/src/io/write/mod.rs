@@ -17,7 +17,6 @@ mod partitions;
 mod plan;
 mod rows;
 mod task;
-#[allow(dead_code)]
 pub(crate) mod wire;
 mod write_exec;
 

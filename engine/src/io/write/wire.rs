@@ -23,7 +23,7 @@ pub(crate) fn decode_writer(
     Ok(Arc::new(WriteExec::new(input, Arc::new(instructions), None)))
 }
 
-/// Whether the operator writes a single file, so that all its rows must reach one task.
-pub(crate) fn needs_one_partition(plan: &dyn ExecutionPlan) -> bool {
-    plan.downcast_ref().is_some_and(WriteExec::is_single)
+/// Whether the operator is a writer whose rows can be divided among tasks.
+pub(crate) fn writes_any_partitions(plan: &dyn ExecutionPlan) -> bool {
+    plan.downcast_ref().is_some_and(|writer: &WriteExec| !writer.is_single())
 }

@@ -13,6 +13,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 
+use crate::cluster::{ClusterOptions, gives_no_left_row_alone};
+
 /// A join whose left input has been chosen as its build side.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
 pub struct SizedJoin {
@@ -52,6 +54,10 @@ impl SizedJoin {
             self.build_rows < config.optimizer.hash_join_single_partition_threshold_rows as u64;
         let threads = config.execution.target_partitions.max(4) as u64;
         let shared = small || self.build_rows.saturating_mul(threads) <= self.probe_rows;
+        // Tasks on several machines cannot share which rows of the table they have matched.
+        let is_divided = ClusterOptions::of(config).tasks > Some(1);
+        let shared =
+            shared && (!is_divided || join.null_aware || gives_no_left_row_alone(join.join_type));
         let mode = if shared { PartitionMode::CollectLeft } else { PartitionMode::Partitioned };
         join.builder().with_partition_mode(mode).build_exec()
     }

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use futures::executor::block_on;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
-use pelton::{ErrorKind, GpuMode, Session};
+use pelton::{ErrorKind, GpuMode, Session, SessionBuilder};
 use tempfile::TempDir;
 
 use super::answers::{concatenate, difference};
@@ -15,6 +15,9 @@ use super::queries::{Generator, Query};
 use super::tables::Table;
 
 pub type Family = fn(&mut Generator) -> Query;
+
+/// Describes the session that is compared with the CPU.
+pub type Subject = fn(&mut Dice) -> SessionBuilder;
 
 /// What went wrong.
 pub type Verdict = Result<(), String>;
@@ -32,15 +35,14 @@ pub struct Case {
 }
 
 impl Case {
-    pub fn new(seed: u64, turn: usize, most_rows: usize) -> Self {
+    pub fn new(seed: u64, turn: usize, most_rows: usize, subject: Subject) -> Self {
         let mut dice = Dice::new(seed);
         let tables = ["t", "u"].map(|name| Table::draw(&mut dice, name, most_rows));
-        let session = |master, mode| Session::builder().master(master).gpu(mode).build().unwrap();
         let mut case = Self {
             turn,
             folder: tempfile::Builder::new().prefix("pelton-case-").tempdir().unwrap(),
-            cpu: session("local[2]", GpuMode::Off),
-            gpu: session(dice.pick(&["local[1]", "local[3]"]), GpuMode::Strict),
+            cpu: Session::builder().master("local[2]").gpu(GpuMode::Off).build().unwrap(),
+            gpu: subject(&mut dice).build().unwrap(),
             script: Vec::new(),
             reads_files: dice.chance(0.7),
             tables,

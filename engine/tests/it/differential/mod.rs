@@ -1,4 +1,5 @@
-//! Random queries on random tables give the same answers under `strict` as under `off`.
+//! Random queries on random tables give the same answers under `strict`, and on a cluster, as under
+//! `off`.
 //!
 //! | Variable | Sets |
 //! | --- | --- |
@@ -15,9 +16,10 @@ mod tables;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use pelton::ErrorKind;
+use pelton::{ErrorKind, GpuMode, Session};
 
-use self::case::{Case, Family, Verdict, same};
+use self::case::{Case, Family, Subject, Verdict, same};
+use crate::support::on_cluster;
 
 #[test]
 fn expressions() {
@@ -85,6 +87,37 @@ fn device_errors() {
     survives("device_errors", "gpu.inject_device_errors");
 }
 
+#[test]
+fn cluster() {
+    let subject: Subject = |dice| {
+        on_cluster(dice.pick(&[GpuMode::Off, GpuMode::Off, GpuMode::Force]))
+            .set("cluster.tasks", dice.pick(&["2", "3"]))
+            .set("cluster.task_threads", dice.pick(&["1", "2", "3"]))
+            .set("cluster.single_task_bytes", dice.pick(&["1", "1", "10K"]))
+            .set("datafusion.execution.batch_size", dice.pick(&["50", "8192"]))
+            .set(
+                "datafusion.optimizer.hash_join_single_partition_threshold_rows",
+                dice.pick(&["0", "100000"]),
+            )
+            .set("datafusion.optimizer.prefer_hash_join", dice.pick(&["true", "true", "false"]))
+            .set("planner.reorder_joins", dice.pick(&["true", "true", "false"]))
+    };
+    let families: [Family; 6] = [
+        |generator| generator.projection(),
+        |generator| generator.aggregate(),
+        |generator| generator.join(),
+        |generator| generator.subquery(),
+        |generator| generator.set(),
+        |generator| generator.sort(),
+    ];
+    compare_cases("cluster", 16, subject, |case| {
+        families.into_iter().try_for_each(|family| {
+            let (query, expected) = case.draw_answered(family);
+            case.expect(&query, &expected)
+        })
+    });
+}
+
 /// The second run finds the columns in the device's cache.
 fn agree(test: &str, cases: usize, family: Family) {
     for_each_case(test, cases, |case| {
@@ -117,8 +150,19 @@ fn survives(test: &str, setting: &str) {
     assert!(faults_seen > 0 || cases < 3, "{setting} made no query fail");
 }
 
+fn for_each_case(test: &str, cases: usize, check: impl FnMut(&mut Case) -> Verdict) -> usize {
+    let strict: Subject =
+        |dice| Session::builder().master(dice.pick(&["local[1]", "local[3]"])).gpu(GpuMode::Strict);
+    compare_cases(test, cases, strict, check)
+}
+
 /// Runs every case, even after one has failed, and gives their number.
-fn for_each_case(test: &str, cases: usize, mut check: impl FnMut(&mut Case) -> Verdict) -> usize {
+fn compare_cases(
+    test: &str,
+    cases: usize,
+    subject: Subject,
+    mut check: impl FnMut(&mut Case) -> Verdict,
+) -> usize {
     if pelton::devices().iter().all(|device| device.unusable.is_some()) {
         assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none(), "there is no OpenCL device");
         // Unlike `eprintln!`, this is not captured.
@@ -131,7 +175,7 @@ fn for_each_case(test: &str, cases: usize, mut check: impl FnMut(&mut Case) -> V
     let salt = test.bytes().fold(0_u64, |salt, byte| salt.rotate_left(7) ^ u64::from(byte));
     let mut failed = Vec::new();
     for number in first..first + cases {
-        let mut case = Case::new(salt ^ number as u64, number, rows);
+        let mut case = Case::new(salt ^ number as u64, number, rows, subject);
         let verdict = catch_unwind(AssertUnwindSafe(|| check(&mut case)));
         if let Err(fault) = verdict.unwrap_or_else(|_| Err("see the panic above".into())) {
             let variables =

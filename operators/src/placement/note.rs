@@ -1,4 +1,4 @@
-//! Tells `EXPLAIN` why an operator does not run on the GPU.
+//! Tells `EXPLAIN` why an operator runs where it does.
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,31 +16,37 @@ use super::payoff::Ledger;
 use crate::lower::Node;
 
 /// Gives the rows of its input.
-#[derive(Debug)]
-pub(super) struct OnCpu {
+#[derive(Clone, Debug)]
+pub struct Note {
     input: Node,
+    name: &'static str,
     reason: String,
     charge_to: Option<Arc<Ledger>>,
 }
 
-impl OnCpu {
-    pub fn new(input: Node, reason: String, charge_to: Option<Arc<Ledger>>) -> Self {
-        Self { input, reason, charge_to }
+impl Note {
+    /// `name` says where its input runs.
+    pub fn new(input: Node, name: &'static str, reason: String) -> Self {
+        Self { input, name, reason, charge_to: None }
+    }
+
+    pub(super) fn on_cpu(input: Node, reason: String, charge_to: Option<Arc<Ledger>>) -> Self {
+        Self { charge_to, ..Self::new(input, "OnCpu", reason) }
     }
 }
 
-impl DisplayAs for OnCpu {
+impl DisplayAs for Note {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         match format {
             DisplayFormatType::TreeRender => write!(f, "reason={}", self.reason),
-            _ => write!(f, "OnCpu: {}", self.reason),
+            _ => write!(f, "{}: {}", self.name, self.reason),
         }
     }
 }
 
-impl ExecutionPlan for OnCpu {
+impl ExecutionPlan for Note {
     fn name(&self) -> &str {
-        "OnCpu"
+        self.name
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -67,7 +73,7 @@ impl ExecutionPlan for OnCpu {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Node>) -> Result<Node> {
-        Ok(Arc::new(Self::new(children.remove(0), self.reason.clone(), self.charge_to.clone())))
+        Ok(Arc::new(Self { input: children.remove(0), ..Arc::unwrap_or_clone(self) }))
     }
 
     fn execute(

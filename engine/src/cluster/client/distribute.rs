@@ -1,0 +1,145 @@
+//! Decides which parts of a plan go to the workers.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
+use datafusion::physical_plan::{
+    ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
+};
+use pelton_operators::{GpuMode, GpuOptions, Note, computes};
+
+use super::Connection;
+use super::exec::ClusterExec;
+use crate::cluster::ClusterOptions;
+use crate::cluster::plan::{Node, Shape, Stages, hash_keys, merged, why_not_sendable};
+use crate::{Error, ErrorKind};
+
+/// The rule that swaps the largest parts of a plan that workers can run for [`ClusterExec`]s. It must
+/// come after all other rules.
+pub(super) struct Distribute(pub Connection);
+
+impl fmt::Debug for Distribute {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Distribute").field(&self.0.scheduler).finish()
+    }
+}
+
+impl PhysicalOptimizerRule for Distribute {
+    fn name(&self) -> &str {
+        "distribute"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Node, config: &ConfigOptions) -> Result<Node> {
+        let ClusterOptions {
+            tasks: Some(tasks),
+            task_threads: Some(threads),
+            single_task_bytes: Some(bytes),
+            ..
+        } = ClusterOptions::of(config)
+        else {
+            return Ok(plan);
+        };
+        let gpu = config.extensions.get::<GpuOptions>();
+        let splitter = Splitter {
+            connection: &self.0,
+            shape: Shape { tasks, threads, single_task_bytes: bytes.0 },
+            is_strict: gpu.is_some_and(|options| options.mode == GpuMode::Strict),
+        };
+        match splitter.keep(&plan)? {
+            Some(kept) => Ok(kept),
+            None if splitter.is_trivial(&plan)? => Ok(plan),
+            None => Ok(splitter.send(plan)),
+        }
+    }
+}
+
+struct Splitter<'a> {
+    connection: &'a Connection,
+    shape: Shape,
+    is_strict: bool,
+}
+
+impl Splitter<'_> {
+    /// What the client runs in place of `node`, or `None` if workers can run all of it.
+    fn keep(&self, node: &Node) -> Result<Option<Node>> {
+        let reason = why_not_sendable(node);
+        if node.is::<RecursiveQueryExec>() {
+            return self.on_client(Arc::clone(node), reason).map(Some);
+        }
+        let children = node.children();
+        let kept = children.iter().map(|child| self.keep(child)).collect::<Result<Vec<_>>>()?;
+        // Each subquery is a job, whose value is then part of the next one's plan.
+        let starts_jobs = node.is::<ScalarSubqueryExec>() && !self.shape.is_single_task(node);
+        if reason.is_none() && !starts_jobs && kept.iter().all(Option::is_none) {
+            return Ok(None);
+        }
+        let inputs = children.iter().zip(kept).map(|(&child, kept)| match kept {
+            Some(kept) => Ok(kept),
+            None if self.is_trivial(child)? => Ok(Arc::clone(child)),
+            None => self.send_as_it_is(child),
+        });
+        let node = replace_children_if_necessary(Arc::clone(node), inputs.collect::<Result<_>>()?)?;
+        self.on_client(node, reason).map(Some)
+    }
+
+    fn on_client(&self, node: Node, reason: Option<&str>) -> Result<Node> {
+        if self.is_strict && (computes(&node) || node.is::<RecursiveQueryExec>()) {
+            let (name, reason) = (node.name(), reason.unwrap_or("a part of its input does"));
+            let message =
+                format!("gpu.mode is strict, but {name} would run on the client: {reason}");
+            return Err(Error::new(ErrorKind::Device, message).into_engine());
+        }
+        // What only reports or commits belongs on the client, and needs no excuse.
+        let is_work = computes(&node) || node.children().len() != 1;
+        Ok(match reason.filter(|_| is_work) {
+            Some(reason) => Arc::new(Note::new(node, "OnClient", reason.into())),
+            None => node,
+        })
+    }
+
+    /// Whether it only hands on rows that the client already has.
+    fn is_trivial(&self, plan: &Node) -> Result<bool> {
+        let is_work = |node: &Node| {
+            let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
+            let only_projects = node.is::<ProjectionExec>() && !self.is_strict;
+            Ok(source.is_some_and(|source| !source.is::<MemorySourceConfig>())
+                || (computes(node) && !only_projects))
+        };
+        Ok(!plan.exists(is_work)?)
+    }
+
+    /// Its rows, in one partition.
+    fn send(&self, plan: Node) -> Node {
+        let stages = Stages::of(&plan, self.shape);
+        Arc::new(ClusterExec::new(&plan, stages, self.connection.clone()))
+    }
+
+    /// With the order and the partitions that the operator above may rely on.
+    fn send_as_it_is(&self, plan: &Node) -> Result<Node> {
+        let count = plan.output_partitioning().partition_count();
+        let rows = match count > 1 && plan.output_ordering().is_some() {
+            true => self.send(merged(Arc::clone(plan))),
+            false => self.send(Arc::clone(plan)),
+        };
+        Ok(match hash_keys(plan) {
+            Some(keys) => {
+                Arc::new(RepartitionExec::try_new(rows, Partitioning::Hash(keys, count))?)
+            }
+            None => rows,
+        })
+    }
+}

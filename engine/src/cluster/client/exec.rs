@@ -1,0 +1,149 @@
+//! The operator that stands for a job.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties, displayable,
+};
+use futures::{TryStreamExt, stream};
+use parking_lot::Mutex;
+
+use super::submission::Submission;
+use super::{Connection, Statement};
+use crate::cluster::JobStatus;
+use crate::cluster::plan::{Node, Stages, encode, files_of};
+use crate::cluster::protocol::{JobSpec, StageSpec};
+use crate::cluster::shuffle::{Room, decode};
+use crate::{Error, config};
+
+/// A job as it ended, with a plan that ran for each stage.
+pub(super) type Analysis = Arc<Mutex<Option<(JobStatus, Vec<Option<String>>)>>>;
+
+/// Runs its stages on the cluster. Its one partition has the rows of the last one's tasks, in turn.
+pub(super) struct ClusterExec {
+    stages: Stages,
+    connection: Connection,
+    properties: Arc<PlanProperties>,
+    analysis: Analysis,
+}
+
+impl ClusterExec {
+    pub fn new(plan: &Node, stages: Stages, connection: Connection) -> Self {
+        let mut known = plan.equivalence_properties().clone();
+        if plan.output_partitioning().partition_count() > 1 {
+            known.clear_orderings();
+            known.clear_per_partition_constants();
+        }
+        let one = Partitioning::UnknownPartitioning(1);
+        let properties = PlanProperties::new(known, one, EmissionType::Final, Boundedness::Bounded);
+        Self { stages, connection, properties: Arc::new(properties), analysis: Analysis::default() }
+    }
+
+    fn submission(&self, context: &TaskContext) -> Result<Submission> {
+        let statement = context.session_config().get_extension::<Statement>();
+        let statement =
+            statement.ok_or_else(|| internal_datafusion_err!("a job has no statement"))?;
+        let watcher = context.session_config().get_extension();
+        let stages = self.stages.stages.iter().map(|stage| StageSpec {
+            files: stage.plans.iter().map(files_of).collect(),
+            inputs: stage.inputs.clone(),
+            layout: stage.layout,
+        });
+        let spec = JobSpec {
+            name: statement.name.clone(),
+            stages: stages.collect(),
+            settings: statement.settings.clone(),
+            is_repeatable: self.stages.is_repeatable,
+            needs_device: statement.needs_device,
+            is_watched: watcher.is_some(),
+            is_analyzed: statement.is_analyzed,
+        };
+        let plans = self.stages.stages.iter().flat_map(|stage| &stage.plans).map(encode);
+        let room = Room::new(&context.runtime_env(), config::scratch(context.session_config()));
+        let (connection, analysis) = (self.connection.clone(), Arc::clone(&self.analysis));
+        Ok(Submission::new(
+            connection,
+            spec,
+            plans.collect::<Result<_>>()?,
+            room,
+            watcher,
+            analysis,
+        ))
+    }
+}
+
+impl fmt::Debug for ClusterExec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("ClusterExec").field("stages", &self.stages).finish_non_exhaustive()
+    }
+}
+
+impl DisplayAs for ClusterExec {
+    /// Shows one task of each stage.
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "ClusterExec: workers run these stages")?;
+        let analysis = self.analysis.lock();
+        for (number, stage) in self.stages.stages.iter().enumerate().rev() {
+            write!(f, "\n  Stage {number}: tasks={}", stage.plans.len())?;
+            let mut plan = None;
+            if let Some((status, plans)) = analysis.as_ref() {
+                let attempts = &status.stages[number].attempts;
+                let rows: u64 = attempts.iter().map(|attempt| attempt.rows).sum();
+                let bytes: u64 = attempts.iter().map(|attempt| attempt.bytes).sum();
+                write!(f, ", attempts={}, rows={rows}, shuffle_bytes={bytes}", attempts.len())?;
+                plan.clone_from(&plans[number]);
+            }
+            let plan = plan
+                .unwrap_or_else(|| displayable(stage.plans[0].as_ref()).indent(false).to_string());
+            plan.lines().try_for_each(|line| write!(f, "\n    {line}"))?;
+        }
+        Ok(())
+    }
+}
+
+impl ExecutionPlan for ClusterExec {
+    fn name(&self) -> &str {
+        "ClusterExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Node> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Node>) -> Result<Node> {
+        Ok(self)
+    }
+
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let tasks = stream::try_unfold(self.submission(&context)?, |mut job| async move {
+            let rows = job.next_task().await.map_err(Error::into_engine)?;
+            let chunks = rows.and_then(|rows| Arc::new(rows).chunks(0, 0..usize::MAX));
+            Ok::<_, DataFusionError>(
+                chunks.map(|chunks| (chunks.err_into::<DataFusionError>(), job)),
+            )
+        });
+        let schema = self.schema();
+        let batches =
+            tasks.try_flatten().and_then(move |chunk| std::future::ready(decode(chunk, &schema)));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
+}

@@ -1,0 +1,142 @@
+//! One job, from its start to the last of its rows.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+
+use super::Connection;
+use super::exec::Analysis;
+use super::handle::Watcher;
+use crate::cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing};
+use crate::cluster::protocol::{FromClient, JobSpec, Request, Source, ToClient};
+use crate::cluster::shuffle::{Fetcher, Keeping, Kept, LostRows, Room};
+use crate::{Error, Result};
+
+const MAX_RESTARTS: usize = 3;
+/// Leaves room for the rest of a task's message.
+const MAX_PLAN_BYTES: usize = MAX_MESSAGE_BYTES / 2;
+
+/// Dropping it cancels the job.
+pub(super) struct Submission {
+    connection: Connection,
+    spec: JobSpec,
+    plans: Vec<Bytes>,
+    room: Arc<Room>,
+    watcher: Option<Arc<Watcher>>,
+    analysis: Analysis,
+    stream: Option<(Outgoing, Incoming)>,
+    sources: Option<Vec<Source>>,
+    /// How many tasks' rows have been given.
+    given: usize,
+    restarts: usize,
+}
+
+impl Submission {
+    pub fn new(
+        connection: Connection,
+        spec: JobSpec,
+        plans: Vec<Bytes>,
+        room: Arc<Room>,
+        watcher: Option<Arc<Watcher>>,
+        analysis: Analysis,
+    ) -> Self {
+        let (stream, sources, given, restarts) = Default::default();
+        Self { connection, spec, plans, room, watcher, analysis, stream, sources, given, restarts }
+    }
+
+    /// The rows of the last stage's next task. None is given before all are here, since rows that are
+    /// made again may come in another order.
+    pub async fn next_task(&mut self) -> Result<Option<Kept>> {
+        loop {
+            let Some(sources) = &self.sources else {
+                self.listen().await?;
+                continue;
+            };
+            let Some(source) = sources.get(self.given).cloned() else { return Ok(None) };
+            let is_last = self.given + 1 == sources.len();
+            match self.download(source).await? {
+                Ok(rows) => {
+                    self.given += 1;
+                    if is_last {
+                        self.finish().await;
+                    }
+                    return Ok(Some(rows));
+                }
+                Err(LostRows { run, message }) => {
+                    self.tell(&FromClient::Lost(run, message));
+                    self.sources = None;
+                }
+            }
+        }
+    }
+
+    fn tell(&self, message: &FromClient) {
+        self.stream.iter().for_each(|(outgoing, _)| outgoing.send(message));
+    }
+
+    async fn submit(&mut self) -> Result<(Outgoing, Incoming)> {
+        if self.plans.iter().any(|plan| plan.len() > MAX_PLAN_BYTES) {
+            return Err(Error::cluster(format!(
+                "a task can take {} GiB of tables in memory to its worker, and one has more. Write \
+                 them to files first",
+                MAX_PLAN_BYTES >> 30
+            )));
+        }
+        let Connection { network, scheduler } = &self.connection;
+        let opened = network.open(scheduler, &Request::Run(self.spec.clone())).await;
+        let (outgoing, incoming) = opened.map_err(|status| self.connection.unreachable(&status))?;
+        self.plans.iter().for_each(|plan| outgoing.send_with(&(), plan.clone()));
+        Ok((outgoing, incoming))
+    }
+
+    /// Takes in the scheduler's next message. Says whether it was the last.
+    async fn listen(&mut self) -> Result<bool> {
+        let (outgoing, mut incoming) = match self.stream.take() {
+            Some(stream) => stream,
+            None => self.submit().await?,
+        };
+        let watcher = self.watcher.as_deref();
+        match incoming.expect().await.map_err(|status| self.connection.lost(&status))?.0 {
+            ToClient::Progress(status) => watcher.into_iter().for_each(|to| to.show(&status)),
+            ToClient::Ready(sources) => self.sources = Some(sources),
+            ToClient::Succeeded(status, plans) => {
+                watcher.into_iter().for_each(|to| to.show(&status));
+                *self.analysis.lock() = Some((status, plans));
+                return Ok(true);
+            }
+            ToClient::Restart(_) if self.given == 0 && self.restarts < MAX_RESTARTS => {
+                self.restarts += 1;
+                return Ok(false);
+            }
+            ToClient::Restart(failure) | ToClient::Failed(failure) => {
+                return Err(failure.into_error());
+            }
+        }
+        self.stream = Some((outgoing, incoming));
+        Ok(false)
+    }
+
+    async fn download(&mut self, source: Source) -> Result<Result<Kept, LostRows>> {
+        let fetcher =
+            Fetcher { network: Arc::clone(&self.connection.network), shelf: Arc::default() };
+        let keeping = Keeping::new(Arc::clone(&self.room), 1);
+        let mut chunks = match fetcher.chunks(source, 0, 0..usize::MAX).await {
+            Ok(chunks) => chunks,
+            Err(lost) => return Ok(Err(lost)),
+        };
+        loop {
+            match chunks.try_next().await {
+                Ok(Some(chunk)) => keeping.add(0, chunk, 0)?,
+                Ok(None) => return Ok(Ok(keeping.finish())),
+                Err(lost) => return Ok(Err(lost)),
+            }
+        }
+    }
+
+    /// All rows are here, so nothing that the scheduler says now is an error.
+    async fn finish(&mut self) {
+        self.tell(&FromClient::Done);
+        while matches!(self.listen().await, Ok(false)) {}
+    }
+}

@@ -1,0 +1,247 @@
+//! A task's plan as bytes: DataFusion's protobuf, with Pelton's own nodes and functions added.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use bytes::Bytes;
+use datafusion::common::{DataFusionError, Result, internal_err, not_impl_err};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::sink::DataSinkExec;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
+use datafusion::physical_plan::analyze::AnalyzeExec;
+use datafusion::physical_plan::explain::ExplainExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion_proto::physical_plan::to_proto::serialize_physical_expr_with_converter;
+use datafusion_proto::physical_plan::{
+    PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalPlanNodeExt,
+    PhysicalProtoConverterExtension,
+};
+use datafusion_proto::protobuf::physical_expr_node::ExprType;
+use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
+use datafusion_proto::protobuf::{
+    PhysicalExprNode, PhysicalExtensionExprNode, PhysicalExtensionNode, PhysicalPlanNode,
+};
+use prost::Message;
+
+use super::facts::source_of;
+use super::sources::{Scan, ShuffleRead};
+use super::{Node, leaves};
+use crate::corrections::wire as corrections;
+use crate::io::stores::is_shared;
+use crate::io::write::wire::{decode_writer, encode_writer};
+
+/// Protobuf reads at most 100 messages inside each other, so every few levels start a new one.
+const LEVELS_A_MESSAGE: usize = 12;
+
+pub(in crate::cluster) fn encode(plan: &Node) -> Result<Bytes> {
+    Ok(Converter::default().execution_plan_to_proto(plan, &Functions)?.encode_to_vec().into())
+}
+
+pub(in crate::cluster) fn decode(plan: &[u8], context: &TaskContext) -> Result<Node> {
+    let context = PhysicalPlanDecodeContext::new(context, &Functions);
+    Converter::default().proto_to_execution_plan(&read(plan)?, &context)
+}
+
+/// Why this one operator cannot run on a worker, whatever its inputs.
+pub(in crate::cluster) fn why_not_sendable(node: &Node) -> Option<&'static str> {
+    const NO_FORM: &str = "it cannot be sent to a worker";
+    if let Some(scan) = source_of::<FileScanConfig>(node) {
+        return (!is_shared(&scan.object_store_url))
+            .then_some("only the client can read its input");
+    }
+    if node.is::<RecursiveQueryExec>() {
+        return Some("a recursive query runs again in each round");
+    }
+    if node.is::<AnalyzeExec>() || node.is::<ExplainExec>() || node.is::<DataSinkExec>() {
+        return Some(NO_FORM);
+    }
+    let alone = Converter { skips_inputs: true, ..Converter::default() };
+    let is_table = source_of::<MemorySourceConfig>(node).is_some();
+    (!is_table && alone.plan_to_proto(node).is_err()).then_some(NO_FORM)
+}
+
+/// What a plan's extension node holds.
+#[derive(Message)]
+struct Extension {
+    #[prost(oneof = "Own", tags = "1, 2, 3, 4")]
+    own: Option<Own>,
+}
+
+#[derive(prost::Oneof)]
+enum Own {
+    #[prost(bytes, tag = "1")]
+    Deeper(Vec<u8>),
+    #[prost(message, tag = "2")]
+    Scan(Box<Scan>),
+    #[prost(message, tag = "3")]
+    ShuffleRead(Box<ShuffleRead>),
+    #[prost(bytes, tag = "4")]
+    Writer(Vec<u8>),
+}
+
+impl Own {
+    fn over(self, inputs: Vec<PhysicalPlanNode>) -> PhysicalPlanNode {
+        let node =
+            PhysicalExtensionNode { node: Extension { own: Some(self) }.encode_to_vec(), inputs };
+        PhysicalPlanNode { physical_plan_type: Some(PhysicalPlanType::Extension(node)) }
+    }
+}
+
+fn read<M: Message + Default>(bytes: &[u8]) -> Result<M> {
+    M::decode(bytes).map_err(|cause| DataFusionError::External(cause.into()))
+}
+
+#[derive(Default)]
+pub(super) struct Converter {
+    skips_inputs: bool,
+    depth: Cell<usize>,
+}
+
+impl Converter {
+    /// Also says whether the level starts a new message.
+    fn one_level_down<T>(&self, convert: impl FnOnce() -> Result<T>) -> Result<(T, bool)> {
+        let depth = self.depth.get() + 1;
+        self.depth.set(depth);
+        let converted = convert();
+        self.depth.set(depth - 1);
+        Ok((converted?, depth.is_multiple_of(LEVELS_A_MESSAGE)))
+    }
+
+    fn plan_to_proto(&self, plan: &Node) -> Result<PhysicalPlanNode> {
+        if let Some(scan) = source_of(plan) {
+            Ok(Own::Scan(Scan::of(plan, scan, self)?.into()).over(Vec::new()))
+        } else if let Some(table) = source_of::<MemorySourceConfig>(plan) {
+            self.as_stock(&leaves::some_batches(table, 0..table.partitions().len())?)
+        } else if let Some(reader) = plan.downcast_ref() {
+            Ok(Own::ShuffleRead(ShuffleRead::of(reader, self)?.into()).over(Vec::new()))
+        } else if let Some(writer) = encode_writer(plan.as_ref())? {
+            let input = self.execution_plan_to_proto(plan.children()[0], &Functions)?;
+            Ok(Own::Writer(writer).over(vec![input]))
+        } else {
+            self.as_stock(plan)
+        }
+    }
+
+    pub fn as_stock(&self, plan: &Node) -> Result<PhysicalPlanNode> {
+        PhysicalPlanNode::try_from_physical_plan_with_converter(Arc::clone(plan), &Functions, self)
+    }
+}
+
+impl PhysicalProtoConverterExtension for Converter {
+    fn execution_plan_to_proto(
+        &self,
+        plan: &Node,
+        _: &dyn PhysicalExtensionCodec,
+    ) -> Result<PhysicalPlanNode> {
+        if self.skips_inputs {
+            return Ok(PhysicalPlanNode::default());
+        }
+        Ok(match self.one_level_down(|| self.plan_to_proto(plan))? {
+            (node, true) => Own::Deeper(node.encode_to_vec()).over(Vec::new()),
+            (node, false) => node,
+        })
+    }
+
+    fn proto_to_execution_plan(
+        &self,
+        proto: &PhysicalPlanNode,
+        context: &PhysicalPlanDecodeContext,
+    ) -> Result<Node> {
+        let Some(PhysicalPlanType::Extension(extension)) = &proto.physical_plan_type else {
+            return self.default_proto_to_execution_plan(proto, context);
+        };
+        match (read::<Extension>(&extension.node)?.own, extension.inputs.as_slice()) {
+            (Some(Own::Deeper(node)), []) => self.proto_to_execution_plan(&read(&node)?, context),
+            (Some(Own::Scan(scan)), []) => scan.into_plan(context, self),
+            (Some(Own::ShuffleRead(reader)), []) => reader.into_plan(context, self),
+            (Some(Own::Writer(writer)), [input]) => {
+                let input = self.proto_to_execution_plan(input, context)?;
+                decode_writer(&writer, input)
+            }
+            _ => internal_err!("a plan has an unknown node"),
+        }
+    }
+
+    fn physical_expr_to_proto(
+        &self,
+        expr: &PhysicalExprRef,
+        codec: &dyn PhysicalExtensionCodec,
+    ) -> Result<PhysicalExprNode> {
+        // A subquery that was a job of its own has its value by now.
+        #[allow(deprecated)]
+        let value =
+            expr.downcast_ref().and_then(|of: &ScalarSubqueryExpr| of.results().get(of.index()));
+        let expr = value.map_or_else(|| Arc::clone(expr), |value| Arc::new(Literal::new(value)));
+        let convert = || serialize_physical_expr_with_converter(&expr, codec, self);
+        Ok(match self.one_level_down(convert)? {
+            (node, true) => {
+                let deeper =
+                    PhysicalExtensionExprNode { expr: node.encode_to_vec(), inputs: Vec::new() };
+                PhysicalExprNode { expr_id: None, expr_type: Some(ExprType::Extension(deeper)) }
+            }
+            (node, false) => node,
+        })
+    }
+
+    fn proto_to_physical_expr(
+        &self,
+        proto: &PhysicalExprNode,
+        schema: &Schema,
+        context: &PhysicalPlanDecodeContext,
+    ) -> Result<PhysicalExprRef> {
+        match &proto.expr_type {
+            Some(ExprType::Extension(deeper)) => {
+                self.proto_to_physical_expr(&read(&deeper.expr)?, schema, context)
+            }
+            _ => self.default_proto_to_physical_expr(proto, schema, context),
+        }
+    }
+}
+
+/// The functions that Pelton's corrections put in place of DataFusion's.
+#[derive(Debug)]
+pub(super) struct Functions;
+
+impl PhysicalExtensionCodec for Functions {
+    fn try_encode(
+        &self,
+        node: Node,
+        _: &mut Vec<u8>,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        not_impl_err!("sending {}", node.name())
+    }
+
+    fn try_decode(
+        &self,
+        _: &[u8],
+        _: &[Node],
+        _: &TaskContext,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Node> {
+        internal_err!("a plan has an unknown node")
+    }
+
+    fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
+        corrections::encode_function(function).map(|own| *bytes = own)
+    }
+
+    fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
+        corrections::decode_function(name, bytes)
+    }
+
+    fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
+        *bytes = corrections::encode_aggregate(function);
+        Ok(())
+    }
+
+    fn try_decode_udaf(&self, name: &str, _: &[u8]) -> Result<Arc<AggregateUDF>> {
+        corrections::decode_aggregate(name)
+    }
+}

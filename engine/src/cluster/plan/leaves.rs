@@ -1,0 +1,66 @@
+//! Gives each task its share of a table.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilder};
+use datafusion::datasource::source::{DataSource, DataSourceExec};
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+
+use super::Node;
+use super::facts::{file_bytes, source_of};
+use crate::cluster::shuffle::{Part, ShuffleReadExec};
+
+/// A leaf for each task, or `None` if this one cannot be divided.
+pub(super) fn divide(leaf: &Node, tasks: usize) -> Result<Option<Vec<Node>>> {
+    let partitions = leaf.output_partitioning().partition_count();
+    let (files, table) = (source_of::<FileScanConfig>(leaf), source_of(leaf));
+    if partitions < 2 || (files.is_none() && table.is_none()) {
+        return Ok(None);
+    }
+    let share = |task: usize| {
+        let own = task * partitions / tasks..(task + 1) * partitions / tasks;
+        match (files, table) {
+            (Some(scan), _) if !own.is_empty() => Ok(some_files(scan, own)),
+            (_, Some(table)) if !own.is_empty() => some_batches(table, own),
+            _ => Ok(no_rows_like(leaf)),
+        }
+    };
+    (0..tasks).map(share).collect::<Result<_>>().map(Some)
+}
+
+/// Unlike an `EmptyExec`, it promises the same order.
+pub(super) fn no_rows_like(node: &Node) -> Node {
+    let known = node.equivalence_properties().clone();
+    Arc::new(ShuffleReadExec::new(Part::Nothing, None, known, Partitioning::UnknownPartitioning(1)))
+}
+
+fn some_files(scan: &FileScanConfig, groups: Range<usize>) -> Node {
+    let groups = scan.file_groups[groups].to_vec();
+    let share = file_bytes(&groups) as f64 / file_bytes(&scan.file_groups).max(1) as f64;
+    let mut statistics = scan.statistics().to_inexact();
+    let columns = statistics.column_statistics.iter_mut().map(|column| &mut column.byte_size);
+    for size in columns.chain([&mut statistics.num_rows, &mut statistics.total_byte_size]) {
+        *size = size.with_estimated_selectivity(share);
+    }
+    let scan = FileScanConfigBuilder::from(scan.clone()).with_file_groups(groups);
+    DataSourceExec::from_data_source(scan.with_statistics(statistics).build())
+}
+
+/// These partitions, with only the columns that are read.
+pub(super) fn some_batches(table: &MemorySourceConfig, partitions: Range<usize>) -> Result<Node> {
+    let mut partitions = table.partitions()[partitions].to_vec();
+    let mut schema = table.original_schema();
+    if let Some(columns) = table.projection() {
+        schema = Arc::new(schema.project(columns)?);
+        for batch in partitions.iter_mut().flatten() {
+            *batch = batch.project(columns)?;
+        }
+    }
+    let projected = MemorySourceConfig::try_new(&partitions, schema, None)?
+        .with_limit(table.fetch())
+        .try_with_sort_information(table.sort_information().to_vec())?;
+    Ok(DataSourceExec::from_data_source(projected))
+}

@@ -1,0 +1,18 @@
+//! Turns a physical plan into the stages of a job, and their plans into bytes.
+
+mod codec;
+mod cut;
+mod facts;
+mod leaves;
+mod sources;
+
+use std::sync::Arc;
+
+use datafusion::physical_plan::ExecutionPlan;
+
+pub(super) use codec::{decode, encode, why_not_sendable};
+pub(super) use cut::{Shape, Stages, hash_keys, merged};
+pub(super) use facts::files_of;
+pub(crate) use facts::gives_no_left_row_alone;
+
+pub(super) type Node = Arc<dyn ExecutionPlan>;

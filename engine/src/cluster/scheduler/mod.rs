@@ -1,0 +1,122 @@
+//! The scheduler's process. Its service turns each stream into events for the one [`Dispatcher`].
+
+mod dispatcher;
+mod graph;
+mod job;
+mod workers;
+
+use std::net::SocketAddr;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::channel::oneshot;
+use futures::{StreamExt, stream};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tonic::Status;
+
+use self::dispatcher::{Dispatcher, Event};
+use super::Security;
+use super::net::{Frames, Incoming, Network, Outgoing, Service, cause, frame};
+use super::protocol::{JobSpec, Request, WorkerInfo};
+use crate::{Error, Result, Wait};
+
+/// Gives the tasks of clients' jobs to workers, until it is dropped.
+pub struct Scheduler {
+    address: SocketAddr,
+    door: Door,
+    _network: Network,
+}
+
+impl Scheduler {
+    /// Listens on `HOST:PORT`. With port 0, the system picks one.
+    pub fn start(listen: &str, security: &Security) -> Result<Self> {
+        let network = Network::start(security.tls.as_deref())?;
+        let (events, queue) = unbounded_channel();
+        let door = Door(events.clone());
+        let address = network.listen(listen, security, door.clone())?;
+        let dispatcher = network.handle().spawn(Dispatcher::new(events)).wait();
+        let dispatcher = dispatcher.map_err(|cause| Error::cluster(cause.to_string()))??;
+        network.handle().spawn(dispatcher.run(queue));
+        Ok(Self { address, door, _network: network })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// What happens to its workers from now on is no news.
+    pub(super) fn stop(&self) {
+        self.door.post(Event::Stop);
+    }
+}
+
+#[derive(Clone)]
+struct Door(UnboundedSender<Event>);
+
+#[async_trait]
+impl Service for Door {
+    const ROLE: &str = "scheduler";
+
+    async fn answer(&self, request: Request, rest: Incoming) -> Result<Frames, Status> {
+        let (outgoing, frames) = Outgoing::new();
+        match request {
+            Request::Join(worker) => _ = tokio::spawn(self.clone().worker(worker, outgoing, rest)),
+            Request::Run(job) => _ = tokio::spawn(self.clone().client(job, outgoing, rest)),
+            Request::Workers => outgoing.send(&self.ask(Event::ListWorkers).await?),
+            Request::Kill(job) => outgoing.send(&self.ask(|reply| Event::Kill(job, reply)).await?),
+            Request::Jobs => {
+                let jobs = self.ask(Event::ListJobs).await?;
+                return Ok(stream::iter(jobs).map(|job| Ok(frame(&job, Bytes::new()))).boxed());
+            }
+            Request::Rows { .. } | Request::Samples(_) => {
+                return Err(Status::failed_precondition("it is a scheduler, not a worker"));
+            }
+        }
+        Ok(frames.map(Ok).boxed())
+    }
+}
+
+impl Door {
+    fn post(&self, event: Event) {
+        self.0.send(event).ok();
+    }
+
+    async fn ask<T>(&self, event: impl FnOnce(oneshot::Sender<T>) -> Event) -> Result<T, Status> {
+        let (reply, answer) = oneshot::channel();
+        self.post(event(reply));
+        answer.await.map_err(|_| Status::unavailable("the scheduler has stopped"))
+    }
+
+    async fn worker(self, worker: WorkerInfo, outgoing: Outgoing, mut incoming: Incoming) {
+        let id = worker.id.clone();
+        self.post(Event::Joined(worker, outgoing));
+        let reason = loop {
+            match incoming.expect().await {
+                Ok((message, _)) => self.post(Event::FromWorker(id.clone(), message)),
+                Err(status) => break cause(&status),
+            }
+        };
+        self.post(Event::WorkerLeft(id, reason));
+    }
+
+    async fn client(
+        self,
+        job: JobSpec,
+        outgoing: Outgoing,
+        mut incoming: Incoming,
+    ) -> Result<(), Status> {
+        let mut plans = vec![Vec::new(); job.stages.len()];
+        for (stage, plans) in job.stages.iter().zip(&mut plans) {
+            for _ in &stage.files {
+                plans.push(incoming.expect::<()>().await?.1);
+            }
+        }
+        let id = self.ask(|reply| Event::Submitted(Box::new(job), plans, outgoing, reply)).await?;
+        while let Ok((message, _)) = incoming.expect().await {
+            self.post(Event::FromClient(id.clone(), message));
+        }
+        self.post(Event::ClientLeft(id));
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! The workers that have joined, and which of them gets a task.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::job::Job;
+use crate::cluster::net::Outgoing;
+use crate::cluster::protocol::WorkerInfo;
+
+/// A task uses all of a worker's threads at most times. A second one fills the gaps.
+const TASKS_OF_A_JOB: usize = 2;
+/// How long a task waits for the worker whose GPU holds its files.
+const WAIT_FOR_HOME: Duration = Duration::from_secs(3);
+const MAX_HOMES: usize = 1 << 20;
+
+pub(super) struct Worker {
+    pub info: WorkerInfo,
+    pub stream: Outgoing,
+    pub is_draining: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Workers {
+    pub all: Vec<Worker>,
+    /// The worker that last read each set of files.
+    homes: HashMap<u64, String>,
+}
+
+impl Workers {
+    pub fn get(&self, id: &str) -> Option<&Worker> {
+        self.all.iter().find(|worker| worker.info.id == id)
+    }
+
+    pub fn remove(&mut self, id: &str) -> Option<Worker> {
+        let at = self.all.iter().position(|worker| worker.info.id == id)?;
+        self.homes.retain(|_, home| home != id);
+        Some(self.all.remove(at))
+    }
+
+    pub fn has_home(&self, files: Option<u64>) -> bool {
+        files.is_some_and(|files| self.homes.contains_key(&files))
+    }
+
+    /// A draining worker goes on with a job only if no other can.
+    pub fn able(&self, job: &Job) -> Vec<&Worker> {
+        let suited =
+            self.all.iter().filter(|worker| !job.spec.needs_device || worker.info.device.is_some());
+        let (mut draining, active): (Vec<_>, Vec<_>) =
+            suited.partition(|worker| worker.is_draining);
+        draining.retain(|worker| job.uses(&worker.info.id));
+        if active.is_empty() { draining } else { active }
+    }
+
+    /// The id of the worker for a task, or `None` if it should wait. `loads` counts all jobs' tasks.
+    pub fn choose(
+        &mut self,
+        job: &Job,
+        (stage, task): (usize, usize),
+        waited: Duration,
+        loads: &HashMap<String, usize>,
+    ) -> Option<String> {
+        let mut own: HashMap<&str, (usize, usize)> = HashMap::new();
+        for run in job.running() {
+            let (of_stage, of_job) = own.entry(&run.source.worker).or_default();
+            (*of_stage, *of_job) = (*of_stage + usize::from(run.stage == stage), *of_job + 1);
+        }
+        let own = |worker: &Worker| own.get(worker.info.id.as_str()).copied().unwrap_or_default();
+        let (able, files) = (self.able(job), &job.spec.stages[stage].files);
+        let home = files[task].and_then(|files| self.homes.get(&files));
+        let home = able.iter().find(|worker| Some(&worker.info.id) == home);
+        // Past its share, a home would leave idle the workers that have joined since.
+        if let Some(home) = home.filter(|home| own(home).0 < files.len().div_ceil(able.len())) {
+            if own(home).1 < TASKS_OF_A_JOB {
+                return Some(home.info.id.clone());
+            } else if home.info.device.is_some() && waited < WAIT_FOR_HOME {
+                return None;
+            }
+        }
+        let free = able.iter().filter(|worker| own(worker).1 < TASKS_OF_A_JOB);
+        let least_busy = free.min_by_key(|worker| (own(worker).0, loads.get(&worker.info.id)));
+        let id = least_busy?.info.id.clone();
+        if self.homes.len() >= MAX_HOMES {
+            self.homes.clear();
+        }
+        self.homes.extend(files[task].map(|files| (files, id.clone())));
+        // The next tie goes to another.
+        let at = self.all.iter().position(|worker| worker.info.id == id)?;
+        self.all[at..].rotate_left(1);
+        Some(id)
+    }
+}

@@ -1,0 +1,111 @@
+//! What a cluster tells of its jobs.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+/// A job on a cluster, at one moment. A statement can start several, such as one for each subquery.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobStatus {
+    /// What [`Session::kill_job`](crate::Session::kill_job) knows it by.
+    pub id: String,
+    /// The tables that its statement reads.
+    pub name: String,
+    /// How far it has come.
+    pub state: JobState,
+    /// When the scheduler got it.
+    pub started: SystemTime,
+    /// How long it has run.
+    pub elapsed: Duration,
+    /// Why it failed, if it did.
+    pub error: Option<String>,
+    /// Its stages, each after those whose rows it reads.
+    pub stages: Vec<StageStatus>,
+}
+
+/// How far a job has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum JobState {
+    /// Its tasks are running, or its client is fetching the result.
+    Running,
+    /// Its client has the whole result.
+    Succeeded,
+    /// It ended with an error.
+    Failed,
+    /// It was killed, or its client went away.
+    Cancelled,
+}
+
+/// The part of a job between two shuffles.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StageStatus {
+    /// How many tasks it is divided into.
+    pub tasks: usize,
+    /// The positions of the stages whose rows it reads.
+    pub inputs: Vec<usize>,
+    /// Each start of one of its tasks, oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+/// One start of a task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The task's position in its stage.
+    pub task: usize,
+    /// The address of the worker that it was given to.
+    pub worker: String,
+    /// What became of it.
+    pub state: AttemptState,
+    /// How long it took, once it has succeeded.
+    pub elapsed: Duration,
+    /// The rows that it gave.
+    pub rows: u64,
+    /// Their size in the shuffle.
+    pub bytes: u64,
+    /// Whether a part of it was placed on the worker's device.
+    pub on_gpu: bool,
+}
+
+/// What became of an [`Attempt`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum AttemptState {
+    /// It has not ended.
+    Running,
+    /// It gave all its rows.
+    Succeeded,
+    /// It ended with an error.
+    Failed,
+    /// Its worker was lost before it ended.
+    Lost,
+    /// It was stopped, since its job ended or its input was lost.
+    Cancelled,
+}
+
+impl StageStatus {
+    /// How many of its tasks have succeeded, and are not running again.
+    pub fn tasks_done(&self) -> usize {
+        let mut done = vec![false; self.tasks];
+        for attempt in &self.attempts {
+            done[attempt.task] = attempt.state == AttemptState::Succeeded;
+        }
+        done.into_iter().filter(|done| *done).count()
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for AttemptState {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

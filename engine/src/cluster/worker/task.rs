@@ -1,0 +1,156 @@
+//! Runs one task.
+
+use std::error::Error as StdError;
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DataFusionError, internal_err};
+use datafusion::execution::SessionState;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::metrics::MetricType;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use parking_lot::Mutex;
+use pelton_operators::{GpuExec, GpuOptions, Placement};
+use tokio_util::sync::CancellationToken;
+
+use super::device::Seat;
+use crate::cluster::options::travels;
+use crate::cluster::plan::decode;
+use crate::cluster::protocol::{Fault, Layout, Report, TaskSpec};
+use crate::cluster::shuffle::{Fetcher, Inputs, Kept, LostRows, Room, run_and_keep};
+use crate::{Error, GpuMode, Result, Session, config, memory};
+
+type Settings = Vec<(String, String)>;
+
+pub(super) struct Runner {
+    session: Session,
+    pub fetcher: Fetcher,
+    pub threads: usize,
+    has_device: bool,
+    room: Arc<Room>,
+    /// The latest job's settings, applied.
+    latest: Mutex<Option<(Settings, SessionState)>>,
+}
+
+impl Runner {
+    pub fn new(session: Session, fetcher: Fetcher, seat: &Seat) -> Result<Self> {
+        let state = session.state();
+        Ok(Self {
+            room: Room::new(state.runtime_env(), config::scratch(state.config())),
+            threads: state.config().target_partitions(),
+            has_device: seat.share.is_some(),
+            latest: Mutex::default(),
+            session,
+            fetcher,
+        })
+    }
+
+    /// Starts it at once, on the session's threads.
+    pub fn start(
+        self: &Arc<Self>,
+        task: TaskSpec,
+        plan: Bytes,
+        stop: CancellationToken,
+    ) -> impl Future<Output = Result<(Kept, Report), Fault>> + use<> {
+        let this = Arc::clone(self);
+        let running = self.session.run_until(stop, move |job| async move {
+            let state = this.with_settings(job.state, &task.settings)?;
+            Ok(this.run(state, task, &plan).await.map_err(fault))
+        });
+        async { running.await.unwrap_or_else(|error| Err(Fault::Final(error.into()))) }
+    }
+
+    /// A job's `gpu.mode` counts unless it is `auto`, or the worker has no device.
+    fn with_settings(&self, mut state: SessionState, settings: &Settings) -> Result<SessionState> {
+        if let Some((_, state)) = self.latest.lock().as_ref().filter(|(known, _)| known == settings)
+        {
+            return Ok(state.clone());
+        }
+        for (key, value) in settings.iter().filter(|(key, _)| travels(key)) {
+            state = config::set(state, key, value)?;
+        }
+        let extensions = &mut state.config_mut().options_mut().extensions;
+        if let Some(options) = extensions.get_mut::<GpuOptions>().filter(|_| !self.has_device) {
+            options.mode = GpuMode::Off;
+        }
+        *self.latest.lock() = Some((settings.clone(), state.clone()));
+        Ok(state)
+    }
+
+    async fn run(
+        &self,
+        mut state: SessionState,
+        task: TaskSpec,
+        plan: &[u8],
+    ) -> Result<(Kept, Report), DataFusionError> {
+        let inputs = Inputs { fetcher: self.fetcher.clone(), stages: task.inputs };
+        state.config_mut().set_extension(Arc::new(inputs));
+        let context = state.task_ctx();
+        let root = decode(plan, &context)?;
+        let (mut plan, division) = match (task.layout, root.children().as_slice()) {
+            (Layout::Single, _) => (Arc::clone(&root), (None, None)),
+            (Layout::Hashed, &[input]) => {
+                (Arc::clone(input), (Some(root.output_partitioning().clone()), None))
+            }
+            (Layout::Sampled, _)
+                if let Some(merge) = root.downcast_ref::<SortPreservingMergeExec>() =>
+            {
+                (Arc::clone(&root), (None, Some(merge.expr().clone())))
+            }
+            _ => return internal_err!("a task's plan ends in {}", root.name()),
+        };
+        if let Some(placement) = state.config().get_extension::<Placement>() {
+            plan = placement.optimize(plan, state.config_options())?;
+        }
+        let plan = memory::guard(plan, &context)?;
+        let kept = run_and_keep(&plan, division, Arc::clone(&self.room), context).await?;
+        let analyzed = || {
+            let shown = vec![MetricType::Summary];
+            DisplayableExecutionPlan::with_metrics(plan.as_ref())
+                .set_metric_types(shown)
+                .indent(false)
+                .to_string()
+        };
+        let report = Report {
+            rows: kept.rows,
+            bytes: kept.bytes(),
+            on_gpu: plan.exists(|node| Ok(node.is::<GpuExec>()))?,
+            plan: task.is_analyzed.then(analyzed),
+        };
+        Ok((kept, report))
+    }
+}
+
+/// Whether another attempt is worth making.
+fn fault(error: DataFusionError) -> Fault {
+    let first: &(dyn StdError + 'static) = &error;
+    let mut may_pass = false;
+    for cause in std::iter::successors(Some(first), |cause| (*cause).source()) {
+        if let Some(LostRows { run, message }) = cause.downcast_ref() {
+            return Fault::Lost(*run, message.clone());
+        }
+        may_pass |= match (cause.downcast_ref(), cause.downcast_ref::<io::Error>()) {
+            (Some(object_store::Error::Generic { store, .. }), _) => *store != "LocalFileSystem",
+            (_, Some(cause)) => is_passing(cause.kind()),
+            _ => false,
+        };
+    }
+    let failure = Error::from_engine(error).into();
+    if may_pass { Fault::Passing(failure) } else { Fault::Final(failure) }
+}
+
+fn is_passing(kind: io::ErrorKind) -> bool {
+    use io::ErrorKind as Kind;
+    matches!(
+        kind,
+        Kind::ConnectionAborted
+            | Kind::ConnectionRefused
+            | Kind::ConnectionReset
+            | Kind::StaleNetworkFileHandle
+            | Kind::TimedOut
+    )
+}
