@@ -194,19 +194,9 @@ def agrees(label: str, found: Iterable[Row], expected: Iterable[Row]) -> bool:
     return have == want
 
 
-def main(pelton: str, folder: Path) -> bool:
+def start_spark() -> Any:
     os.environ["TZ"] = "UTC"
     time.tzset()
-    script = [
-        f"CREATE TABLE source AS {source_query()};",
-        *(output.copy(folder) for output in OUTPUTS),
-    ]
-    script.append(f"COPY (FROM source WHERE false) TO '{folder}/empty/' PARTITIONED BY (region);")
-    script.append(
-        f"COPY (SELECT 'line ' || value FROM range(3)) TO '{folder}/lines/' STORED AS TEXT;"
-    )
-    subprocess.run([pelton, "sql", "--gpu", "off"], input="\n".join(script), text=True, check=True)
-
     builder = importlib.import_module("pyspark.sql").SparkSession.builder.master("local[2]")
     for key, value in {
         "ui.enabled": "false",
@@ -218,6 +208,21 @@ def main(pelton: str, folder: Path) -> bool:
         builder = builder.config(f"spark.{key}", value)
     spark = builder.getOrCreate()
     spark.sparkContext.setLogLevel("ERROR")
+    return spark
+
+
+def main(pelton: str, folder: Path) -> bool:
+    script = [
+        f"CREATE TABLE source AS {source_query()};",
+        *(output.copy(folder) for output in OUTPUTS),
+    ]
+    script.append(f"COPY (FROM source WHERE false) TO '{folder}/empty/' PARTITIONED BY (region);")
+    script.append(
+        f"COPY (SELECT 'line ' || value FROM range(3)) TO '{folder}/lines/' STORED AS TEXT;"
+    )
+    subprocess.run([pelton, "sql", "--gpu", "off"], input="\n".join(script), text=True, check=True)
+
+    spark = start_spark()
 
     results = []
     for output in OUTPUTS:

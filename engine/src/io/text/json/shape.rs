@@ -111,10 +111,7 @@ impl Shape {
             (Token::Boolean, _) => BOOLEAN,
             (Token::Integer, digits) if digits.len() < 16 => INTEGER,
             (Token::Integer, digits) => long_integer_kind(digits),
-            (Token::Fraction, number @ [.., b'e' | b'E' | b'+', _, _, _]) => {
-                far_number_kind(number)
-            }
-            (Token::Fraction, _) => FRACTION,
+            (Token::Fraction, number) => fraction_kind(number),
             (Token::Text { .. }, b"\"NaN\"" | b"\"Infinity\"" | b"\"-Infinity\"") => NOT_FINITE,
             (Token::Text { .. }, _) => TEXT,
             (opened, _) => return self.add_contents(opened, cursor, key, depth + 1),
@@ -215,7 +212,15 @@ fn long_integer_kind(digits: &[u8]) -> u8 {
     }
 }
 
-/// Of one whose exponent may have three digits.
-fn far_number_kind(number: &[u8]) -> u8 {
-    if String::from_utf8_lossy(number).parse().is_ok_and(f64::is_finite) { FRACTION } else { HUGE }
+/// As in CSV, a double may round digits after the point, but none before it.
+#[inline]
+fn fraction_kind(number: &[u8]) -> u8 {
+    let may_overflow = matches!(number, [.., b'e' | b'E' | b'+', _, _, _]);
+    if number.len() < 18 && !may_overflow {
+        return FRACTION;
+    }
+    let whole = number.split(|byte| b".eE".contains(byte)).next().unwrap_or_default();
+    let is_finite = || String::from_utf8_lossy(number).parse().is_ok_and(f64::is_finite);
+    let is_exact = whole.len() < 16 || long_integer_kind(whole) == INTEGER;
+    if is_exact && (!may_overflow || is_finite()) { FRACTION } else { HUGE }
 }
