@@ -181,7 +181,7 @@ impl Seek for BlobReader {
             SeekFrom::Current(step) => self.position.checked_add_signed(step),
             SeekFrom::End(step) => self.blob.meta.size.checked_add_signed(step),
         };
-        let target = target.ok_or_else(|| io::Error::other("it points outside itself"))?;
+        let target = target.ok_or(io::ErrorKind::UnexpectedEof)?;
         match target.checked_sub(self.position) {
             Some(step) if step <= self.fetched.len() as u64 => self.fetched.advance(step as usize),
             _ => (self.fetched, self.requests, self.unrequested) = Default::default(),

@@ -79,7 +79,9 @@ impl Format {
     pub fn common(files: &[File], open: impl Fn(&File) -> Blob, is_pipe: bool) -> Result<Self> {
         // Hadoop leaves an empty file for a task that had no rows.
         let mut telling = files.iter().filter(|file| file.meta.size > 0);
-        let Some(first) = telling.clone().next() else { return Ok(Self::Csv) };
+        let Some(first) = telling.clone().next() else {
+            return Ok(files.iter().find_map(by_name).unwrap_or_default());
+        };
         let unnamed = telling.clone().find(|file| by_name(file).is_none());
         let seen = unnamed.map(|file| by_content(open(file), is_pipe)).transpose()?;
         let format_of = |file| by_name(file).or(seen);

@@ -17,8 +17,17 @@ impl Request {
     pub fn forward(&self, endpoint: &str) -> Vec<u8> {
         let mut server = TcpStream::connect(endpoint.trim_start_matches("http://")).unwrap();
         write!(server, "{}Connection: close\r\n\r\n", self.0).unwrap();
-        let mut reply = Vec::new();
-        server.read_to_end(&mut reply).unwrap();
+        // SeaweedFS does not always close the connection after it.
+        let (mut server, mut reply) = (BufReader::new(server), Vec::new());
+        let mut read_through = |end: &[u8], reply: &mut Vec<u8>| {
+            while !reply.ends_with(end) && server.read_until(b'\n', reply).unwrap() > 0 {}
+        };
+        read_through(b"\r\n\r\n", &mut reply);
+        match Self(String::from_utf8_lossy(&reply).into()).header("content-length") {
+            _ if self.0.starts_with("HEAD") => {}
+            Some(length) => _ = server.take(length.parse().unwrap()).read_to_end(&mut reply),
+            None => read_through(b"\r\n0\r\n\r\n", &mut reply),
+        }
         reply
     }
 }
