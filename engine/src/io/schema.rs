@@ -62,7 +62,7 @@ pub(super) fn merge(files: &[&File], descriptions: &[Description]) -> Result<Sch
 }
 
 /// A type that holds every value of both, if there is one.
-fn common(a: &DataType, b: &DataType) -> Option<DataType> {
+pub(super) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::{Dictionary, Float64, LargeList, List, Null, Struct, Timestamp};
     let is_short = |integer: &DataType| integer.primitive_width().is_some_and(|bytes| bytes <= 4);
     Some(match (a, b) {

@@ -19,7 +19,7 @@ use crate::support::{Folder, Outcome};
 
 /// The address of the S3 server. If there is none, the test says that it did not run, or fails under
 /// `PELTON_REQUIRE_STORES`.
-fn s3_endpoint() -> Option<String> {
+pub fn s3_endpoint() -> Option<String> {
     let endpoint = std::env::var("PELTON_TEST_S3").ok();
     if endpoint.is_none() {
         assert!(std::env::var_os("PELTON_REQUIRE_STORES").is_none(), "there is no S3 server");

@@ -1,6 +1,5 @@
 //! In the object stores that `scripts/with-stores` starts.
 
-use std::io::Write;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -8,18 +7,8 @@ use std::thread;
 
 use super::relay::{self, Fate};
 use super::{NEW, OLD, Table, assert_one_turning_point};
+use crate::stores::s3_endpoint;
 use crate::support::{Folder, Outcome, Running, wait_until};
-
-/// The S3 server. Without one, the test says that it did not run.
-fn server() -> Option<String> {
-    let server = std::env::var("PELTON_TEST_S3").ok();
-    if server.is_none() {
-        assert!(std::env::var_os("PELTON_REQUIRE_STORES").is_none(), "there is no S3 server");
-        let test = thread::current().name().unwrap_or("a test").to_owned();
-        writeln!(std::io::stderr(), "{test} DID NOT RUN: use scripts/with-stores").ok();
-    }
-    server
-}
 
 fn table(scheme: &str, name: &str) -> Table {
     Table::with_old_data(format!("{scheme}://pelton/writing-{:x}/{name}", rand::random::<u64>()))
@@ -27,7 +16,7 @@ fn table(scheme: &str, name: &str) -> Table {
 
 fn through(endpoint: &str, folder: &Folder, sql: &str) -> Command {
     let mut command = folder.command(&["sql", "--gpu", "off", "-e", sql]);
-    command.env("AWS_ENDPOINT_URL", endpoint);
+    command.env("AWS_ENDPOINT_URL", endpoint).env("NO_PROXY", "127.0.0.1");
     command
 }
 
@@ -46,7 +35,7 @@ fn check_all(tables: &[Table]) -> Vec<bool> {
 
 #[test]
 fn a_kill_at_any_request_leaves_the_old_data_or_the_new() {
-    let Some(server) = server() else { return };
+    let Some(server) = s3_endpoint() else { return };
     let killed_at_each_step = |name| {
         let (folder, mut tables) = (Folder::new(), Vec::new());
         for step in 0.. {
@@ -80,7 +69,7 @@ fn a_kill_at_any_request_leaves_the_old_data_or_the_new() {
 
 #[test]
 fn a_failed_request_gives_an_error_that_tells_the_truth() {
-    let Some(server) = server() else { return };
+    let Some(server) = s3_endpoint() else { return };
     let (folder, mut tables, mut verdicts) = (Folder::new(), Vec::new(), Vec::new());
     for fate in [Fate::Fails, Fate::SeemsToFail] {
         for step in 0.. {
@@ -113,7 +102,7 @@ fn a_failed_request_gives_an_error_that_tells_the_truth() {
 
 #[test]
 fn passing_failures_are_retried_without_duplicates() {
-    let Some(server) = server() else { return };
+    let Some(server) = s3_endpoint() else { return };
     let (folder, table, seen) = (Folder::new(), table("s3", "t/"), Mutex::new(Vec::new()));
     let endpoint = relay::start(&server, move |request| {
         let mut seen = seen.lock().unwrap();
@@ -129,7 +118,7 @@ fn passing_failures_are_retried_without_duplicates() {
 
 #[test]
 fn a_prefix_is_enough_to_read_and_write() {
-    let Some(server) = server() else { return };
+    let Some(server) = s3_endpoint() else { return };
     let (folder, table) = (Folder::new(), table("s3", "t/"));
     let endpoint = relay::start(&server, |request| {
         let is_inside =
@@ -142,7 +131,7 @@ fn a_prefix_is_enough_to_read_and_write() {
 
 #[test]
 fn both_stores_take_odd_names_large_files_and_rival_writers() {
-    if server().is_none() {
+    if s3_endpoint().is_none() {
         return;
     }
     for scheme in ["s3", "az"] {

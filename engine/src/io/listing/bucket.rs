@@ -129,7 +129,7 @@ fn drop_folder_objects(files: &mut Vec<ObjectMeta>) {
 }
 
 /// The format of the table that the start is a partition of, or the `data` of.
-async fn format_above(start: &Place) -> object_store::Result<Option<&'static str>> {
+pub(super) async fn format_above(start: &Place) -> object_store::Result<Option<&'static str>> {
     let (mut folder, mut markers) = (start.path.clone(), Vec::new());
     while folder.filename().is_some_and(lakehouses::is_inner_folder) {
         folder = parent(&folder);

@@ -30,8 +30,8 @@ pub(super) fn split(path: &Path) -> io::Result<(PathBuf, String)> {
 
 pub(super) async fn walk(location: &Location, base: &Path) -> Result<Found> {
     let mut found = Found { exists: base.symlink_metadata().is_ok(), ..Found::default() };
-    if base.is_dir() {
-        refuse_part_of_table(base, &location.text)?;
+    if let Some(format) = base.is_dir().then(|| table_around(base)).flatten() {
+        return Err(lakehouses::refusal(&location.text, format));
     }
     let mut entries = WalkDir::new(base).follow_links(true).into_iter();
     while let Some(entry) = entries.next() {
@@ -110,18 +110,18 @@ fn table_format(entry: &Path, name: &str) -> Option<&'static str> {
     })
 }
 
-/// Fails if the folder is a table that cannot be read, or a partition of one, or its `data`.
-fn refuse_part_of_table(folder: &Path, location: &str) -> Result<()> {
+/// The format of the table that the folder is, or is a partition or the `data` of.
+pub(super) fn table_around(folder: &Path) -> Option<&'static str> {
     for folder in folder.ancestors() {
         let mut present = lakehouses::MARKERS.iter().filter(|name| folder.join(name).exists());
         if let Some(format) = present.find_map(|name| table_format(&folder.join(name), name)) {
-            return Err(lakehouses::refusal(location, format));
+            return Some(format);
         }
         if !lakehouses::is_inner_folder(&folder.file_name().unwrap_or_default().to_string_lossy()) {
             break;
         }
     }
-    Ok(())
+    None
 }
 
 pub(super) fn unreadable(name: &str, cause: &io::Error) -> Error {

@@ -225,6 +225,14 @@ pub(crate) fn path_exists(text: &str) -> bool {
     Location::parse(text).is_ok_and(|location| location.local_base().is_none_or(|at| at.exists()))
 }
 
+/// The format of the lakehouse table that a folder, which need not exist, would be a part of.
+pub(super) async fn lakehouse_around(folder: &Place) -> object_store::Result<Option<&'static str>> {
+    match folder.local_path() {
+        Some(path) => Ok(local::table_around(&path)),
+        None => bucket::format_above(folder).await,
+    }
+}
+
 /// Markers, checksums and unfinished work, as Hadoop and Spark name them.
 pub(super) fn is_hidden(name: &str) -> bool {
     name.starts_with('.')

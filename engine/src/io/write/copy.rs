@@ -82,6 +82,9 @@ impl CopyRequest {
         let (path, mut options) = (&self.path, self.options.clone());
         let refusal = |cause: &str| Error::sql(format!("cannot write to '{path}': {cause}"));
         let place = resolve(path, state.runtime_env())?;
+        if place.url.as_str().starts_with("http") {
+            return Err(refusal("a web address can only be read"));
+        }
         if path.contains(['*', '?', '[']) {
             return Err(refusal("it is a pattern"));
         }

@@ -13,6 +13,7 @@ use percent_encoding::percent_decode_str;
 use super::commit::Layout;
 use super::formats::{Cells, Kind, extensions, without_encodings};
 use crate::Error;
+use crate::io::listing::is_hidden;
 use crate::io::partitions::NULL;
 
 /// What file systems allow.
@@ -80,7 +81,11 @@ pub(super) fn split(
 fn folder_of(values: &RecordBatch, row: usize) -> Result<String> {
     let mut path = String::new();
     for (field, column) in values.schema_ref().fields().iter().zip(values.columns()) {
-        let name = format!("{}={}", field.name(), spell(column, row)?);
+        let mut name = format!("{}={}", field.name(), spell(column, row)?);
+        // Some endings mark what other programs leave behind.
+        if let Some(last) = is_hidden(&name).then(|| name.pop()).flatten() {
+            write!(name, "%{:02X}", last as u8)?;
+        }
         if name.len() > LONGEST_NAME {
             let start: String = name.chars().take(40).collect();
             return exec_err!(

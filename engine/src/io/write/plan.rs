@@ -86,9 +86,6 @@ pub(crate) async fn plan_write(mut plan: LogicalPlan, state: &SessionState) -> R
 
 impl Write {
     async fn prepare(mut self, rows: &LogicalPlan, state: &SessionState) -> Result<Output> {
-        if self.place.url.as_str().starts_with("http") {
-            return Err(unwritable(&self.name)(io::Error::other("a web address can only be read")));
-        }
         let schema = Instructions::row_schema(&self.columns, rows.schema().as_arrow());
         let keys: Vec<_> = self.keys.iter().map(|&key| Arc::clone(&schema.fields()[key])).collect();
         keys.iter().try_for_each(|key| partitions::check_key(key))?;
@@ -104,6 +101,10 @@ impl Write {
             None => Target::file(&self.place),
         };
         let target = target.map_err(unwritable(&self.name))?;
+        if self.file_size.is_some() {
+            existing::refuse_lakehouse(&self).await?;
+        }
+        existing::check_types(&self, &target, &stored, state).await?;
         let seen = existing::files_at_stake(&self, &target, rows, state).await?;
         let (job, empty_folder) = (new_job(), partitions::null_folder(&keys));
         let commit = Commit {

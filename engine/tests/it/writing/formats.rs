@@ -10,7 +10,7 @@ use crate::support::{Folder, assert_mentions, error, rows, session};
 
 const AWKWARD: &str = "SELECT * FROM (VALUES
     (1, 'plain', 15e-1), (2, 'a,\"b\"\nc', 'NaN'::DOUBLE), (3, '', '-Infinity'::DOUBLE),
-    (4, NULL, NULL), (5, ' #', 1e300), (NULL, NULL, NULL)) AS t (id, note, x)";
+    (4, NULL, NULL), (5, ' #', 1e300), (NULL, NULL, NULL), (NULL, '', NULL)) AS t (id, note, x)";
 
 #[test]
 fn text_formats_spell_awkward_values() {
@@ -21,7 +21,7 @@ fn text_formats_spell_awkward_values() {
     };
     assert_eq!(
         text("a.csv", AWKWARD, ""),
-        "id,note,x\n1,plain,1.5\n2,\"a,\"\"b\"\"\nc\",NaN\n3,\"\",-Infinity\n4,,\n5,\" #\",1e300\n\"\",,\n"
+        "id,note,x\n1,plain,1.5\n2,\"a,\"\"b\"\"\nc\",NaN\n3,\"\",-Infinity\n4,,\n5,\" #\",1e300\n\"\",,\n\"\",\"\",\n"
     );
     let options =
         r"OPTIONS ('delimiter' '|', 'escape' '\', 'null_value' 'plain', 'has_header' false)";
@@ -46,7 +46,7 @@ fn text_formats_spell_awkward_values() {
     assert_eq!(text("a.log", "VALUES ('a \"b\"'), (NULL)", "STORED AS TEXT"), "a \"b\"\n\n");
     assert_eq!(
         rows(&session, &format!("SELECT count(*), count(id) FROM '{}'", folder.path("a.csv"))),
-        ["6 5"]
+        ["7 5"]
     );
 }
 

@@ -13,6 +13,7 @@ use crate::io::listing::is_hidden;
 const LOGS: &[(&str, &str)] = &[
     ("_delta_log", "a Delta Lake table"),
     (".hoodie", "a Hudi table"),
+    ("_orc_acid_version", "a Hive ACID table"),
     ("_spark_metadata", "the output of a Spark stream"),
 ];
 

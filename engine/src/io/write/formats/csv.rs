@@ -94,23 +94,23 @@ impl Dialect {
             .with_timestamp_tz_format(self.timestamp_format.as_deref());
         let columns = batch.columns().iter().map(|column| Cells::new(column, &options));
         let columns = columns.collect::<Result<Vec<_>>>()?;
-        // Readers skip a row with nothing in it. Quotes keep it, and are a null where text is not.
-        let fields = batch.schema_ref().fields();
-        let keeper = fields.iter().position(|field| !field.data_type().is_string()).unwrap_or(0);
         let mut buffer = String::new();
         for row in 0..batch.num_rows() {
-            let start = text.len();
+            let (start, mut is_blank) = (text.len(), true);
             for column in &columns {
-                match column.text(row, &mut buffer)? {
+                let value = column.text(row, &mut buffer)?;
+                match value {
                     Some(value) => self.write_value(value, text),
                     None => text.extend_from_slice(self.null_value.as_bytes()),
                 }
+                is_blank = is_blank && value.unwrap_or(&self.null_value).trim_start().is_empty();
                 text.push(self.delimiter);
             }
-            text.pop();
-            if text.len() - start < columns.len() {
-                text.splice(start + keeper..start + keeper, [self.quote; 2]);
+            // Readers skip a row with nothing in it, unless it starts with quotes.
+            if is_blank && text[start] == self.delimiter {
+                text.splice(start..start, [self.quote; 2]);
             }
+            text.pop();
             text.push(b'\n');
         }
         Ok(())
@@ -123,7 +123,7 @@ impl Dialect {
             byte == self.delimiter || is_escaped(byte) || byte == b'\n' || byte == b'\r'
         };
         // Some readers trim a bare value, or take it for a comment.
-        let is_fragile = matches!(bytes, [] | [b' ' | b'\t' | b'#', ..] | [.., b' ' | b'\t']);
+        let is_fragile = matches!(bytes, [] | [b'#', ..]) || value.trim().len() < value.len();
         if !(is_fragile || value == self.null_value || bytes.iter().any(is_special)) {
             return text.extend_from_slice(bytes);
         }
