@@ -3,6 +3,7 @@
 //! No rewrite here changes an answer, whatever the estimates say.
 
 mod cost;
+mod distinct;
 mod estimate;
 mod joins;
 mod physical;

@@ -15,12 +15,13 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use pelton_operators::{GpuMode, GpuOptions};
 
-use super::PlannerOptions;
 use super::estimate::Tables;
 use super::joins::SizedJoin;
 use super::repeats::{self, Repeated};
 use super::rewrite::Rewriter;
+use super::{PlannerOptions, distinct};
 
 #[derive(Debug)]
 pub struct CostBasedPlanner;
@@ -45,6 +46,12 @@ impl QueryPlanner for CostBasedPlanner {
         if options.reorder_joins && census.joins > 0 {
             let rewriter = Rewriter { tables: Tables::read_by(&plan, session).await? };
             plan = rewriter.rewrite_query(plan)?;
+        }
+        // Where the GPU is sure to be used, it has its own way with distinct values.
+        let gpu = session.config_options().extensions.get::<GpuOptions>();
+        let is_forced = gpu.is_some_and(|gpu| matches!(gpu.mode, GpuMode::Force | GpuMode::Strict));
+        if !unlimited && !is_forced && census.aggregates > 0 {
+            plan = distinct::spread(plan)?;
         }
         planner.create_physical_plan(&plan, session).await
     }

@@ -97,6 +97,27 @@ fn aggregates_spill() {
 }
 
 #[test]
+fn the_distinct_values_of_a_few_groups_spill() {
+    let calls = "count(DISTINCT s), count(*), avg(DISTINCT n), min(s), median(v), max(list), \
+                 sum(DISTINCT k * 0.5) FILTER (WHERE v > 3), count(k) FILTER (WHERE v = 2), \
+                 count(DISTINCT CASE WHEN v = 0 THEN -0e0 ELSE v - 1e0 END)";
+    check(&[
+        ("AggregateExec", &format!("SELECT {calls} FROM a")),
+        ("AggregateExec", &format!("SELECT k % 2, {calls} FROM a GROUP BY 1")),
+        (
+            "AggregateExec",
+            "SELECT c, sum(d) FROM (SELECT count(*) AS c, count(DISTINCT s) AS d FROM a GROUP BY v) \
+             WHERE d > (SELECT count(DISTINCT v) + count(DISTINCT v % 2) FROM b) GROUP BY c",
+        ),
+    ]);
+    let tables = Tables::new(6);
+    let session = tables.session(2, GpuMode::Off);
+    session.set("memory", "64K").unwrap();
+    let no_rows = rows(&session, &format!("SELECT {calls} FROM a WHERE v * n < 0"));
+    assert_eq!(no_rows, ["0 0 NULL NULL NULL NULL NULL 0 0"]);
+}
+
+#[test]
 fn joins_spill() {
     let hash = "HashJoinExec";
     check(&[
@@ -116,7 +137,7 @@ fn joins_spill() {
         ),
         (
             "CrossJoinExec",
-            "SELECT count(*), max(x) FROM (SELECT n AS x FROM a WHERE v < 3), (FROM b WHERE v < 4)",
+            "SELECT count(*), max(x) FROM (SELECT n AS x FROM a WHERE v < 3), (SELECT n FROM b WHERE v < 4)",
         ),
     ]);
 }
