@@ -28,8 +28,6 @@ use pelton_operators::GpuExec;
 
 use self::budget::Budget;
 use self::guarded::Guarded;
-#[allow(unused_imports)]
-pub(crate) use self::scratch::ScratchFolder;
 use self::scratch::SpillFiles;
 
 type Plan = Arc<dyn ExecutionPlan>;

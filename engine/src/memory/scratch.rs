@@ -17,13 +17,13 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 
-use super::failure;
+use crate::{Error, ErrorKind};
 
 const BLOCK_BYTES: usize = 128 << 10;
 /// More than one, since a file system lets one thread at a time write to a file.
 const VOLUMES: usize = 16;
 
-pub(in crate::memory) struct SpillFiles {
+pub(super) struct SpillFiles {
     parent: Arc<Path>,
     volumes: [Mutex<Weak<Volume>>; VOLUMES],
     turn: AtomicUsize,
@@ -52,6 +52,21 @@ impl TempFileFactory for SpillFiles {
         let volume = volume.map_err(|cause| failure(&self.parent, &cause).into_engine())?;
         Ok(Arc::new(Handle::new(volume)))
     }
+}
+
+fn failure(parent: &Path, cause: &io::Error) -> Error {
+    use io::ErrorKind::{QuotaExceeded, StorageFull};
+    let parent = parent.display();
+    let message = match cause.kind() {
+        StorageFull | QuotaExceeded => format!(
+            "the disk is full: scratch files in '{parent}' need more space. Free some, set \
+             'scratch' to a folder on another disk, or raise 'memory'"
+        ),
+        _ => format!(
+            "cannot use scratch files in '{parent}': {cause}. Set 'scratch' to another folder"
+        ),
+    };
+    Error::new(ErrorKind::Execution, message)
 }
 
 /// A real file. It closes, and so frees its space, with the last spill file in it.
