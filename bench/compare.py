@@ -15,7 +15,7 @@ import events
 import tpch
 from engines import PEERS, is_pelton
 from measure import Trial, start_up_times
-from report import AUTO, OFF, describe, report
+from report import AUTO, CLUSTER, OFF, SPARK, describe, peak_resident, report
 from results import Measurement, Results
 from workload import BenchError, Workload
 
@@ -53,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--results", type=Path, help="a JSON file to add the measurements to")
 
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.set_defaults(resident_limit=None)
     mode = parser.add_subparsers(dest="mode", required=True).add_parser
     add = mode("passes", parents=[job], help="a first pass, then hot passes").add_argument
     add(
@@ -64,6 +65,10 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--passes", type=positive, default=3, help="how many, the first included (default: 3)")
     add("--split", action="store_true", help="split Pelton's hot times into their parts")
+    add("--resident-limit", type=positive, metavar="MB", help="fail if Pelton's peak is higher")
+    cluster = mode("cluster", parents=[job], help="passes of local-cluster[2], local and Spark")
+    cluster.add_argument("--passes", type=positive, default=3, help="the first included")
+    cluster.set_defaults(engine=[CLUSTER, OFF, SPARK], split=False)
     add = mode("alone", parents=[job], help="one query a process: auto against off").add_argument
     add("--repeats", type=positive, default=3, help="the best counts (default: 3)")
     add = mode("startup", parents=[binary], help="a whole process for `select 1`").add_argument
@@ -121,7 +126,12 @@ def run(args: argparse.Namespace) -> bool:
             print(f"{describe(m)}: {m.error or f'{m.seconds * 1000:.1f} ms'}")
         if args.results:
             results.save(args.results)
-    return report(results)
+    all_well = report(results)
+    for engine, peak in peak_resident(results.measurements()).items():
+        if args.resident_limit and is_pelton(engine) and peak > args.resident_limit * 1e6:
+            print(f"OVER {args.resident_limit} MB: {engine}")
+            all_well = False
+    return all_well
 
 
 def main() -> int:

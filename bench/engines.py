@@ -18,7 +18,7 @@ from pathlib import Path
 from answers import Row
 from workload import BenchError, literal
 
-PEERS = ("duckdb", "duckdb-parquet", "datafusion")
+PEERS = ("duckdb", "duckdb-parquet", "datafusion", "spark")
 CACHE_VARIABLES = ("PELTON_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR")
 
 
@@ -129,6 +129,29 @@ class DuckDb(Peer):
             self.run(f"CREATE VIEW {table} AS FROM {files}")
 
 
+class Spark(Peer):
+    def __init__(self, scratch: Path) -> None:
+        super().__init__("spark", scratch)
+
+    def define(self, table: str, path: Path) -> None:
+        escaped = re.sub(r"['\\]", r"\\\g<0>", str(path))
+        self.run(f"CREATE TEMPORARY VIEW {table} USING parquet OPTIONS (path '{escaped}')")
+
+
+def peak_resident_bytes(pid: int) -> int:
+    """The sum of the peaks of a process and of its living descendants."""
+    try:
+        peaks = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    except OSError:
+        return 0
+    children: list[str] = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        # A thread may end meanwhile.
+        with suppress(OSError):
+            children += listing.read_text().split()
+    return 1024 * sum(map(int, peaks)) + sum(peak_resident_bytes(int(c)) for c in children)
+
+
 def is_pelton(name: str) -> bool:
     return name.split()[:1] == ["pelton"]
 
@@ -143,6 +166,8 @@ def started(name: str, pelton: Path, tables: dict[str, Path]) -> Iterator[Engine
             engine = Pelton([str(pelton), "sql", *shlex.split(name)[1:]], scratch)
         elif name == "datafusion":
             engine = Peer(name, scratch)
+        elif name == "spark":
+            engine = Spark(scratch)
         else:
             engine = DuckDb(scratch, loaded=name == "duckdb")
         try:

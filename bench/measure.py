@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from answers import summarize
-from engines import Engine, is_pelton, started
+from engines import Engine, is_pelton, peak_resident_bytes, started
 from results import ALONE, SET_UP, Measurement
 from workload import BenchError, Workload
 
@@ -46,6 +46,7 @@ class Trial:
                             yield self._explain(engine, min(hot[query], key=lambda m: m.seconds))
                             continue
                         measurement = self._time(engine, query, number)
+                        measurement.resident = peak_resident_bytes(engine.process.pid)
                         if number > 0:
                             hot[query].append(measurement)
                         yield measurement

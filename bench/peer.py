@@ -1,10 +1,12 @@
-"""Runs DuckDB or DataFusion in a process of its own.
+"""Runs DuckDB, DataFusion or Spark in a process of its own.
 
 Each line of standard input is a statement, as a JSON string. Each reply is a line of JSON. The
-clock stops when the engine holds the last row, before the rows become Python objects.
+clock stops when the engine holds the last row, before the rows become Python objects. Spark's
+includes that last step, which it does not offer apart.
 """
 
 import json
+import os
 import re
 import sys
 import time
@@ -18,12 +20,15 @@ Runner = Callable[[str], tuple[float, Rows]]
 """Runs a statement, and gives its seconds and its rows."""
 
 
+def available_kib() -> int:
+    return int(re.findall(r"MemAvailable:\s+(\d+)", Path("/proc/meminfo").read_text())[0])
+
+
 def duckdb_runner() -> Runner:
     import duckdb
 
     # The default budget is a share of all memory, of which files in /dev/shm may hold much.
-    available = re.findall(r"MemAvailable:\s+(\d+)", Path("/proc/meminfo").read_text())[0]
-    connection = duckdb.connect(config={"memory_limit": f"{int(available) * 9 // 10}KiB"})
+    connection = duckdb.connect(config={"memory_limit": f"{available_kib() * 9 // 10}KiB"})
     connection.execute("SET enable_progress_bar = false")
 
     def run(text: str) -> tuple[float, Rows]:
@@ -54,6 +59,31 @@ def datafusion_runner() -> Runner:
     return run
 
 
+def spark_runner() -> Runner:
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    cores = len(os.sched_getaffinity(0))
+    # The defaults, a heap of 1 GB and 200 partitions, would slow it down on one machine.
+    settings: dict[str, bool | float | int | str | None] = {
+        "spark.driver.memory": f"{available_kib() // 2048}m",
+        "spark.sql.shuffle.partitions": cores,
+        "spark.sql.session.timeZone": "UTC",
+        "spark.local.dir": os.getcwd(),
+        "spark.log.level": "ERROR",
+        "spark.ui.enabled": False,
+        "spark.ui.showConsoleProgress": False,
+    }
+    session = SparkSession.builder.master(f"local[{cores}]").config(map=settings).getOrCreate()
+
+    def run(text: str) -> tuple[float, Rows]:
+        start = time.perf_counter()
+        rows = session.sql(text).collect()
+        return time.perf_counter() - start, rows
+
+    return run
+
+
 def cell_text(value: object) -> str | None:
     if isinstance(value, datetime):
         # As Arrow writes it: the fraction has no, three or six digits.
@@ -65,7 +95,8 @@ def cell_text(value: object) -> str | None:
 
 
 def main() -> None:
-    run = {"duckdb": duckdb_runner, "datafusion": datafusion_runner}[sys.argv[1]]()
+    runners = {"duckdb": duckdb_runner, "datafusion": datafusion_runner, "spark": spark_runner}
+    run = runners[sys.argv[1]]()
     for line in sys.stdin:
         try:
             seconds, rows = run(json.loads(line))

@@ -8,6 +8,7 @@ from engines import is_pelton
 from results import ALONE, SET_UP, Measurement, Results
 
 OFF, AUTO = "pelton --gpu off", "pelton --gpu auto"
+CLUSTER, SPARK = f"{OFF} --master local-cluster[2]", "spark"
 
 Times = dict[str, dict[int, float]]
 """Seconds, by engine and query."""
@@ -26,6 +27,8 @@ def report(results: Results) -> bool:
         _ratios(f"{workload}: first pass", _best([m for m in timed if m.pass_number == 0]))
         _ratios(f"{workload}: hot", _best(_shared_hot_passes(timed)))
         _alone(workload, _best([m for m in timed if m.pass_number == ALONE]))
+        _cluster(workload, timed)
+        _resident(workload, measurements)
         for engine in dict.fromkeys(m.engine for m in timed if m.metrics):
             _split(f"{workload}: {engine}", [m for m in timed if m.metrics and m.engine == engine])
         all_well &= _check(workload, measurements)
@@ -85,6 +88,38 @@ def _alone(workload: str, times: Times) -> None:
     if rows:
         header = ["", "off", "auto", "auto / off", "within 1.2 times + 50 ms"]
         _table(f"{workload}: one query in a new process, in ms", header, rows)
+
+
+def _cluster(workload: str, measurements: list[Measurement]) -> None:
+    first = [m for m in measurements if m.pass_number == 0 and m.query != SET_UP]
+    rows = []
+    for label, times in ("first", _best(first)), ("hot", _best(_shared_hot_passes(measurements))):
+        queries = times[CLUSTER].keys() & times[OFF].keys() & times[SPARK].keys()
+        if queries:
+            cluster, local, spark = (
+                sum(times[e][q] for q in queries) for e in (CLUSTER, OFF, SPARK)
+            )
+            ratios = f"{cluster / local:.2f}", f"{spark / cluster:.2f}"
+            verdict = "yes" if cluster <= 2.5 * local and 4 * cluster <= spark else "NO"
+            rows.append([f"{label}, {len(queries)} queries", *ratios, verdict])
+    if rows:
+        header = ["", "cluster / local", "Spark / cluster", "at most 2.5, and at least 4"]
+        _table(f"{workload}: two workers on this host", header, rows)
+
+
+def peak_resident(measurements: list[Measurement]) -> dict[str, int]:
+    """Bytes, by engine."""
+    peaks: dict[str, int] = {}
+    for m in measurements:
+        if m.resident:
+            peaks[m.engine] = max(m.resident, peaks.get(m.engine, 0))
+    return peaks
+
+
+def _resident(workload: str, measurements: list[Measurement]) -> None:
+    rows = [[engine, f"{peak / 1e6:.0f}"] for engine, peak in peak_resident(measurements).items()]
+    if rows:
+        _table(f"{workload}: peak resident memory, child processes included", ["", "MB"], rows)
 
 
 def _split(title: str, measurements: list[Measurement]) -> None:

@@ -24,6 +24,8 @@ class Measurement:
     text_digest: str = ""
     answer: Answer | None = None
     planning: float | None = None
+    resident: int = 0
+    """The peak of the engine's resident memory so far, in bytes."""
     plan: str = ""
     """What EXPLAIN ANALYZE printed."""
     metrics: dict[str, float] = field(default_factory=dict)

@@ -43,6 +43,11 @@ class Compare(unittest.TestCase):
         report = self.compare("report", "a.json", "b.json", status=1)
         self.assertIn(f"DIFFERENT {OFF}, Q1 pass 0", report)
 
+    def test_a_peak_over_the_resident_limit_fails_the_run(self):
+        self.passes("tpch", "-e", OFF, "--queries=6", "--resident-limit=100000")
+        report = self.passes("tpch", "-e", OFF, "--queries=6", "--resident-limit=1", status=1)
+        self.assertIn(f"OVER 1 MB: {OFF}", report)
+
     def test_an_engine_that_fails_fails_the_run(self):
         report = self.passes("events", "-e", "pelton --gpu sometimes", status=1)
         self.assertIn("FAILED pelton --gpu sometimes, set-up", report)
