@@ -48,7 +48,8 @@ fn each_worker_keeps_its_share_of_a_file_on_its_device() {
     }
     let folder = Folder::new();
     let path = folder.path("t.parquet");
-    let session = on_cluster(GpuMode::Strict).build().unwrap();
+    let session = on_cluster(GpuMode::Strict).set("datafusion.execution.batch_size", "100");
+    let session = session.build().unwrap();
     let writer = Session::builder().set("datafusion.execution.parquet.max_row_group_size", "100");
     let values = "SELECT value % 2 AS k, nullif(value % 2, 0) * 0.5 AS d, value FROM range(1000)";
     rows(&writer.build().unwrap(), &format!("COPY ({values}) TO '{path}'"));
@@ -76,4 +77,16 @@ fn a_device_is_asked_of_the_workers() {
 fn a_missing_worker_program_is_named() {
     let builder = on_cluster(GpuMode::Off).worker_program("no-such-pelton");
     assert_mentions(&builder.build().unwrap_err().to_string(), &["cannot start 'no-such-pelton'"]);
+}
+
+#[test]
+fn only_a_window_that_would_lose_a_clause_stays_on_the_client() {
+    let session = on_cluster(GpuMode::Off).build().unwrap();
+    let stays = |call: &str| {
+        let sql =
+            format!("EXPLAIN SELECT {call} OVER (ORDER BY value ROWS 1 PRECEDING) FROM range(9)");
+        rows(&session, &sql).concat().contains("OnClient")
+    };
+    assert!(!stays("sum(value)") && !stays("lag(value)"));
+    assert!(stays("sum(value) FILTER (WHERE value > 1)") && stays("lag(value) IGNORE NULLS"));
 }

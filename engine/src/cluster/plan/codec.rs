@@ -30,6 +30,7 @@ use datafusion_proto::protobuf::{
 use prost::Message;
 
 use super::facts::source_of;
+use super::losses::loss;
 use super::sources::{Scan, ShuffleRead};
 use super::{Node, leaves};
 use crate::corrections::wire as corrections;
@@ -60,6 +61,9 @@ pub(in crate::cluster) fn why_not_sendable(node: &Node) -> Option<&'static str> 
     }
     if node.is::<AnalyzeExec>() || node.is::<ExplainExec>() || node.is::<DataSinkExec>() {
         return Some(NO_FORM);
+    }
+    if let Some(reason) = loss(node) {
+        return Some(reason);
     }
     let alone = Converter { skips_inputs: true, ..Converter::default() };
     let is_table = source_of::<MemorySourceConfig>(node).is_some();

@@ -4,6 +4,7 @@ mod codec;
 mod cut;
 mod facts;
 mod leaves;
+mod losses;
 mod sources;
 
 use std::sync::Arc;

@@ -87,8 +87,9 @@ fn binary_formats_keep_values_of_every_type() {
         value * 0.125 AS exact, arrow_cast(value, 'Timestamp(s)') AS coarse, {'a': [value, NULL]} AS nested,
         [arrow_cast('long enough for a buffer ' || value, 'Utf8View')] AS views, MAP {'k': value} AS pairs,
         TIMESTAMP '9999-12-31 23:59:59' AS far, NULL AS nothing, arrow_cast('é', 'Binary') AS bytes FROM range(18000)";
-    let sample =
-        |from: &str| rows(&session, &format!("FROM {from} WHERE id % 4500 = 1 ORDER BY id"));
+    let sample = |from: &str| {
+        rows(&session, &format!("SELECT * FROM {from} WHERE id % 4500 = 1 ORDER BY id"))
+    };
     for out in ["a.parquet", "a.arrow"].map(|name| folder.path(name)) {
         rows(&session, &format!("COPY ({query}) TO '{out}'"));
         assert_eq!(sample(&format!("'{out}'")), sample(&format!("({query})")));

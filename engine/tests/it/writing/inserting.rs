@@ -27,10 +27,7 @@ fn a_partitioned_table_is_appended_to_and_overwritten() {
         ["1 10 none", "NULL 20 none"]
     );
     assert_eq!(after("INSERT INTO t SELECT n + 1, 'more', 2 FROM t WHERE k = 1").len(), 3);
-    assert_mentions(
-        &error(&session, "INSERT INTO t (k, n) VALUES (1, NULL)"),
-        &["'n'", "NOT NULL"],
-    );
+    assert_mentions(&error(&session, "INSERT INTO t (k, n) SELECT 1, NULL"), &["'n'", "NOT NULL"]);
     session.set("write.overwrite_partitions", "true").unwrap();
     assert_eq!(
         after("INSERT OVERWRITE t VALUES (30, 'new', 1)"),

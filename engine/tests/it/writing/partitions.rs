@@ -91,7 +91,8 @@ fn many_partitions_fit_a_small_budget() {
     );
     rows(&session, &format!("COPY ({query}) TO '{out}' PARTITIONED BY (k)"));
     assert_eq!(parts(&out).len(), 150);
-    let check = format!("SELECT count(DISTINCT n), count(*) FILTER (n % 150 = k) FROM '{out}'");
+    let check =
+        format!("SELECT count(DISTINCT n), count(*) FILTER (WHERE n % 150 = k) FROM '{out}'");
     assert_eq!(rows(&crate::support::session(GpuMode::Off), &check), ["60000 60000"]);
 }
 

@@ -20,7 +20,9 @@ fn numbers(folder: &Folder) -> String {
 fn each_task_writes_its_own_file_and_explain_writes_none() {
     let (folder, session) = (Folder::new(), session(GpuMode::Off));
     let (input, out) = (numbers(&folder), folder.path("out"));
-    let copy = format!("COPY (FROM '{input}' WHERE n > (SELECT min(n) FROM '{input}')) TO '{out}'");
+    let copy = format!(
+        "COPY (SELECT * FROM '{input}' WHERE n > (SELECT min(n) FROM '{input}')) TO '{out}'"
+    );
     assert_mentions(
         &rows(&session, &format!("EXPLAIN {copy}")).concat(),
         &["CommitExec", "WriteExec"],
