@@ -16,6 +16,7 @@ mod mixed_numbers;
 mod quotients;
 mod set_operations;
 pub(crate) mod wire;
+mod zoned_timestamps;
 
 use std::sync::Arc;
 
@@ -58,6 +59,7 @@ impl AnalyzerRule for ExactNumbers {
                     .transform_data(|expr| aggregates::replace(expr, schema))?
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
                     .transform_data(|expr| far_timestamps::compare(expr, schema))?
+                    .transform_data(|expr| zoned_timestamps::convert(expr, schema))?
                     .transform_data(branches::defer_failing_casts)
             })?
             .transform_data(in_subquery::mind_nulls)?

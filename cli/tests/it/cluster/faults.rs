@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 
 use super::rig::{Daemon, QUERY, Rig, answer};
-use crate::support::{ENDLESS, Outcome, Running, wait_until};
+use crate::support::{Outcome, Running, wait_until};
 
 pub const NOTICED_WITHIN: Duration = Duration::from_secs(15);
 
@@ -186,8 +186,10 @@ fn ticks(worker: &Daemon) -> u64 {
 /// Requires that `stop` ends a job that keeps both workers busy, and gives how its client ended.
 fn stopped_by(stop: impl FnOnce(&Rig, &mut Running)) -> Outcome {
     let (rig, a, b) = two_workers();
-    let mut client =
-        rig.start(&format!("SELECT max(k) FROM 'rows/' UNION ALL {ENDLESS} UNION ALL {ENDLESS}"));
+    let mut client = rig.start(
+        "SET planner.reorder_joins = false; SET datafusion.optimizer.join_reordering = false;
+         SELECT max(md5(concat(value, v))) FROM range(3000000), 'rows/'",
+    );
     let is_busy = |worker| {
         rig.attempts().iter().any(|attempt| attempt.worker == worker && attempt.state == "running")
     };

@@ -91,7 +91,8 @@ fn the_work_of_a_worker_whose_link_is_cut_is_redone() {
     rig.scheduler.says(&format!("{} was lost", cut_off.address));
     assert!(cut.elapsed() < NOTICED_WITHIN);
     assert_eq!(client.finish().quiet(), answer());
-    assert_eq!(rig.states(0, &cut_off), ["succeeded"]);
+    // Its rows can be missed before it is, and then it is asked for them again.
+    assert!(["succeeded", "succeeded lost"].contains(&&*rig.states(0, &cut_off).join(" ")));
     assert_eq!(rig.states(0, &other), ["succeeded"; 2]);
 
     hub.ip("link set port2 up");
