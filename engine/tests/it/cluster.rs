@@ -51,7 +51,8 @@ fn each_worker_keeps_its_share_of_a_file_on_its_device() {
     let session = on_cluster(GpuMode::Strict).set("datafusion.execution.batch_size", "100");
     let session = session.build().unwrap();
     let writer = Session::builder().set("datafusion.execution.parquet.max_row_group_size", "100");
-    let values = "SELECT value % 2 AS k, nullif(value % 2, 0) * 0.5 AS d, value FROM range(1000)";
+    let values = "SELECT value % 2 AS k, nullif(value % 2, 0) * 0.5 AS d, value,
+        sha512(value::TEXT) AS padding FROM range(1000)";
     rows(&writer.build().unwrap(), &format!("COPY ({values}) TO '{path}'"));
     let sql = format!(
         "SELECT k, count(d), avg(d), sum(value), min(value) FROM '{path}' GROUP BY k ORDER BY k"

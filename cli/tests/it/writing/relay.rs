@@ -44,19 +44,17 @@ fn relay(
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
+    // SeaweedFS does not always close a connection that it has answered, so nothing waits for that.
     let forward = || {
-        let (mut server, mut answer) = (TcpStream::connect(upstream)?, Vec::new());
+        let mut server = TcpStream::connect(upstream)?;
         let head = format!("{}\r\nconnection: close\r\n\r\n", head.trim_end());
-        server.write_all(&[head.as_bytes(), &body].concat())?;
-        server.read_to_end(&mut answer).map(|_| answer)
+        server.write_all(&[head.as_bytes(), &body].concat()).map(|()| server)
     };
-    let failure =
-        |status| format!("HTTP/1.1 {status} No\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
-    let answer = match fate(head.lines().next().unwrap_or_default()) {
-        Fate::Passes => forward()?,
-        Fate::Fails(status) => failure(status).into(),
-        Fate::SeemsToFail(status) => forward().map(|_| failure(status))?.into(),
+    let status = match fate(head.lines().next().unwrap_or_default()) {
+        Fate::Passes => return std::io::copy(&mut forward()?, &mut client).map(drop),
+        Fate::Fails(status) => status,
+        Fate::SeemsToFail(status) => forward()?.read_exact(&mut [0]).map(|()| status)?,
         Fate::Hangs => return reader.read_to_end(&mut body).map(drop),
     };
-    client.write_all(&answer)
+    write!(client, "HTTP/1.1 {status} No\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
 }

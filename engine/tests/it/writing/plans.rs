@@ -28,6 +28,8 @@ fn each_task_writes_its_own_file_and_explain_writes_none() {
         &["CommitExec", "WriteExec"],
     );
     assert_eq!(tree(&folder.path("")).len(), 3);
+    // Otherwise a quick task may take another's file.
+    session.set("datafusion.execution.enable_file_stream_work_stealing", "false").unwrap();
     assert_mentions(
         &rows(&session, &format!("EXPLAIN ANALYZE {copy}")).concat(),
         &["files_written=3"],
