@@ -9,7 +9,7 @@ use pelton::arrow::util::pretty::print_batches;
 use pelton::{ErrorKind, Session, Wait};
 
 /// Prints a sum, then gives up on a query that would take hours.
-pub fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(1..=10_000));
     let batch = RecordBatch::try_from_iter([("n", numbers)])?;
     let session = Session::new()?;

@@ -4,7 +4,7 @@ use pelton::arrow::util::pretty::print_batches;
 use pelton::{Session, Wait};
 
 /// Prints the two best sellers.
-pub fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     let session = Session::new()?;
     let sales = session.read(concat!(env!("CARGO_MANIFEST_DIR"), "/sales.csv")).wait()?;
 

@@ -5,7 +5,7 @@ use pelton::GpuMode;
 
 /// Prints the units sold of the cheap products.
 #[tokio::main]
-pub async fn main() -> Result<(), Box<dyn std::error::Error>> {
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let context = SessionContext::new();
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/sales.csv");
     context.register_csv("sales", path, CsvReadOptions::new()).await?;

@@ -4,7 +4,7 @@ use pelton::arrow::util::pretty::print_batches;
 use pelton::{Session, Wait};
 
 /// Prints the revenue of each region.
-pub fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     let session = Session::new()?;
     session.register_path("sales", concat!(env!("CARGO_MANIFEST_DIR"), "/sales.csv")).wait()?;
 

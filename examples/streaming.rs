@@ -14,7 +14,7 @@ async fn count_rows(session: &Session, query: &str) -> pelton::Result<usize> {
 
 /// Queries run on the session's own threads, so they never block this one.
 #[tokio::main(flavor = "current_thread")]
-pub async fn main() -> pelton::Result<()> {
+async fn main() -> pelton::Result<()> {
     let session = Session::new()?;
     let (threes, sevens) = tokio::try_join!(
         count_rows(&session, "SELECT value FROM range(2100000) WHERE value % 3 = 0"),

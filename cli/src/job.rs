@@ -44,6 +44,10 @@ pub struct MachineFlags {
 
 impl JobFlags {
     pub fn session(&self) -> Result<Session> {
+        self.builder().build().map_err(wrong_usage)
+    }
+
+    pub fn builder(&self) -> SessionBuilder {
         let mut builder = self.machine.builder().master(&self.master);
         if let Some(folder) = &self.tls {
             builder = builder.tls(folder);
@@ -51,7 +55,7 @@ impl JobFlags {
         if let Ok(program) = std::env::current_exe() {
             builder = builder.worker_program(program);
         }
-        builder.build().map_err(wrong_usage)
+        builder
     }
 }
 
@@ -82,7 +86,7 @@ pub fn wrong_usage(error: pelton::Error) -> Failure {
     }
 }
 
-fn parse_setting(text: &str) -> std::result::Result<(String, String), &'static str> {
+pub fn parse_setting(text: &str) -> std::result::Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
     Ok((key.trim().to_owned(), value.to_owned()))
 }

@@ -12,7 +12,7 @@ use std::io::Write;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::Level;
 
-use crate::commands::{bench, daemons, devices, generate, jobs, sql};
+use crate::commands::{bench, daemons, devices, generate, jobs, mapreduce, sql, submit};
 use crate::failure::Result;
 
 #[global_allocator]
@@ -30,6 +30,10 @@ struct Arguments {
 enum Command {
     /// Run SQL statements. Without -e or -f they come from standard input
     Sql(sql::Arguments),
+    /// Run a Rust program's closures with these settings
+    Submit(submit::Arguments),
+    /// Run a Hadoop Streaming job
+    Mapreduce(Box<mapreduce::Arguments>),
     /// List the OpenCL devices, and say which one `--gpu auto` would use
     Devices,
     /// Generate a data set
@@ -49,7 +53,9 @@ enum Command {
 }
 
 fn main() {
-    let matches = Arguments::command().get_matches();
+    let line = mapreduce::respell(std::env::args_os().collect());
+    let line = line.unwrap_or_else(|failure| failure::exit(Err(failure)));
+    let matches = Arguments::command().get_matches_from(line);
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let tells_of_workers = matches!(arguments.command, Command::Scheduler(_));
     output::show_events(if tells_of_workers { Level::INFO } else { Level::WARN });
@@ -65,6 +71,8 @@ fn run(command: Command, matches: &ArgMatches) -> Result<()> {
         Command::Sql(arguments) => {
             sql::run(&arguments, matches.subcommand_matches("sql").unwrap_or(matches))
         }
+        Command::Submit(arguments) => submit::run(&arguments),
+        Command::Mapreduce(arguments) => mapreduce::run(*arguments),
         Command::Devices => devices::run(),
         Command::Gen(data_set) => generate::run(&data_set),
         Command::Bench(benchmark) => bench::run(&benchmark),

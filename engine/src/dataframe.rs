@@ -54,7 +54,7 @@ impl DataFrame {
         &self.session
     }
 
-    pub(crate) fn plans(&self) -> &Plans {
+    pub(crate) fn plans(&self) -> &Arc<Plans> {
         &self.plans
     }
 

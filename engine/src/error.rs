@@ -81,8 +81,23 @@ impl Error {
         if let Some(error) = payload.downcast_ref::<Self>() {
             return error.clone();
         }
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        internal(text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message"))
+        internal(panic_message(payload))
+    }
+
+    /// A panic in the user's code.
+    pub(crate) fn of_closure(payload: &(dyn Any + Send)) -> Self {
+        Self::failed(format!("a closure panicked: {}", panic_message(payload)))
+    }
+
+    pub(crate) fn failed(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Execution, message)
+    }
+
+    pub(crate) fn unsendable(what: &str, cause: postcard::Error) -> Self {
+        Self::failed(format!(
+            "{what} does not survive being serialized: {cause}. A type must always write the same \
+             fields, so it cannot use serde's `flatten`, `tag`, `untagged` or `skip_serializing_if`"
+        ))
     }
 
     /// Not a `From`, which would put DataFusion's error in the public interface.
@@ -114,6 +129,11 @@ impl<T> Plain<T> for Result<T, DataFusionError> {
     fn plain(self) -> Result<T> {
         self.map_err(Error::from_engine)
     }
+}
+
+fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }
 
 fn internal(cause: &str) -> Error {
@@ -225,6 +245,7 @@ fn describe_device(error: &pelton_gpu::Error) -> Error {
     match error {
         pelton_gpu::Error::Input(cause) => describe(cause.as_ref()),
         pelton_gpu::Error::Cancelled => Error::cancelled(),
+        pelton_gpu::Error::Source(text) => Error::sql(text),
         pelton_gpu::Error::Arithmetic(text) => Error::new(ErrorKind::Execution, *text),
         other => Error::new(ErrorKind::Device, other.to_string()),
     }

@@ -17,6 +17,8 @@
 //! Every future here works under any executor. Without one, call [`wait`](Wait::wait) in place of
 //! `.await`. Dropping a future or a stream cancels its query.
 //!
+//! A [`Dataset`] runs Rust closures over any serde type, on the same threads or cluster.
+//!
 //! A program that already has a DataFusion `SessionContext` needs only [`enable_gpu`].
 //!
 //! # How a query runs
@@ -34,9 +36,13 @@ mod cluster;
 mod config;
 mod corrections;
 mod dataframe;
+mod dataset;
 mod error;
 mod extend;
+mod flow;
+mod functions;
 mod io;
+mod mapreduce;
 mod memory;
 mod optimizer;
 mod session;
@@ -47,13 +53,15 @@ mod workers;
 pub use arrow;
 pub use cluster::{Attempt, AttemptState, JobHandle, JobState, JobStatus, StageStatus};
 pub use dataframe::DataFrame;
+pub use dataset::{Accumulator, Broadcast, Data, Dataset, Key, Line, Sum};
 pub use error::{Error, ErrorKind, Result};
 pub use extend::enable_gpu;
+pub use functions::{Arguments, Outcome, SqlValue};
 pub use io::write::FrameWriter;
 pub use io::write::commit::{WriteMode, wait_for_writes};
 pub use pelton_gpu::{DeviceInfo, DeviceKind, devices};
 pub use pelton_operators::{Bytes, GpuMode};
-pub use session::{Session, SessionBuilder};
+pub use session::{Session, SessionBuilder, init};
 pub use sql::{Statement, StatementSplitter};
 pub use stream::{BatchStream, CancelHandle};
 pub use workers::Wait;
@@ -62,4 +70,5 @@ pub use workers::Wait;
 #[doc(hidden)]
 pub mod daemon {
     pub use crate::cluster::{Scheduler, Security, Worker, make_certificates};
+    pub use crate::mapreduce::{Counters, StreamingJob};
 }

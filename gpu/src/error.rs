@@ -21,6 +21,9 @@ pub enum Error {
     /// A row has no result, such as after an overflow or a division by zero.
     #[error("{0}")]
     Arithmetic(&'static str),
+    /// A user's function does not compile.
+    #[error("{0}")]
+    Source(String),
     /// The query was cancelled.
     #[error("the query was cancelled")]
     Cancelled,

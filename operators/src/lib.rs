@@ -6,6 +6,7 @@
 
 mod cache;
 mod decoded;
+mod kernel;
 mod lower;
 mod offload;
 mod options;
@@ -14,6 +15,7 @@ mod reuse;
 mod transfer;
 
 pub use decoded::{DecodedSource, Decoder, Wanted};
+pub use kernel::{Kernel, coerce, drops_fraction};
 pub use lower::computes;
 pub use offload::GpuExec;
 pub use options::{Bytes, GpuMode, GpuOptions};

@@ -25,7 +25,7 @@ struct SecurityFlags {
 
 impl SecurityFlags {
     fn security(&self) -> Security {
-        Security { tls: self.tls.clone(), insecure: self.insecure }
+        Security { tls: self.tls.clone(), insecure: self.insecure, allow_user_code: false }
     }
 }
 
@@ -50,6 +50,9 @@ pub struct WorkerArguments {
     /// How many threads run tasks [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
+    /// Run jobs' programs, commands and kernels even on a network without TLS
+    #[arg(long)]
+    allow_user_code: bool,
     /// How `local-cluster` keeps its workers from outliving it
     #[arg(long, hide = true)]
     until_input_closes: bool,
@@ -76,8 +79,7 @@ pub fn scheduler(arguments: &SchedulerArguments) -> Result<()> {
 }
 
 pub fn worker(arguments: &WorkerArguments) -> Result<()> {
-    let WorkerArguments { master, listen, threads, until_input_closes, machine, security } =
-        arguments;
+    let WorkerArguments { master, listen, threads, until_input_closes, machine, .. } = arguments;
     if *until_input_closes {
         std::thread::spawn(|| {
             io::copy(&mut io::stdin(), &mut io::sink()).ok();
@@ -87,7 +89,9 @@ pub fn worker(arguments: &WorkerArguments) -> Result<()> {
     let mut terminations = terminations()?;
     let threads = threads.map_or("local".into(), |threads| format!("local[{threads}]"));
     let session = machine.builder().master(&threads).build().map_err(wrong_usage)?;
-    let worker = Worker::new(session, master, listen.as_deref(), &security.security());
+    let security =
+        Security { allow_user_code: arguments.allow_user_code, ..arguments.security.security() };
+    let worker = Worker::new(session, master, listen.as_deref(), &security);
     let worker = worker.map_err(wrong_usage)?;
     if !until_input_closes {
         note(format_args!("Worker at {}", worker.describe()));

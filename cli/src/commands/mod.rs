@@ -5,4 +5,6 @@ pub mod daemons;
 pub mod devices;
 pub mod generate;
 pub mod jobs;
+pub mod mapreduce;
 pub mod sql;
+pub mod submit;

@@ -4,6 +4,7 @@ mod cluster;
 mod devices;
 mod errors;
 mod formats;
+mod mapreduce;
 mod memory;
 mod pipes;
 mod settings;

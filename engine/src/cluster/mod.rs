@@ -19,10 +19,15 @@ mod status;
 mod worker;
 
 pub use client::JobHandle;
-pub(crate) use client::{Cluster, Master};
+pub(crate) use client::{Cluster, Master, Patience, Retained};
 pub use net::{Security, make_certificates};
 pub(crate) use options::ClusterOptions;
 pub(crate) use plan::gives_no_left_row_alone;
+pub(crate) use protocol::{Failure, Source};
 pub use scheduler::Scheduler;
+pub(crate) use shuffle::{
+    Fetcher, Inputs, Keeping, Kept, LostRows, Room, decode as decode_batch, encode as encode_batch,
+    run_and_keep,
+};
 pub use status::{Attempt, AttemptState, JobState, JobStatus, StageStatus};
 pub use worker::Worker;

@@ -5,10 +5,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::JobStatus;
+use crate::flow::Tally;
 use crate::{Error, ErrorKind};
 
 /// Names one attempt at a task, and the rows that it gave.
-pub(super) type RunId = u64;
+pub(crate) type RunId = u64;
 
 /// The first message of a stream.
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,6 +18,9 @@ pub(super) enum Request {
     Join(WorkerInfo),
     /// To the scheduler. The plan of each task follows, then [`FromClient`]s.
     Run(JobSpec),
+    /// To the scheduler. The bytes of the parcel with this hash follow, and are answered when it has
+    /// them. It keeps them until the stream ends.
+    Hold(String),
     Workers,
     /// Answered with one message for each job.
     Jobs,
@@ -56,6 +60,10 @@ pub(super) struct JobSpec {
     /// Whether a task that runs again is sure to agree with those that have read its rows.
     pub is_repeatable: bool,
     pub needs_device: bool,
+    /// What a worker must have before it gets a task.
+    pub parcels: Vec<String>,
+    /// Whether the last stage's rows stay on the workers until the client's stream ends.
+    pub retains: bool,
     pub is_watched: bool,
     pub is_analyzed: bool,
 }
@@ -64,6 +72,8 @@ pub(super) struct JobSpec {
 pub(super) struct StageSpec {
     /// For each task, a number that stands for the files that it reads.
     pub files: Vec<Option<u64>>,
+    /// For each task, the worker that keeps its input.
+    pub near: Vec<Option<String>>,
     pub inputs: Vec<usize>,
     pub layout: Layout,
 }
@@ -77,11 +87,13 @@ pub(super) enum Layout {
     Hashed,
     /// In one bucket, with samples of the keys of the plan's root, which is a merge.
     Sampled,
+    /// As the one task of a flow says. It takes only one thread.
+    Blocks,
 }
 
 /// Where a task's rows are.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Source {
+pub(crate) struct Source {
     pub worker: String,
     pub address: String,
     pub run: RunId,
@@ -93,6 +105,9 @@ pub(super) enum ToWorker {
     Run(TaskSpec),
     /// Stop these, and drop their rows.
     Forget(Vec<RunId>),
+    /// With its bytes as the body.
+    Parcel(String),
+    DropParcel(String),
     /// No job needs the worker any more.
     Drained,
 }
@@ -105,6 +120,8 @@ pub(super) struct TaskSpec {
     pub inputs: Vec<(usize, Vec<Source>)>,
     pub settings: Vec<(String, String)>,
     pub is_analyzed: bool,
+    /// Whether the scheduler takes jobs from anyone on its network.
+    pub is_from_anyone: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -118,6 +135,9 @@ pub(super) struct Report {
     pub rows: u64,
     pub bytes: u64,
     pub on_gpu: bool,
+    /// In its first bucket.
+    pub chunks: usize,
+    pub tallies: Vec<Tally>,
     /// The plan that ran, with its metrics, for `EXPLAIN ANALYZE`.
     pub plan: Option<String>,
 }
@@ -129,6 +149,18 @@ pub(super) enum Fault {
     Passing(Failure),
     /// These rows could not be fetched.
     Lost(RunId, String),
+    /// Rows of an earlier job could not be fetched from this worker.
+    LostHeld(String, String),
+}
+
+/// What a job's tasks have reported.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Findings {
+    /// A plan that each stage ran, if that was asked for.
+    pub plans: Vec<Option<String>>,
+    pub tallies: Vec<Tally>,
+    /// The last stage's rows, and how many chunks they are.
+    pub rows: Vec<(Source, usize)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -136,9 +168,10 @@ pub(super) enum ToClient {
     Progress(JobStatus),
     /// The last stage's rows. Sent again if some were lost and have been made anew.
     Ready(Vec<Source>),
-    /// With the plan that each stage's first task ran, if that was asked for.
-    Succeeded(JobStatus, Vec<Option<String>>),
+    Succeeded(JobStatus, Findings),
     Failed(Failure),
+    /// The job has failed, since this worker no longer gives the rows of an earlier one.
+    LostHeld(String, Failure),
     /// The job has failed, but could succeed from its start.
     Restart(Failure),
 }
@@ -151,7 +184,7 @@ pub(super) enum FromClient {
 
 /// An [`Error`] on its way.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Failure {
+pub(crate) struct Failure {
     #[serde(with = "Kind")]
     kind: ErrorKind,
     pub message: String,

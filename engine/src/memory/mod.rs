@@ -29,6 +29,7 @@ use pelton_operators::GpuExec;
 use self::budget::Budget;
 use self::guarded::Guarded;
 use self::scratch::SpillFiles;
+pub(crate) use self::scratch::failure as scratch_failure;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

@@ -54,7 +54,7 @@ impl TempFileFactory for SpillFiles {
     }
 }
 
-fn failure(parent: &Path, cause: &io::Error) -> Error {
+pub(crate) fn failure(parent: &Path, cause: &io::Error) -> Error {
     use io::ErrorKind::{QuotaExceeded, StorageFull};
     let parent = parent.display();
     let message = match cause.kind() {

@@ -10,6 +10,7 @@ mod physical;
 mod planner;
 mod repeats;
 mod rewrite;
+mod yielding;
 
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ use datafusion::common::extensions_options;
 use datafusion::config::{ConfigExtension, ConfigOptions};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+
+pub(crate) use self::yielding::yield_after_joins;
 
 extensions_options! {
     /// The `planner.*` settings.

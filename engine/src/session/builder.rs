@@ -12,7 +12,7 @@ use crate::config;
 use crate::corrections::Quotients;
 use crate::extend::add_gpu;
 use crate::workers::Workers;
-use crate::{GpuMode, Result, optimizer};
+use crate::{Error, GpuMode, Result, flow, optimizer};
 
 /// The settings of a [`Session`] to be. [`build`](Self::build) checks them, and the last value of
 /// each counts.
@@ -23,6 +23,24 @@ pub struct SessionBuilder {
     tls: Option<PathBuf>,
     worker_program: Option<PathBuf>,
     settings: Vec<(String, String)>,
+}
+
+/// How `pelton submit` hands over a builder's fields. A program may be of another release.
+const SUBMITTED: &str = "PELTON_SUBMIT";
+
+/// Starts a program that has closures for Pelton, and gives the session that `pelton submit`
+/// describes, or else a local one.
+///
+/// Call it first in `main`. A worker runs the program too, without arguments, and there this serves
+/// tasks and never returns. So what comes before it also happens on the workers.
+pub fn init() -> Result<Session> {
+    flow::serve_if_child();
+    let Ok(submitted) = std::env::var(SUBMITTED) else { return Session::new() };
+    let (master, tls, worker_program, settings) =
+        serde_json::from_str(&submitted).map_err(|cause| {
+            Error::setting(format!("{SUBMITTED} is not from `pelton submit`: {cause}"))
+        })?;
+    SessionBuilder { master, tls, worker_program, settings }.build()
 }
 
 impl SessionBuilder {
@@ -71,6 +89,17 @@ impl SessionBuilder {
         self
     }
 
+    /// The environment variable with which [`init`] gives this session.
+    #[doc(hidden)]
+    pub fn for_submit(self) -> Result<(&'static str, String)> {
+        let Self { master, tls, worker_program, settings } = self;
+        let threads = Master::parse(master.as_deref().unwrap_or("local"))?.threads();
+        let check = |state, (key, value): &(String, String)| config::set(state, key, value);
+        settings.iter().try_fold(initial_state(threads)?, check)?;
+        let fields = serde_json::to_string(&(master, tls, worker_program, settings));
+        Ok((SUBMITTED, fields.map_err(|cause| Error::setting(cause.to_string()))?))
+    }
+
     /// Starts the session, and waits for its cluster to answer.
     pub fn build(self) -> Result<Session> {
         let master = Master::parse(self.master.as_deref().unwrap_or("local"))?;
@@ -90,6 +119,7 @@ impl SessionBuilder {
             workers: Workers::start(threads)?,
             paths: Default::default(),
             prepared: Default::default(),
+            room: Default::default(),
             naming: Default::default(),
             running: Default::default(),
         })))

@@ -1,5 +1,6 @@
 //! The way of one statement from its syntax tree to its batches, on the session's threads.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -8,19 +9,21 @@ use chrono::SubsecRound;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
+use crate::cluster::Patience;
 use crate::error::Plain;
 use crate::io::write::plan_write;
 use crate::io::{name_unreadable_file, refresh_plan};
+use crate::optimizer::yield_after_joins;
 use crate::sql::{self, Bindings};
 use crate::workers::unwind_if_cancelled;
 use crate::{DataFrame, Result, memory};
@@ -39,15 +42,21 @@ pub(crate) struct Plans {
     pub analyzed: LogicalPlan,
 }
 
+/// Says that a plan is made only to be shown. Its state carries this.
+pub(crate) struct OnlyExplains;
+
 /// A statement that is being executed.
 pub(crate) struct Running<'a> {
     job: &'a Job,
+    plans: &'a Plans,
+    /// Until it has given a batch.
+    patience: Option<Patience>,
     plan: LogicalPlan,
     batches: SendableRecordBatchStream,
 }
 
 /// A plan that reads a whole table.
-pub(super) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+pub(crate) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
     let scan =
         LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(table), None);
     scan.and_then(LogicalPlanBuilder::build).plain()
@@ -61,6 +70,8 @@ impl Job {
         // Spark cannot read a file that holds a finer `now()`.
         let start = &mut state.execution_props_mut().query_execution_start_time;
         *start = start.map(|time| time.trunc_subsecs(6));
+        // A dataset in its plan runs stages of its own.
+        state.config_mut().set_extension(Arc::new(session.clone()));
         Self { session, state, cancel }
     }
 
@@ -89,18 +100,34 @@ impl Job {
         self.optimize(refresh_plan(plan, &self.state).await?)
     }
 
-    pub async fn start(&self, plans: &Plans) -> Result<Running<'_>> {
+    pub async fn make_physical(
+        &self,
+        plans: &Plans,
+    ) -> Result<(LogicalPlan, Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
         let plan = self.finish(plans).await?;
-        let on_cluster = match &self.session.0.cluster {
-            Some(cluster) => Some(cluster.prepare(&self.state, &plan).await?),
-            None => None,
+        let mut state = match &self.session.0.cluster {
+            Some(cluster) => Cow::Owned(cluster.prepare(&self.state, &plan).await?),
+            None => Cow::Borrowed(&self.state),
         };
-        let state = on_cluster.as_ref().unwrap_or(&self.state);
-        let physical = state.query_planner().create_physical_plan(&plan, state).await;
+        if let LogicalPlan::Explain(_) = plan {
+            state.to_mut().config_mut().set_extension(Arc::new(OnlyExplains));
+        }
+        let physical = state.query_planner().create_physical_plan(&plan, state.as_ref()).await;
         let context = state.task_ctx();
-        let physical = memory::guard(physical.plain()?, &context).plain()?;
+        let physical = physical.and_then(yield_after_joins).plain()?;
+        Ok((plan, memory::guard(physical, &context).plain()?, context))
+    }
+
+    pub async fn start<'a>(&'a self, plans: &'a Plans) -> Result<Running<'a>> {
+        let mut patience = self.session.patience();
+        let (plan, physical, context) = loop {
+            match self.make_physical(plans).await {
+                Err(_) if patience.has_new_loss() => {}
+                made => break made?,
+            }
+        };
         let batches = execute_stream(physical, context).plain()?;
-        Ok(Running { job: self, plan, batches })
+        Ok(Running { job: self, plans, patience: Some(patience), plan, batches })
     }
 
     pub async fn collect(&self, plans: &Plans) -> Result<(SchemaRef, Vec<RecordBatch>)> {
@@ -138,9 +165,19 @@ impl Running<'_> {
     }
 
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        match self.batches.try_next().await.plain() {
-            Err(error) => Err(name_unreadable_file(error, &self.plan, &self.job.state).await),
-            batch => batch,
+        loop {
+            match self.batches.try_next().await.plain() {
+                Err(_) if self.patience.as_mut().is_some_and(Patience::has_new_loss) => {
+                    self.batches = self.job.start(self.plans).await?.batches;
+                }
+                Err(error) => {
+                    return Err(name_unreadable_file(error, &self.plan, &self.job.state).await);
+                }
+                batch => {
+                    self.patience = None;
+                    return batch;
+                }
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ mod tables;
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -22,14 +22,14 @@ use tokio_util::sync::CancellationToken;
 
 use self::prepared::PreparedStatements;
 use self::settings::Settings;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Patience, Room};
 use crate::io::{Declaration, PathSources, Request, Source};
 use crate::workers::Workers;
 use crate::{DataFrame, DeviceInfo, Error, JobStatus, Result, config};
 
-pub use builder::SessionBuilder;
 pub(crate) use builder::initial_state;
-pub(crate) use job::{Job, Plans};
+pub use builder::{SessionBuilder, init};
+pub(crate) use job::{Job, OnlyExplains, Plans, scan};
 
 /// Tables, settings and the threads that run their queries.
 ///
@@ -44,6 +44,8 @@ struct Shared {
     settings: Mutex<Settings>,
     paths: PathSources,
     prepared: PreparedStatements,
+    /// Where the rows of its datasets are kept, while there are any.
+    room: Mutex<Weak<Room>>,
     /// Held while a name is checked and given to a table.
     naming: Mutex<()>,
     /// The parent of the running queries' tokens.
@@ -156,6 +158,32 @@ impl Session {
         self.0.cluster.as_ref().ok_or_else(|| Error::setting("only a cluster keeps jobs"))
     }
 
+    pub(crate) fn cluster_if_any(&self) -> Option<&Cluster> {
+        self.0.cluster.as_ref()
+    }
+
+    pub(crate) fn patience(&self) -> Patience {
+        self.0.cluster.as_ref().map(Cluster::patience).unwrap_or_default()
+    }
+
+    pub(crate) fn has_had_losses(&self) -> bool {
+        self.0.cluster.as_ref().is_some_and(Cluster::has_had_losses)
+    }
+
+    pub(crate) fn room(&self, state: &SessionState) -> Arc<Room> {
+        let mut current = self.0.room.lock();
+        current.upgrade().unwrap_or_else(|| {
+            let room = Room::new(state.runtime_env(), config::scratch(state.config()));
+            *current = Arc::downgrade(&room);
+            room
+        })
+    }
+
+    /// Changes what no setting stands for, such as the functions.
+    pub(crate) fn edit(&self, edit: impl Fn(&mut SessionState) -> Result<()>) -> Result<()> {
+        self.0.settings.lock().edit(edit)
+    }
+
     pub(crate) fn state(&self) -> Arc<SessionState> {
         self.0.settings.lock().state()
     }
@@ -192,7 +220,7 @@ impl Session {
     }
 }
 
-fn path_text(path: &Path) -> Result<String> {
+pub(crate) fn path_text(path: &Path) -> Result<String> {
     let text =
         path.to_str().ok_or_else(|| Error::unreadable(path.display(), "its name is not UTF-8"));
     text.map(Into::into)

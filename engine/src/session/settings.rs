@@ -31,6 +31,15 @@ impl Settings {
         Arc::clone(&self.current)
     }
 
+    /// Makes a change that no reset undoes.
+    pub fn edit(&mut self, edit: impl Fn(&mut SessionState) -> Result<()>) -> Result<()> {
+        let (mut initial, mut current) =
+            (self.initial.as_ref().clone(), self.current.as_ref().clone());
+        edit(&mut initial).and_then(|()| edit(&mut current))?;
+        (self.initial, self.current) = (Arc::new(initial), Arc::new(current));
+        Ok(())
+    }
+
     /// Sets a key, or with no value resets it. After an error nothing has changed.
     pub fn change(&mut self, key: &str, value: Option<&str>) -> Result<()> {
         let key = config::find(&self.current, key)?.key;

@@ -14,7 +14,7 @@ use datafusion::prelude::SessionContext;
 use super::{Job, Session};
 use crate::error::Plain;
 use crate::io::open_external;
-use crate::{Error, Result};
+use crate::{Error, Result, functions};
 
 /// What to do if a table has the name already.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +80,8 @@ impl Job {
             DdlStatement::CreateView(new) => {
                 (new.name.clone(), IfExists::of(false, new.or_replace)?)
             }
+            DdlStatement::CreateFunction(new) => return functions::create(self, new),
+            DdlStatement::DropFunction(old) => return functions::drop(self, old),
             _ => {
                 let context = SessionContext::new_with_state(self.state.clone());
                 let outcome = context.execute_logical_plan(LogicalPlan::Ddl(definition)).await;

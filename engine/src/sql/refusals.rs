@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::{
-    ColumnDef, ColumnOption, Expr, Function, FunctionArg, FunctionArguments, GroupByExpr, Query,
-    Select, SetExpr, Statement, TableAlias, TableConstraint, TableFactor, VisitorMut,
+    ColumnDef, ColumnOption, Expr, Function, FunctionArg, FunctionArguments, FunctionCalledOnNull,
+    GroupByExpr, Query, Select, SetExpr, Statement, TableAlias, TableConstraint, TableFactor,
+    VisitorMut,
 };
 
 use super::flow;
@@ -124,8 +125,19 @@ fn check_statement(statement: &Statement) -> Result<()> {
         Statement::Drop { purge, .. } => refuse(&[(*purge, "PURGE")]),
         Statement::Delete(delete) => refuse(&[(delete.limit.is_some(), "LIMIT in DELETE")]),
         Statement::CreateIndex(_) => Err(Error::unsupported("an index")),
-        Statement::CreateFunction(_) => Err(Error::unsupported("CREATE FUNCTION")),
-        Statement::DropFunction(_) => Err(Error::unsupported("DROP FUNCTION")),
+        Statement::CreateFunction(function) => refuse(&[
+            (function.or_alter, "CREATE OR ALTER"),
+            (function.if_not_exists, "IF NOT EXISTS in CREATE FUNCTION"),
+            (
+                function.called_on_null == Some(FunctionCalledOnNull::CalledOnNullInput),
+                "CALLED ON NULL INPUT",
+            ),
+            (function.args.iter().flatten().any(|argument| argument.mode.is_some()), "IN or OUT"),
+            (
+                function.security.is_some() || !function.set_params.is_empty(),
+                "SECURITY or SET in CREATE FUNCTION",
+            ),
+        ]),
         Statement::StartTransaction { .. }
         | Statement::Commit { .. }
         | Statement::Rollback { .. } => Err(Error::unsupported("a transaction")),

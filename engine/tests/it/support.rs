@@ -128,3 +128,22 @@ pub fn assert_mentions(text: &str, parts: &[&str]) {
         assert!(text.contains(part), "{part:?} is not in {text:?}");
     }
 }
+
+/// The test harness has no `main` of ours to call `pelton::init` first, so a worker's child does that
+/// before it.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static SERVE_TASKS: extern "C" fn() = {
+    extern "C" fn serve() {
+        if std::env::args_os().next().is_some_and(|name| name == "pelton-task") {
+            pelton::init().unwrap();
+        }
+    }
+    serve
+};
+
+/// A cluster that can run this program's closures.
+pub fn for_closures(builder: SessionBuilder) -> Session {
+    pelton::init().unwrap();
+    builder.build().unwrap()
+}

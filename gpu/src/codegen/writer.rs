@@ -1,10 +1,11 @@
 //! Writes the statements that compute values, each once in a scope and only where it is needed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use super::{Kernel, Step};
 use crate::error::{Error, Result};
+use crate::ir::UserFunction;
 use crate::runtime::Arg;
 use crate::value::{CType, Cost, Op, Search, Value};
 
@@ -33,6 +34,8 @@ impl Term {
 
 #[derive(Default)]
 pub(super) struct Writer {
+    /// Those of the users' functions that it calls.
+    definitions: BTreeSet<String>,
     body: String,
     depth: usize,
     too_large: bool,
@@ -128,6 +131,7 @@ impl Writer {
             Op::Row => Term::plain("row"),
             Op::Variable => unreachable!("a variable is used outside its loop"),
             Op::Apply(template, operands) => self.apply(value.ctype, template, operands),
+            Op::Call(function, operands) => self.call(value.ctype, function, operands),
             Op::IsNull(inner) => Term::plain(self.term(inner).null()),
             Op::OrZero(inner) => Term::plain(self.term(inner).value),
             Op::NullIf(inner, condition) => {
@@ -150,9 +154,11 @@ impl Writer {
         let spilled =
             if self.spilled.is_empty() { "" } else { ",\n        global const long* spilled" };
         let text = format!(
-            "KERNEL {name}(int begin, int end, volatile global int* status{leading}{}{spilled}) {{\n    \
+            "{}KERNEL {name}(int begin, int end, volatile global int* status{leading}{}{spilled}) {{\n    \
              int raised = 0;\n{}    report(status, raised);\n}}\n",
-            self.parameters, self.body
+            String::from_iter(self.definitions),
+            self.parameters,
+            self.body
         );
         Ok(Kernel { name: name.into(), text, arguments: self.arguments, spilled: self.spilled })
     }
@@ -243,6 +249,15 @@ impl Writer {
             text += &terms[usize::from(piece.as_bytes()[0] - b'0')].value;
             text += &piece[1..];
         }
+        self.unless_null(ctype, &text, terms.into_iter().filter_map(|term| term.null).collect())
+    }
+
+    fn call(&mut self, ctype: CType, function: &UserFunction, operands: &[Value]) -> Term {
+        self.definitions.insert(function.definition());
+        let terms: Vec<Term> = operands.iter().map(|operand| self.term(operand)).collect();
+        let arguments = Vec::from_iter(terms.iter().map(|term| term.value.as_str())).join(", ");
+        let call = format!("{}({arguments})", function.symbol());
+        let text = if ctype == CType::Wide { format!("(wide)({call}, 0UL)") } else { call };
         self.unless_null(ctype, &text, terms.into_iter().filter_map(|term| term.null).collect())
     }
 

@@ -104,7 +104,8 @@ impl<'a> Binder<'a> {
 
     fn call(&self, function: &Function, values: &[Value]) -> Result<Value> {
         use Function::*;
-        let a = &values[0];
+        let none = Value::constant(0);
+        let a = values.first().unwrap_or(&none);
         let b = values.get(1).unwrap_or(a);
         let formula = |text: &str| Value::float_formula(text.to_owned(), values);
         Ok(match function {
@@ -161,6 +162,10 @@ impl<'a> Binder<'a> {
             MonthStart => a.month_start(),
             Slice => self.runner.decoded(a)?.slice(b, &values[2]),
             Trim { start, end } => self.runner.decoded(a)?.trim(*start, *end),
+            User(function) => {
+                function.check(&self.runner.query.device)?;
+                Value::user_call(function, values)
+            }
             Like | LikeAnyCase | CharacterLength | ByteLength | Position => {
                 self.inspect_text(function, a, values.get(1))?
             }

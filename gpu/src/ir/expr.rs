@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Plan;
+use super::{Plan, UserFunction};
 use crate::range::Range;
 
 /// The type of a column or an expression. Any value may be null.
@@ -159,6 +159,8 @@ pub enum Function {
         /// Whether to drop the trailing ones.
         end: bool,
     },
+    /// A user's own function.
+    User(Arc<UserFunction>),
 }
 
 impl Function {
@@ -187,6 +189,7 @@ impl Expr {
                 ToFloat32 => Type::Float32,
                 ToFloat64 => Type::Float64,
                 Slice | Trim { .. } => Type::Text,
+                User(function) => function.result.ir_type(),
                 _ => Type::Int,
             },
         }

@@ -5,8 +5,10 @@
 
 mod expr;
 mod plan;
+mod user;
 
 pub use expr::{Comparison, DatePart, Expr, Function, Literal, Maths, Type};
 pub use plan::{
     Aggregate, Existence, Join, JoinKind, Measure, Operator, Plan, Reducer, Sort, SortKey,
 };
+pub use user::{Scalar, UserFunction};

@@ -11,6 +11,7 @@ mod float;
 mod integer;
 mod logic;
 pub(crate) mod text;
+mod user;
 
 use std::borrow::Cow;
 use std::ops::Deref;
@@ -21,7 +22,7 @@ pub(crate) use compare::{all_same, hash};
 
 use crate::column::{Column, Encoding, MAX_BATCH_ROWS};
 use crate::dictionary::Dictionary;
-use crate::ir::Type;
+use crate::ir::{Type, UserFunction};
 use crate::range::Range;
 use crate::runtime::{Arg, Buffer};
 
@@ -96,6 +97,8 @@ pub(crate) enum Op {
     Variable,
     /// C text in which `$0`, `$1` and so on stand for the operands. Null if any of them is.
     Apply(Cow<'static, str>, Vec<Value>),
+    /// Null if any of the operands is.
+    Call(Arc<UserFunction>, Vec<Value>),
     IsNull(Value),
     /// The value without its null flag.
     OrZero(Value),

@@ -21,6 +21,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{TryStreamExt, stream};
 
 pub(crate) use recording::Recording;
+pub(crate) use rows::{Downloads, Uploads};
 pub(crate) use thread::on_own_thread;
 
 use crate::cache::Stores;

@@ -14,7 +14,7 @@ use crate::transfer::{Encoder, HostColumn, download, stream_slices};
 const HELD_BYTES: usize = 256 << 20;
 
 #[derive(Debug)]
-pub(super) struct Uploads {
+pub(crate) struct Uploads {
     columns: Vec<Arc<HostColumn>>,
     rows: usize,
     max_rows: usize,
@@ -49,7 +49,7 @@ impl Source for Uploads {
     }
 }
 
-pub(super) struct Downloads<'a> {
+pub(crate) struct Downloads<'a> {
     pub device: &'a Device,
     /// What the device's columns hold.
     pub types: &'a [DataType],

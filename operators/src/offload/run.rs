@@ -98,7 +98,7 @@ impl GpuExec {
         }
         match error {
             _ if mode == GpuMode::Strict => return Err(failure(error)),
-            Error::Cancelled => return Err(failure(error)),
+            Error::Cancelled | Error::Source(_) => return Err(failure(error)),
             Error::NoDevice(_) if mode == GpuMode::Force => return Err(failure(error)),
             Error::Device(_) | Error::NoDevice(_) | Error::OutOfMemory(_) => {
                 WARNED.call_once(|| tracing::warn!("a query runs on the CPU instead: {error}"));

@@ -17,10 +17,12 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+use pelton_gpu::runtime::choose;
 
 pub use self::note::Note;
 use self::payoff::Ledger;
 use crate::cache::Stores;
+use crate::kernel::calls_kernel;
 use crate::lower::{Input, Node, Refusal, Role, Translation, lower, role};
 use crate::offload::{GpuExec, Recording, Smaller};
 use crate::options::{GpuMode, GpuOptions};
@@ -112,6 +114,8 @@ impl Placer {
                 options,
                 *threads,
             )
+            // Its batches would go to the GPU anyway, one by one.
+            && !(calls_kernel(&node) && choose(options.device.as_deref(), false).is_ok())
         {
             let node = self.place_inputs(node, &translation, &mut |input| input)?;
             return Ok(Arc::new(Note::on_cpu(node, objection.reason, objection.charge_to)));

@@ -18,11 +18,10 @@ use parking_lot::Mutex;
 
 use super::submission::Submission;
 use super::{Connection, Statement};
+use crate::Error;
 use crate::cluster::JobStatus;
-use crate::cluster::plan::{Node, Stages, encode, files_of};
-use crate::cluster::protocol::{JobSpec, StageSpec};
-use crate::cluster::shuffle::{Room, decode};
-use crate::{Error, config};
+use crate::cluster::plan::{Node, Stages};
+use crate::cluster::shuffle::decode;
 
 /// A job as it ended, with a plan that ran for each stage.
 pub(super) type Analysis = Arc<Mutex<Option<(JobStatus, Vec<Option<String>>)>>>;
@@ -47,36 +46,14 @@ impl ClusterExec {
         Self { stages, connection, properties: Arc::new(properties), analysis: Analysis::default() }
     }
 
-    fn submission(&self, context: &TaskContext) -> Result<Submission> {
+    pub fn submission(&self, context: &TaskContext) -> Result<Submission> {
         let statement = context.session_config().get_extension::<Statement>();
         let statement =
             statement.ok_or_else(|| internal_datafusion_err!("a job has no statement"))?;
-        let watcher = context.session_config().get_extension();
-        let stages = self.stages.stages.iter().map(|stage| StageSpec {
-            files: stage.plans.iter().map(files_of).collect(),
-            inputs: stage.inputs.clone(),
-            layout: stage.layout,
-        });
-        let spec = JobSpec {
-            name: statement.name.clone(),
-            stages: stages.collect(),
-            settings: statement.settings.clone(),
-            is_repeatable: self.stages.is_repeatable,
-            needs_device: statement.needs_device,
-            is_watched: watcher.is_some(),
-            is_analyzed: statement.is_analyzed,
-        };
-        let plans = self.stages.stages.iter().flat_map(|stage| &stage.plans).map(encode);
-        let room = Room::new(&context.runtime_env(), config::scratch(context.session_config()));
-        let (connection, analysis) = (self.connection.clone(), Arc::clone(&self.analysis));
-        Ok(Submission::new(
-            connection,
-            spec,
-            plans.collect::<Result<_>>()?,
-            room,
-            watcher,
-            analysis,
-        ))
+        let Stages { stages, is_repeatable, .. } = &self.stages;
+        let mut job = self.connection.submission(stages, *is_repeatable, &statement, context)?;
+        job.analysis = Arc::clone(&self.analysis);
+        Ok(job)
     }
 }
 

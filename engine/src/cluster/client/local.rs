@@ -31,7 +31,7 @@ impl LocalCluster {
         program: Option<&Path>,
         state: &SessionState,
     ) -> Result<Self> {
-        let security = Security { tls: tls.map(Into::into), insecure: false };
+        let security = Security { tls: tls.map(Into::into), ..Security::default() };
         let mut cluster =
             Self { scheduler: Scheduler::start("127.0.0.1:0", &security)?, workers: Vec::new() };
         let program = program.unwrap_or(Path::new("pelton"));

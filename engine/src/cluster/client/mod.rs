@@ -2,7 +2,9 @@
 
 mod distribute;
 mod exec;
+mod flows;
 mod handle;
+mod holdings;
 mod local;
 mod submission;
 
@@ -22,16 +24,19 @@ use tonic::Status;
 
 use self::distribute::Distribute;
 pub use self::handle::JobHandle;
+use self::holdings::Holdings;
+pub(crate) use self::holdings::{Patience, Retained};
 use self::local::LocalCluster;
 use super::net::{Network, cause};
 use super::options::{changed_settings, travels};
 use super::protocol::{Request, WorkerInfo};
+use super::shuffle::{Fetcher, Inputs};
 use super::{ClusterOptions, JobStatus};
 use crate::config::MAX_THREADS;
 use crate::error::Plain;
 use crate::io::stores::redact;
 use crate::optimizer::PlannerOptions;
-use crate::{Bytes, Error, ErrorKind, GpuMode, Result, Wait};
+use crate::{Bytes, Error, ErrorKind, GpuMode, Result, Wait, flow, functions};
 
 /// On the CPU, dividing less than this costs more than it gains.
 const SINGLE_TASK_BYTES: u64 = 4 << 20;
@@ -96,9 +101,18 @@ pub(super) fn scheduler_address(master: &str) -> Result<String> {
 pub(super) struct Connection {
     network: Arc<Network>,
     scheduler: String,
+    holdings: Arc<Holdings>,
 }
 
 impl Connection {
+    fn new(tls: Option<&Path>, scheduler: String) -> Result<Self> {
+        Ok(Self { network: Network::start(tls)?.into(), scheduler, holdings: Arc::default() })
+    }
+
+    fn fetcher(&self) -> Fetcher {
+        Fetcher { network: Arc::clone(&self.network), shelf: Arc::default() }
+    }
+
     /// All the answers to a request.
     async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<Vec<T>> {
         let opened = self.network.open(&self.scheduler, &request).await;
@@ -137,6 +151,13 @@ struct Statement {
     is_analyzed: bool,
 }
 
+impl Statement {
+    fn new(name: String, state: &SessionState) -> Self {
+        let settings = changed_settings(state).filter(|(key, _)| travels(key)).collect();
+        Self { name, settings, needs_device: false, is_analyzed: false }
+    }
+}
+
 pub(crate) struct Cluster {
     connection: Connection,
     _processes: Option<LocalCluster>,
@@ -150,17 +171,16 @@ impl Cluster {
         program: Option<&Path>,
         state: &SessionState,
     ) -> Result<Option<Self>> {
-        let network = || Network::start(tls).map(Arc::new);
         Ok(Some(match master {
             Master::Local(_) => return Ok(None),
             Master::Scheduler(scheduler) => {
-                let connection = Connection { network: network()?, scheduler };
+                let connection = Connection::new(tls, scheduler)?;
                 connection.workers().wait()?;
                 Self { connection, _processes: None }
             }
             Master::LocalCluster(workers) => {
                 let mut processes = LocalCluster::start(workers, tls, program, state)?;
-                let connection = Connection { network: network()?, scheduler: processes.address() };
+                let connection = Connection::new(tls, processes.address())?;
                 processes.wait_until(|| Ok(connection.workers().wait()?.len() == workers))?;
                 Self { connection, _processes: Some(processes) }
             }
@@ -218,17 +238,25 @@ impl Cluster {
             let message = format!("gpu.mode is {mode}, but no worker has an OpenCL device");
             return Err(Error::new(ErrorKind::Device, message));
         }
-        workers.retain(|worker| mode != GpuMode::Strict || has_device(worker));
+        let calls = functions::Calls::of(plan)?;
+        if calls.kernel && !workers.is_empty() && !workers.iter().any(has_device) {
+            let message = "an OpenCL function needs a device, and no worker has one";
+            return Err(Error::new(ErrorKind::Device, message));
+        } else if calls.rust {
+            self.send(&flow::this_program()?).await?;
+        }
+        let needs_device = mode == GpuMode::Strict || calls.kernel;
+        workers.retain(|worker| !needs_device || has_device(worker));
 
         let (name, largest_table) = tables_of(plan)?;
-        let statement = Statement {
-            name,
-            settings: changed_settings(state).filter(|(key, _)| travels(key)).collect(),
-            needs_device: mode == GpuMode::Strict,
-            is_analyzed: matches!(plan, LogicalPlan::Analyze(_)),
-        };
+        let is_analyzed = matches!(plan, LogicalPlan::Analyze(_));
+        let statement = Statement { needs_device, is_analyzed, ..Statement::new(name, state) };
         let mut state = state.clone();
         state.config_mut().set_extension(Arc::new(statement));
+        // For what stays on the client, and reads a dataset.
+        state
+            .config_mut()
+            .set_extension(Arc::new(Inputs { fetcher: self.fetcher(), stages: Vec::new() }));
         let options = state.config_mut().options_mut();
         let mut shape = ClusterOptions::of(options);
         let count = workers.len().max(1);

@@ -3,15 +3,19 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use datafusion::common::DataFusionError;
+use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
 
-use super::Connection;
 use super::exec::Analysis;
 use super::handle::Watcher;
+use super::holdings::Retained;
+use super::{Connection, Statement};
 use crate::cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing};
-use crate::cluster::protocol::{FromClient, JobSpec, Request, Source, ToClient};
-use crate::cluster::shuffle::{Fetcher, Keeping, Kept, LostRows, Room};
-use crate::{Error, Result};
+use crate::cluster::plan::{Stage, encode, files_of, near_of};
+use crate::cluster::protocol::{FromClient, JobSpec, Request, Source, StageSpec, ToClient};
+use crate::cluster::shuffle::{Keeping, Kept, LostRows, Room};
+use crate::{Error, Result, config, flow};
 
 const MAX_RESTARTS: usize = 3;
 /// Leaves room for the rest of a task's message.
@@ -24,7 +28,7 @@ pub(super) struct Submission {
     plans: Vec<Bytes>,
     room: Arc<Room>,
     watcher: Option<Arc<Watcher>>,
-    analysis: Analysis,
+    pub analysis: Analysis,
     stream: Option<(Outgoing, Incoming)>,
     sources: Option<Vec<Source>>,
     /// How many tasks' rows have been given.
@@ -32,17 +36,59 @@ pub(super) struct Submission {
     restarts: usize,
 }
 
+impl Connection {
+    pub(super) fn submission(
+        &self,
+        stages: &[Stage],
+        is_repeatable: bool,
+        statement: &Statement,
+        context: &TaskContext,
+    ) -> Result<Submission, DataFusionError> {
+        let watcher = context.session_config().get_extension();
+        let describe = |stage: &Stage| StageSpec {
+            files: stage.plans.iter().map(files_of).collect(),
+            near: stage.plans.iter().map(near_of).collect(),
+            inputs: stage.inputs.clone(),
+            layout: stage.layout,
+        };
+        let spec = JobSpec {
+            name: statement.name.clone(),
+            stages: stages.iter().map(describe).collect(),
+            settings: statement.settings.clone(),
+            is_repeatable,
+            needs_device: statement.needs_device,
+            parcels: self.holdings.parcels(),
+            retains: false,
+            is_watched: watcher.is_some(),
+            is_analyzed: statement.is_analyzed,
+        };
+        let plans = stages.iter().flat_map(|stage| &stage.plans).map(encode);
+        Ok(Submission {
+            connection: self.clone(),
+            spec,
+            plans: plans.collect::<Result<_, _>>()?,
+            room: Room::new(&context.runtime_env(), config::scratch(context.session_config())),
+            watcher,
+            analysis: Analysis::default(),
+            stream: None,
+            sources: None,
+            given: 0,
+            restarts: 0,
+        })
+    }
+}
+
 impl Submission {
-    pub fn new(
-        connection: Connection,
-        spec: JobSpec,
-        plans: Vec<Bytes>,
-        room: Arc<Room>,
-        watcher: Option<Arc<Watcher>>,
-        analysis: Analysis,
-    ) -> Self {
-        let (stream, sources, given, restarts) = Default::default();
-        Self { connection, spec, plans, room, watcher, analysis, stream, sources, given, restarts }
+    /// Runs the job, and leaves its rows on the workers.
+    pub async fn keep(mut self) -> Result<Vec<Retained>> {
+        self.spec.retains = true;
+        loop {
+            if let Some(rows) = self.listen().await? {
+                return Ok(rows);
+            } else if self.sources.take().is_some() {
+                self.tell(&FromClient::Done);
+            }
+        }
     }
 
     /// The rows of the last stage's next task. None is given before all are here, since rows that are
@@ -83,15 +129,15 @@ impl Submission {
                 MAX_PLAN_BYTES >> 30
             )));
         }
-        let Connection { network, scheduler } = &self.connection;
+        let Connection { network, scheduler, .. } = &self.connection;
         let opened = network.open(scheduler, &Request::Run(self.spec.clone())).await;
         let (outgoing, incoming) = opened.map_err(|status| self.connection.unreachable(&status))?;
         self.plans.iter().for_each(|plan| outgoing.send_with(&(), plan.clone()));
         Ok((outgoing, incoming))
     }
 
-    /// Takes in the scheduler's next message. Says whether it was the last.
-    async fn listen(&mut self) -> Result<bool> {
+    /// Takes in the scheduler's next message. After the last, it gives the rows that are retained.
+    async fn listen(&mut self) -> Result<Option<Vec<Retained>>> {
         let (outgoing, mut incoming) = match self.stream.take() {
             Some(stream) => stream,
             None => self.submit().await?,
@@ -100,28 +146,32 @@ impl Submission {
         match incoming.expect().await.map_err(|status| self.connection.lost(&status))?.0 {
             ToClient::Progress(status) => watcher.into_iter().for_each(|to| to.show(&status)),
             ToClient::Ready(sources) => self.sources = Some(sources),
-            ToClient::Succeeded(status, plans) => {
+            ToClient::Succeeded(status, findings) => {
                 watcher.into_iter().for_each(|to| to.show(&status));
-                *self.analysis.lock() = Some((status, plans));
-                return Ok(true);
+                *self.analysis.lock() = Some((status, findings.plans));
+                flow::record(findings.tallies);
+                let rows = findings.rows.into_iter().filter(|_| self.spec.retains);
+                return Ok(Some(self.connection.holdings.retain(rows, (outgoing, incoming))));
+            }
+            ToClient::LostHeld(worker, failure) => {
+                self.connection.holdings.note_loss(&worker);
+                return Err(failure.into_error());
             }
             ToClient::Restart(_) if self.given == 0 && self.restarts < MAX_RESTARTS => {
                 self.restarts += 1;
-                return Ok(false);
+                return Ok(None);
             }
             ToClient::Restart(failure) | ToClient::Failed(failure) => {
                 return Err(failure.into_error());
             }
         }
         self.stream = Some((outgoing, incoming));
-        Ok(false)
+        Ok(None)
     }
 
     async fn download(&mut self, source: Source) -> Result<Result<Kept, LostRows>> {
-        let fetcher =
-            Fetcher { network: Arc::clone(&self.connection.network), shelf: Arc::default() };
         let keeping = Keeping::new(Arc::clone(&self.room), 1);
-        let mut chunks = match fetcher.chunks(source, 0, 0..usize::MAX).await {
+        let mut chunks = match self.connection.fetcher().chunks(source, 0, 0..usize::MAX).await {
             Ok(chunks) => chunks,
             Err(lost) => return Ok(Err(lost)),
         };
@@ -137,6 +187,6 @@ impl Submission {
     /// All rows are here, so nothing that the scheduler says now is an error.
     async fn finish(&mut self) {
         self.tell(&FromClient::Done);
-        while matches!(self.listen().await, Ok(false)) {}
+        while matches!(self.listen().await, Ok(None)) {}
     }
 }

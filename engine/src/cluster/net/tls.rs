@@ -24,6 +24,8 @@ pub struct Security {
     pub tls: Option<PathBuf>,
     /// Listen on other addresses than loopback even without TLS.
     pub insecure: bool,
+    /// Whether a worker runs programs, commands and kernels for anyone who can reach its scheduler.
+    pub allow_user_code: bool,
 }
 
 pub(super) struct Keys {

@@ -31,9 +31,12 @@ use prost::Message;
 
 use super::facts::source_of;
 use super::losses::loss;
-use super::sources::{Scan, ShuffleRead};
+use super::sources::{Flow, Scan, ShuffleRead};
 use super::{Node, leaves};
+use crate::Error;
 use crate::corrections::wire as corrections;
+use crate::flow::FlowSource;
+use crate::functions::wire as users;
 use crate::io::stores::is_shared;
 use crate::io::write::wire::{decode_writer, encode_writer};
 
@@ -41,12 +44,17 @@ use crate::io::write::wire::{decode_writer, encode_writer};
 const LEVELS_A_MESSAGE: usize = 12;
 
 pub(in crate::cluster) fn encode(plan: &Node) -> Result<Bytes> {
-    Ok(Converter::default().execution_plan_to_proto(plan, &Functions)?.encode_to_vec().into())
+    Ok(Converter::default().execution_plan_to_proto(plan, &ENCODER)?.encode_to_vec().into())
 }
 
-pub(in crate::cluster) fn decode(plan: &[u8], context: &TaskContext) -> Result<Node> {
-    let context = PhysicalPlanDecodeContext::new(context, &Functions);
-    Converter::default().proto_to_execution_plan(&read(plan)?, &context)
+pub(in crate::cluster) fn decode(
+    plan: &[u8],
+    context: &TaskContext,
+    allows_user_code: bool,
+) -> Result<Node> {
+    let functions = Functions { allows_user_code };
+    let context = PhysicalPlanDecodeContext::new(context, &functions);
+    Converter { functions, ..Converter::default() }.proto_to_execution_plan(&read(plan)?, &context)
 }
 
 /// Why this one operator cannot run on a worker, whatever its inputs.
@@ -66,14 +74,15 @@ pub(in crate::cluster) fn why_not_sendable(node: &Node) -> Option<&'static str> 
         return Some(reason);
     }
     let alone = Converter { skips_inputs: true, ..Converter::default() };
-    let is_table = source_of::<MemorySourceConfig>(node).is_some();
+    let is_table =
+        source_of::<MemorySourceConfig>(node).is_some() || source_of::<FlowSource>(node).is_some();
     (!is_table && alone.plan_to_proto(node).is_err()).then_some(NO_FORM)
 }
 
 /// What a plan's extension node holds.
 #[derive(Message)]
 struct Extension {
-    #[prost(oneof = "Own", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Own", tags = "1, 2, 3, 4, 5")]
     own: Option<Own>,
 }
 
@@ -87,6 +96,8 @@ enum Own {
     ShuffleRead(Box<ShuffleRead>),
     #[prost(bytes, tag = "4")]
     Writer(Vec<u8>),
+    #[prost(message, tag = "5")]
+    Flow(Box<Flow>),
 }
 
 impl Own {
@@ -105,6 +116,7 @@ fn read<M: Message + Default>(bytes: &[u8]) -> Result<M> {
 pub(super) struct Converter {
     skips_inputs: bool,
     depth: Cell<usize>,
+    functions: Functions,
 }
 
 impl Converter {
@@ -122,10 +134,12 @@ impl Converter {
             Ok(Own::Scan(Scan::of(plan, scan, self)?.into()).over(Vec::new()))
         } else if let Some(table) = source_of::<MemorySourceConfig>(plan) {
             self.as_stock(&leaves::some_batches(table, 0..table.partitions().len())?)
+        } else if let Some(flow) = source_of(plan) {
+            Ok(Own::Flow(Flow::of(flow)?.into()).over(Vec::new()))
         } else if let Some(reader) = plan.downcast_ref() {
             Ok(Own::ShuffleRead(ShuffleRead::of(reader, self)?.into()).over(Vec::new()))
         } else if let Some(writer) = encode_writer(plan.as_ref())? {
-            let input = self.execution_plan_to_proto(plan.children()[0], &Functions)?;
+            let input = self.execution_plan_to_proto(plan.children()[0], &ENCODER)?;
             Ok(Own::Writer(writer).over(vec![input]))
         } else {
             self.as_stock(plan)
@@ -133,7 +147,7 @@ impl Converter {
     }
 
     pub fn as_stock(&self, plan: &Node) -> Result<PhysicalPlanNode> {
-        PhysicalPlanNode::try_from_physical_plan_with_converter(Arc::clone(plan), &Functions, self)
+        PhysicalPlanNode::try_from_physical_plan_with_converter(Arc::clone(plan), &ENCODER, self)
     }
 }
 
@@ -164,6 +178,7 @@ impl PhysicalProtoConverterExtension for Converter {
             (Some(Own::Deeper(node)), []) => self.proto_to_execution_plan(&read(&node)?, context),
             (Some(Own::Scan(scan)), []) => scan.into_plan(context, self),
             (Some(Own::ShuffleRead(reader)), []) => reader.into_plan(context, self),
+            (Some(Own::Flow(flow)), []) => self.functions.permit().and_then(|()| flow.into_plan()),
             (Some(Own::Writer(writer)), [input]) => {
                 let input = self.proto_to_execution_plan(input, context)?;
                 decode_writer(&writer, input)
@@ -208,9 +223,21 @@ impl PhysicalProtoConverterExtension for Converter {
     }
 }
 
-/// The functions that Pelton's corrections put in place of DataFusion's.
-#[derive(Debug)]
-pub(super) struct Functions;
+/// Users' functions, and those that Pelton's corrections put in place of DataFusion's.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Functions {
+    allows_user_code: bool,
+}
+
+pub(super) const ENCODER: Functions = Functions { allows_user_code: false };
+
+impl Functions {
+    fn permit(self) -> Result<()> {
+        const REFUSAL: &str = "a worker on a network without TLS runs no programs, commands or \
+                               kernels. Use --tls, or start it with --allow-user-code";
+        if self.allows_user_code { Ok(()) } else { Err(Error::cluster(REFUSAL).into_engine()) }
+    }
+}
 
 impl PhysicalExtensionCodec for Functions {
     fn try_encode(
@@ -233,19 +260,27 @@ impl PhysicalExtensionCodec for Functions {
     }
 
     fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
-        corrections::encode_function(function).map(|own| *bytes = own)
+        let own = users::encode_function(function).transpose();
+        own.unwrap_or_else(|| corrections::encode_function(function)).map(|own| *bytes = own)
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-        corrections::decode_function(name, bytes)
+        match users::is_users(bytes) {
+            true => self.permit().and_then(|()| users::decode_function(bytes)),
+            false => corrections::decode_function(name, bytes),
+        }
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
-        *bytes = corrections::encode_aggregate(function);
+        *bytes = users::encode_aggregate(function)?
+            .unwrap_or_else(|| corrections::encode_aggregate(function));
         Ok(())
     }
 
-    fn try_decode_udaf(&self, name: &str, _: &[u8]) -> Result<Arc<AggregateUDF>> {
-        corrections::decode_aggregate(name)
+    fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
+        match users::is_users(bytes) {
+            true => self.permit().and_then(|()| users::decode_aggregate(bytes)),
+            false => corrections::decode_aggregate(name),
+        }
     }
 }

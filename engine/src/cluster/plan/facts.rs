@@ -19,11 +19,12 @@ use datafusion::physical_plan::union::InterleaveExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use super::Node;
+use crate::flow::FlowSource;
 
 /// The aggregates that the order of their rows does not change, apart from rounding.
 const ORDERLESS: &[&str] = &["avg", "bool_and", "bool_or", "count", "max", "min", "sum"];
 
-pub(super) fn source_of<S: DataSource>(node: &Node) -> Option<&S> {
+pub(in crate::cluster) fn source_of<S: DataSource>(node: &Node) -> Option<&S> {
     node.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
@@ -69,6 +70,14 @@ pub(in crate::cluster) fn files_of(plan: &Node) -> Option<u64> {
     };
     plan.apply(visit).ok()?;
     largest.map(|(_, hash)| hash)
+}
+
+/// The worker that keeps the dataset which the plan starts from.
+pub(in crate::cluster) fn near_of(plan: &Node) -> Option<String> {
+    match source_of::<FlowSource>(plan) {
+        Some(flow) => flow.near(),
+        None => plan.children().into_iter().find_map(near_of),
+    }
 }
 
 /// Whether the same rows in another order could make this one operator give other rows.

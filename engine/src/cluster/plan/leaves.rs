@@ -12,19 +12,24 @@ use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use super::Node;
 use super::facts::{file_bytes, source_of};
 use crate::cluster::shuffle::{Part, ShuffleReadExec};
+use crate::flow::FlowSource;
 
 /// A leaf for each task, or `None` if this one cannot be divided.
 pub(super) fn divide(leaf: &Node, tasks: usize) -> Result<Option<Vec<Node>>> {
     let partitions = leaf.output_partitioning().partition_count();
     let (files, table) = (source_of::<FileScanConfig>(leaf), source_of(leaf));
-    if partitions < 2 || (files.is_none() && table.is_none()) {
+    let flow = source_of::<FlowSource>(leaf);
+    if partitions < 2 || (files.is_none() && table.is_none() && flow.is_none()) {
         return Ok(None);
     }
     let share = |task: usize| {
         let own = task * partitions / tasks..(task + 1) * partitions / tasks;
-        match (files, table) {
-            (Some(scan), _) if !own.is_empty() => Ok(some_files(scan, own)),
-            (_, Some(table)) if !own.is_empty() => some_batches(table, own),
+        match (files, table, flow) {
+            (Some(scan), ..) if !own.is_empty() => Ok(some_files(scan, own)),
+            (_, Some(table), _) if !own.is_empty() => some_batches(table, own),
+            (.., Some(flow)) if !own.is_empty() => {
+                Ok(DataSourceExec::from_data_source(flow.some_partitions(own)) as Node)
+            }
             _ => Ok(no_rows_like(leaf)),
         }
     };

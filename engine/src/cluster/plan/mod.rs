@@ -12,8 +12,8 @@ use std::sync::Arc;
 use datafusion::physical_plan::ExecutionPlan;
 
 pub(super) use codec::{decode, encode, why_not_sendable};
-pub(super) use cut::{Shape, Stages, hash_keys, merged};
-pub(super) use facts::files_of;
+pub(super) use cut::{Shape, Stage, Stages, hash_keys, merged};
 pub(crate) use facts::gives_no_left_row_alone;
+pub(super) use facts::{files_of, near_of, source_of};
 
 pub(super) type Node = Arc<dyn ExecutionPlan>;

@@ -21,9 +21,10 @@ use datafusion_proto::protobuf;
 use prost::Message;
 
 use super::Node;
-use super::codec::{Converter, Functions};
+use super::codec::{Converter, ENCODER};
 use super::facts::source_of;
 use crate::cluster::shuffle::ShuffleReadExec;
+use crate::flow::FlowSource;
 use crate::io::wire::{decode_source, encode_source};
 
 fn required<T>(field: Option<T>) -> Result<T> {
@@ -69,7 +70,7 @@ impl Scan {
         match format {
             Some(format) => {
                 message.format = format;
-                message.files = Some(serialize_file_scan_config(scan, &Functions, converter)?);
+                message.files = Some(serialize_file_scan_config(scan, &ENCODER, converter)?);
             }
             None => message.stock = Some(converter.as_stock(plan)?),
         }
@@ -100,6 +101,28 @@ impl Scan {
         }
         scan.preserve_order = self.preserve_order;
         Ok(DataSourceExec::from_data_source(scan))
+    }
+}
+
+/// Tasks of a dataset or a MapReduce job.
+#[derive(Message)]
+pub(super) struct Flow {
+    #[prost(bytes, tag = "1")]
+    work: Vec<u8>,
+    #[prost(message, optional, tag = "2")]
+    schema: Option<protobuf::Schema>,
+}
+
+impl Flow {
+    pub fn of(source: &FlowSource) -> Result<Self> {
+        let work = postcard::to_stdvec(&source.work).map_err(unreadable)?;
+        Ok(Self { work, schema: Some(source.schema.as_ref().try_into()?) })
+    }
+
+    pub fn into_plan(self) -> Result<Node> {
+        let work = postcard::from_bytes(&self.work).map_err(unreadable)?;
+        let schema = Arc::new(Schema::try_from(&required(self.schema)?)?);
+        Ok(DataSourceExec::from_data_source(FlowSource { work, schema }))
     }
 }
 
@@ -145,15 +168,15 @@ impl ShuffleRead {
         let (known, partitioning) =
             (&reader.properties().eq_properties, &reader.properties().partitioning);
         let order =
-            |keys: &LexOrdering| serialize_physical_sort_exprs(keys.clone(), &Functions, converter);
+            |keys: &LexOrdering| serialize_physical_sort_exprs(keys.clone(), &ENCODER, converter);
         let orders = known.oeq_class().iter().map(|keys| {
             Ok(protobuf::PhysicalSortExprNodeCollection { physical_sort_expr_nodes: order(keys)? })
         });
         let equals = known.eq_group().iter().map(|class| {
-            Ok(Equal { exprs: serialize_physical_exprs(class.iter(), &Functions, converter)? })
+            Ok(Equal { exprs: serialize_physical_exprs(class.iter(), &ENCODER, converter)? })
         });
         let constants = known.constants().into_iter().map(|constant| {
-            let expr = Some(converter.physical_expr_to_proto(&constant.expr, &Functions)?);
+            let expr = Some(converter.physical_expr_to_proto(&constant.expr, &ENCODER)?);
             Ok(match &constant.across_partitions {
                 AcrossPartitions::Heterogeneous => {
                     Constant { expr, is_uniform: false, value: None }
@@ -167,7 +190,7 @@ impl ShuffleRead {
         Ok(Self {
             part: serde_json::to_vec(&reader.part).map_err(unreadable)?,
             schema: Some(reader.schema().as_ref().try_into()?),
-            partitioning: Some(serialize_partitioning(partitioning, &Functions, converter)?),
+            partitioning: Some(serialize_partitioning(partitioning, &ENCODER, converter)?),
             keys: reader.keys.as_ref().map(order).transpose()?.unwrap_or_default(),
             orders: orders.collect::<Result<_>>()?,
             equals: equals.collect::<Result<_>>()?,
@@ -212,6 +235,6 @@ impl ShuffleRead {
     }
 }
 
-fn unreadable(cause: serde_json::Error) -> DataFusionError {
+fn unreadable(cause: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
     DataFusionError::External(cause.into())
 }

@@ -8,6 +8,7 @@ use futures::channel::oneshot::Sender as Reply;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use super::graph::{Graph, Graphs, Outcome, Ready};
+use super::holdings::Holdings;
 use super::job::{Job, Run};
 use super::workers::{Worker, Workers};
 use crate::cluster::net::Outgoing;
@@ -36,6 +37,8 @@ pub(super) enum Event {
     Submitted(Box<JobSpec>, Vec<Vec<Bytes>>, Outgoing, Reply<String>),
     FromClient(String, FromClient),
     ClientLeft(String),
+    Held(String, Bytes),
+    Released(String),
     GraphFailed(String, String),
     GraphChanged,
     ListWorkers(Reply<Vec<WorkerInfo>>),
@@ -49,6 +52,7 @@ enum Ending {
     Succeeded,
     Failed(Failure),
     Restart(Failure),
+    LostHeld(String, Failure),
     Cancelled(&'static str),
 }
 
@@ -64,15 +68,28 @@ pub(super) struct Dispatcher {
     jobs: BTreeMap<String, Job>,
     ended: VecDeque<JobStatus>,
     next_run: RunId,
+    holdings: Holdings,
+    /// Whether anyone on its network can submit a job.
+    is_open: bool,
     is_stopping: bool,
 }
 
 impl Dispatcher {
-    pub async fn new(events: UnboundedSender<Event>) -> Result<Self> {
+    pub async fn new(events: UnboundedSender<Event>, is_open: bool) -> Result<Self> {
         let waker = events.clone();
         let graphs = Graphs::start(move || _ = waker.send(Event::GraphChanged)).await?;
-        let (workers, jobs, ended) = Default::default();
-        Ok(Self { graphs, events, workers, jobs, ended, next_run: 0, is_stopping: false })
+        let (workers, jobs, ended, holdings) = Default::default();
+        Ok(Self {
+            graphs,
+            events,
+            workers,
+            jobs,
+            ended,
+            holdings,
+            is_open,
+            next_run: 0,
+            is_stopping: false,
+        })
     }
 
     pub async fn run(mut self, mut queue: UnboundedReceiver<Event>) {
@@ -93,7 +110,8 @@ impl Dispatcher {
         match event {
             Event::Joined(info, stream) => {
                 tracing::info!("the worker at {} has joined", info.address);
-                self.workers.all.push(Worker { info, stream, is_draining: false });
+                let parcels = Default::default();
+                self.workers.all.push(Worker { info, stream, is_draining: false, parcels });
             }
             Event::FromWorker(_, FromWorker::Ended(run, outcome)) => {
                 self.task_ended(run, outcome).await
@@ -116,11 +134,22 @@ impl Dispatcher {
                     Err(error) => client.send(&ToClient::Failed(error.into())),
                 }
             }
-            Event::FromClient(id, FromClient::Done) => self.end(&id, Ending::Succeeded),
+            Event::FromClient(id, FromClient::Done) => {
+                // Rows to be retained that were lost meanwhile are made again, and offered again.
+                if self.jobs.get(&id).is_some_and(|job| !job.spec.retains || job.fetching.is_some())
+                {
+                    self.end(&id, Ending::Succeeded);
+                }
+            }
             Event::FromClient(id, FromClient::Lost(run, cause)) => {
                 self.result_lost(&id, run, cause).await
             }
-            Event::ClientLeft(id) => self.end(&id, Ending::Cancelled("its client went away")),
+            Event::ClientLeft(id) => {
+                self.end(&id, Ending::Cancelled("its client went away"));
+                self.holdings.release_rows(&id, &self.workers);
+            }
+            Event::Held(hash, bytes) => self.holdings.hold_parcel(hash, bytes),
+            Event::Released(hash) => self.holdings.release_parcel(&hash, &mut self.workers),
             Event::GraphFailed(id, cause) => {
                 let fault = self.jobs.get_mut(&id).and_then(|job| job.fault.take());
                 self.end(&id, Ending::Failed(fault.unwrap_or_else(|| failure(cause))));
@@ -163,6 +192,10 @@ impl Dispatcher {
             Err(Fault::Final(fault)) => {
                 let job_id = job_id.clone();
                 return self.end(&job_id, Ending::Failed(fault));
+            }
+            Err(Fault::LostHeld(worker, cause)) => {
+                let job_id = job_id.clone();
+                return self.end(&job_id, Ending::LostHeld(worker, failure(cause)));
             }
             Err(Fault::Passing(fault)) => (Outcome::MayPass, Some(fault)),
             Err(Fault::Lost(input, cause)) => {
@@ -226,11 +259,10 @@ impl Dispatcher {
         graph: &mut Graph,
         loads: &mut HashMap<String, usize>,
     ) -> Result<(), Ending> {
-        for (&id, run) in &mut job.runs {
+        for run in job.runs.values_mut() {
             if run.state == AttemptState::Running && !graph.awaits(run.slot) {
                 run.state = AttemptState::Cancelled;
-                let worker = self.workers.get(&run.source.worker);
-                worker.inspect(|worker| worker.stream.send(&ToWorker::Forget(vec![id])));
+                self.workers.forget([&run.source]);
             }
         }
         job.fetching.take_if(|(slot, _)| !graph.awaits(*slot));
@@ -241,6 +273,7 @@ impl Dispatcher {
         for &ready in &ready {
             match ready.stage == job.plans.len() {
                 true => Self::hand_over(job, graph, ready)?,
+                false if self.workers.room(job) == 0 => break,
                 false => self.start(job, graph, ready, loads)?,
             }
         }
@@ -273,6 +306,9 @@ impl Dispatcher {
         let Ready { stage, task, .. } = ready;
         let waited = job.waiting.entry((stage, task)).or_insert_with(Instant::now).elapsed();
         let chosen = self.workers.choose(job, (stage, task), waited, loads);
+        chosen
+            .as_ref()
+            .inspect(|id| self.holdings.supply(&job.spec.parcels, id, &mut self.workers));
         let Some(worker) = chosen.and_then(|id| self.workers.get(&id)) else { return Ok(()) };
         if !job.spec.is_repeatable && job.count((stage, task), AttemptState::Succeeded) > 0 {
             return Err(start_again());
@@ -291,7 +327,8 @@ impl Dispatcher {
         self.next_run += 1;
         let (run, WorkerInfo { id, address, .. }) = (self.next_run, worker.info.clone());
         let (settings, is_analyzed) = (job.spec.settings.clone(), job.spec.is_analyzed);
-        let spec = TaskSpec { run, layout: spec.layout, inputs, settings, is_analyzed };
+        let (layout, is_from_anyone) = (spec.layout, self.is_open);
+        let spec = TaskSpec { run, layout, inputs, settings, is_analyzed, is_from_anyone };
         worker.stream.send_with(&ToWorker::Run(spec), job.plans[stage][task].clone());
         *loads.entry(id.clone()).or_default() += 1;
         job.waiting.remove(&(stage, task));
@@ -314,33 +351,40 @@ impl Dispatcher {
     /// The next dispatch drops its graph.
     fn end(&mut self, id: &str, ending: Ending) {
         let Some(mut job) = self.jobs.remove(id) else { return };
-        let mut runs: HashMap<String, Vec<RunId>> = HashMap::new();
-        for (&id, run) in &mut job.runs {
-            runs.entry(run.source.worker.clone()).or_default().push(id);
-            if run.state == AttemptState::Running {
-                run.state = AttemptState::Cancelled;
-            }
+        for run in job.runs.values_mut().filter(|run| run.state == AttemptState::Running) {
+            run.state = AttemptState::Cancelled;
         }
-        for (worker, runs) in runs {
-            self.workers.get(&worker).inspect(|worker| worker.stream.send(&ToWorker::Forget(runs)));
-        }
+        let mut retained = Vec::new();
         let mut status = job.status(JobState::Failed);
         let message = match ending {
             Ending::Succeeded => {
                 status.state = JobState::Succeeded;
-                ToClient::Succeeded(status.clone(), job.analyzed_plans())
+                let findings = job.findings();
+                retained.extend(
+                    findings.rows.iter().filter(|_| job.spec.retains).map(|(rows, _)| rows.clone()),
+                );
+                ToClient::Succeeded(status.clone(), findings)
             }
             Ending::Failed(failure) => ToClient::Failed(failure),
             Ending::Restart(failure) => ToClient::Restart(failure),
+            Ending::LostHeld(worker, failure) => ToClient::LostHeld(worker, failure),
             Ending::Cancelled(reason) => {
                 status.state = JobState::Cancelled;
                 ToClient::Failed(Error::new(ErrorKind::Cancelled, reason).into())
             }
         };
-        if let ToClient::Failed(failure) | ToClient::Restart(failure) = &message {
+        if let ToClient::Failed(failure)
+        | ToClient::Restart(failure)
+        | ToClient::LostHeld(_, failure) = &message
+        {
             status.error = Some(failure.message.clone());
         }
         job.client.send(&message);
+        retained.iter().for_each(|rows| _ = job.runs.remove(&rows.run));
+        self.workers.forget(job.runs.values().map(|run| &run.source));
+        if !retained.is_empty() {
+            self.holdings.hold_rows(id, retained, job.client);
+        }
         self.ended.push_back(status);
         self.ended.drain(..self.ended.len().saturating_sub(JOBS_REMEMBERED));
     }

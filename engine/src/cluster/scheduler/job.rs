@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::graph::Slot;
 use crate::cluster::net::Outgoing;
-use crate::cluster::protocol::{Failure, JobSpec, Report, RunId, Source, ToClient};
+use crate::cluster::protocol::{Failure, Findings, JobSpec, Report, RunId, Source, ToClient};
 use crate::cluster::{Attempt, AttemptState, JobState, JobStatus, StageStatus};
 
 pub(super) struct Job {
@@ -118,12 +118,21 @@ impl Job {
         }
     }
 
-    /// For each stage, a plan that one of its tasks ran.
-    pub fn analyzed_plans(&self) -> Vec<Option<String>> {
+    pub fn findings(&self) -> Findings {
         let plan_of = |stage| {
             let runs = self.runs.values().filter(|run| run.stage == stage);
             runs.filter_map(|run| run.report.plan.clone()).next()
         };
-        (0..self.plans.len()).map(plan_of).collect()
+        let last =
+            self.fetching.as_ref().and_then(|(_, runs)| self.sources(self.plans.len() - 1, runs));
+        let with_chunks = |source: Source| {
+            let chunks = self.runs[&source.run].report.chunks;
+            (source, chunks)
+        };
+        Findings {
+            plans: (0..self.plans.len()).map(plan_of).collect(),
+            tallies: self.runs.values().flat_map(|run| run.report.tallies.clone()).collect(),
+            rows: last.into_iter().flatten().map(with_chunks).collect(),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod dispatcher;
 mod graph;
+mod holdings;
 mod job;
 mod workers;
 
@@ -34,7 +35,8 @@ impl Scheduler {
         let (events, queue) = unbounded_channel();
         let door = Door(events.clone());
         let address = network.listen(listen, security, door.clone())?;
-        let dispatcher = network.handle().spawn(Dispatcher::new(events)).wait();
+        let is_open = !address.ip().is_loopback() && security.tls.is_none();
+        let dispatcher = network.handle().spawn(Dispatcher::new(events, is_open)).wait();
         let dispatcher = dispatcher.map_err(|cause| Error::cluster(cause.to_string()))??;
         network.handle().spawn(dispatcher.run(queue));
         Ok(Self { address, door, _network: network })
@@ -63,6 +65,7 @@ impl Service for Door {
         match request {
             Request::Join(worker) => _ = tokio::spawn(self.clone().worker(worker, outgoing, rest)),
             Request::Run(job) => _ = tokio::spawn(self.clone().client(job, outgoing, rest)),
+            Request::Hold(hash) => _ = tokio::spawn(self.clone().hold(hash, outgoing, rest)),
             Request::Workers => outgoing.send(&self.ask(Event::ListWorkers).await?),
             Request::Kill(job) => outgoing.send(&self.ask(|reply| Event::Kill(job, reply)).await?),
             Request::Jobs => {
@@ -98,6 +101,14 @@ impl Door {
             }
         };
         self.post(Event::WorkerLeft(id, reason));
+    }
+
+    async fn hold(self, hash: String, outgoing: Outgoing, mut incoming: Incoming) {
+        let Ok(((), bytes)) = incoming.expect().await else { return };
+        self.post(Event::Held(hash.clone(), bytes));
+        outgoing.send(&());
+        incoming.next::<()>().await.ok();
+        self.post(Event::Released(hash));
     }
 
     async fn client(

@@ -1,11 +1,11 @@
 //! The workers that have joined, and which of them gets a task.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::job::Job;
 use crate::cluster::net::Outgoing;
-use crate::cluster::protocol::WorkerInfo;
+use crate::cluster::protocol::{Layout, RunId, Source, ToWorker, WorkerInfo};
 
 /// A task uses all of a worker's threads at most times. A second one fills the gaps.
 const TASKS_OF_A_JOB: usize = 2;
@@ -17,6 +17,15 @@ pub(super) struct Worker {
     pub info: WorkerInfo,
     pub stream: Outgoing,
     pub is_draining: bool,
+    /// The hashes of those that it has been sent.
+    pub parcels: HashSet<String>,
+}
+
+impl Worker {
+    /// How many of a job's tasks it takes at once.
+    fn slots(&self, job: &Job) -> usize {
+        if job.spec.stages[0].layout == Layout::Blocks { self.info.threads } else { TASKS_OF_A_JOB }
+    }
 }
 
 #[derive(Default)]
@@ -35,6 +44,23 @@ impl Workers {
         let at = self.all.iter().position(|worker| worker.info.id == id)?;
         self.homes.retain(|_, home| home != id);
         Some(self.all.remove(at))
+    }
+
+    /// Stops these attempts, and drops their rows.
+    pub fn forget<'a>(&self, attempts: impl IntoIterator<Item = &'a Source>) {
+        let mut runs: HashMap<&str, Vec<RunId>> = HashMap::new();
+        for source in attempts {
+            runs.entry(&source.worker).or_default().push(source.run);
+        }
+        for (worker, runs) in runs {
+            self.get(worker).inspect(|worker| worker.stream.send(&ToWorker::Forget(runs)));
+        }
+    }
+
+    /// How many more of a job's tasks could start now, at most.
+    pub fn room(&self, job: &Job) -> usize {
+        let slots: usize = self.all.iter().map(|worker| worker.slots(job)).sum();
+        slots.saturating_sub(job.running().count())
     }
 
     pub fn has_home(&self, files: Option<u64>) -> bool {
@@ -66,17 +92,18 @@ impl Workers {
         }
         let own = |worker: &Worker| own.get(worker.info.id.as_str()).copied().unwrap_or_default();
         let (able, files) = (self.able(job), &job.spec.stages[stage].files);
-        let home = files[task].and_then(|files| self.homes.get(&files));
+        let near = job.spec.stages[stage].near[task].as_ref();
+        let home = near.or(files[task].and_then(|files| self.homes.get(&files)));
         let home = able.iter().find(|worker| Some(&worker.info.id) == home);
         // Past its share, a home would leave idle the workers that have joined since.
         if let Some(home) = home.filter(|home| own(home).0 < files.len().div_ceil(able.len())) {
-            if own(home).1 < TASKS_OF_A_JOB {
+            if own(home).1 < home.slots(job) {
                 return Some(home.info.id.clone());
-            } else if home.info.device.is_some() && waited < WAIT_FOR_HOME {
+            } else if near.is_none() && home.info.device.is_some() && waited < WAIT_FOR_HOME {
                 return None;
             }
         }
-        let free = able.iter().filter(|worker| own(worker).1 < TASKS_OF_A_JOB);
+        let free = able.iter().filter(|worker| own(worker).1 < worker.slots(job));
         let least_busy = free.min_by_key(|worker| (own(worker).0, loads.get(&worker.info.id)));
         let id = least_busy?.info.id.clone();
         if self.homes.len() >= MAX_HOMES {

@@ -20,7 +20,7 @@ use crate::cluster::protocol::{Request, RunId, Source};
 /// Rows that could not be fetched. The scheduler has them made again.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub(in crate::cluster) struct LostRows {
+pub(crate) struct LostRows {
     pub run: RunId,
     pub message: String,
 }
@@ -38,17 +38,17 @@ impl From<LostRows> for DataFusionError {
     }
 }
 
-pub(super) type Chunks = BoxStream<'static, Result<Bytes, LostRows>>;
+pub(crate) type Chunks = BoxStream<'static, Result<Bytes, LostRows>>;
 
 #[derive(Clone)]
-pub(in crate::cluster) struct Fetcher {
-    pub network: Arc<Network>,
+pub(crate) struct Fetcher {
+    pub(in crate::cluster) network: Arc<Network>,
     /// This process's own rows.
-    pub shelf: Arc<Shelf>,
+    pub(in crate::cluster) shelf: Arc<Shelf>,
 }
 
 /// Where the rows are that a task reads. Its context carries this.
-pub(in crate::cluster) struct Inputs {
+pub(crate) struct Inputs {
     pub fetcher: Fetcher,
     pub stages: Vec<(usize, Vec<Source>)>,
 }
@@ -90,7 +90,7 @@ impl Fetcher {
 }
 
 /// A worker may have found a column not to be nullable, so the reader's schema counts.
-pub(in crate::cluster) fn decode(chunk: Bytes, schema: &SchemaRef) -> Result<RecordBatch> {
+pub(crate) fn decode(chunk: Bytes, schema: &SchemaRef) -> Result<RecordBatch> {
     let batch = StreamDecoder::new().decode(&mut Buffer::from(chunk))?;
     let batch = batch.ok_or_else(|| internal_datafusion_err!("a shuffled chunk has no rows"))?;
     let (_, columns, rows) = batch.into_parts();

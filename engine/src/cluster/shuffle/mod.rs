@@ -9,8 +9,9 @@ mod read;
 mod store;
 mod write;
 
-pub(super) use fetch::{Fetcher, Inputs, LostRows, decode};
+pub(crate) use fetch::{Fetcher, Inputs, LostRows, decode};
 pub(super) use ranges::can_divide_by;
 pub(super) use read::{Part, ShuffleReadExec};
-pub(super) use store::{Keeping, Kept, Room, Shelf};
-pub(super) use write::run_and_keep;
+pub(super) use store::Shelf;
+pub(crate) use store::{Keeping, Kept, Room};
+pub(crate) use write::{encode, run_and_keep};

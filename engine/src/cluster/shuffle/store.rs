@@ -28,7 +28,7 @@ const PARTS_OF_BUDGET: usize = 8;
 
 /// The memory and the folder that a process's chunks share.
 #[derive(Debug)]
-pub(in crate::cluster) struct Room {
+pub(crate) struct Room {
     free: AtomicUsize,
     folder: PathBuf,
 }
@@ -51,7 +51,7 @@ enum Chunk {
 
 /// The rows of one task.
 #[derive(Debug)]
-pub(in crate::cluster) struct Kept {
+pub(crate) struct Kept {
     room: Arc<Room>,
     buckets: Vec<Vec<Chunk>>,
     file: Arc<OnceLock<File>>,
@@ -64,7 +64,7 @@ pub(in crate::cluster) struct Kept {
 
 /// Rows that several threads are adding to.
 #[derive(Debug)]
-pub(in crate::cluster) struct Keeping(Mutex<Kept>);
+pub(crate) struct Keeping(Mutex<Kept>);
 
 impl Keeping {
     pub fn new(room: Arc<Room>, buckets: usize) -> Self {
@@ -121,6 +121,11 @@ impl Keeping {
 impl Kept {
     pub fn bytes(&self) -> u64 {
         self.file_bytes + self.memory_bytes as u64
+    }
+
+    /// In the first bucket.
+    pub fn chunk_count(&self) -> usize {
+        self.buckets[0].len()
     }
 
     /// Those of these chunks that there are, or `None` if there is no such bucket.

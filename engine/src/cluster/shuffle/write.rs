@@ -26,7 +26,7 @@ const MIN_CHUNK_ROWS: usize = 256;
 /// Gives a bucket for each partition of `hashed`, or else one. With `sampled`, the plan has one
 /// partition in that order. All chunks but the last of a bucket have the same number of rows, so
 /// the samples do not depend on how the rows arrived.
-pub(in crate::cluster) async fn run_and_keep(
+pub(crate) async fn run_and_keep(
     plan: &Arc<dyn ExecutionPlan>,
     (hashed, sampled): (Option<Partitioning>, Option<LexOrdering>),
     room: Arc<Room>,
@@ -102,7 +102,7 @@ impl Writer {
     }
 }
 
-fn encode(batch: &RecordBatch) -> Result<Bytes> {
+pub(crate) fn encode(batch: &RecordBatch) -> Result<Bytes> {
     let bytes = Vec::with_capacity(batch.get_array_memory_size());
     let mut writer = StreamWriter::try_new(bytes, batch.schema_ref())?;
     writer.write(batch)?;

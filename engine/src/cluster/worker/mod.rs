@@ -16,12 +16,13 @@ use tonic::Status;
 
 use self::device::Seat;
 pub(super) use self::device::usable_gpus;
-use self::task::Runner;
+use self::task::{Runner, Trust};
 use super::Security;
 use super::client::scheduler_address;
 use super::net::{Frames, Incoming, Network, Service, cause, frame, is_refusal};
 use super::protocol::{FromWorker, Request, RunId, ToWorker, WorkerInfo};
 use super::shuffle::{Fetcher, Shelf};
+use crate::flow::Parcel;
 use crate::{Error, Result, Session, Wait};
 
 const TRY_AGAIN: Duration = Duration::from_millis(250);
@@ -65,7 +66,15 @@ impl Worker {
             address.set_ip(route_to(&scheduler)?.ip());
         }
         let seat = Seat::take(&session)?;
-        let runner = Runner::new(session, Fetcher { network: Arc::new(network), shelf }, &seat)?;
+        let trust = if security.tls.is_some() || security.allow_user_code {
+            Trust::Always
+        } else if route_to(&scheduler)?.ip().is_loopback() {
+            Trust::UnlessFromAnyone
+        } else {
+            Trust::Never
+        };
+        let runner =
+            Runner::new(session, Fetcher { network: Arc::new(network), shelf }, &seat, trust)?;
         let (address, threads, device) = (address.to_string(), runner.threads, seat.share.clone());
         let info = WorkerInfo { id: String::new(), address, threads, device };
         let drain = CancellationToken::new();
@@ -119,6 +128,7 @@ impl Worker {
         tracing::info!("joined the scheduler at {}", self.scheduler);
         last_warning.clear();
         let mut running: HashMap<RunId, DropGuard> = HashMap::new();
+        let mut parcels = HashMap::new();
         let (mut tasks, mut is_draining) = (FuturesUnordered::new(), false);
         loop {
             tokio::select! {
@@ -134,6 +144,13 @@ impl Worker {
                             running.remove(&run);
                             shelf.remove(&id, run);
                         }
+                    }
+                    (ToWorker::Parcel(hash), bytes) => {
+                        parcels.insert(hash.clone(), Parcel::named(hash, bytes));
+                    }
+                    (ToWorker::DropParcel(hash), _) => {
+                        let parcel = parcels.remove(&hash);
+                        tokio::task::spawn_blocking(|| drop(parcel));
                     }
                     (ToWorker::Drained, _) => return Ok(()),
                 },

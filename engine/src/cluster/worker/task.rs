@@ -19,31 +19,44 @@ use tokio_util::sync::CancellationToken;
 
 use super::device::Seat;
 use crate::cluster::options::travels;
-use crate::cluster::plan::decode;
+use crate::cluster::plan::{decode, source_of};
 use crate::cluster::protocol::{Fault, Layout, Report, TaskSpec};
 use crate::cluster::shuffle::{Fetcher, Inputs, Kept, LostRows, Room, run_and_keep};
+use crate::flow::{FlowSource, LostHeld, OnWorker};
+use crate::optimizer::yield_after_joins;
 use crate::{Error, GpuMode, Result, Session, config, memory};
 
 type Settings = Vec<(String, String)>;
+
+/// When a worker runs users' code.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Trust {
+    Never,
+    /// Its scheduler is on loopback, but may listen on other addresses too.
+    UnlessFromAnyone,
+    Always,
+}
 
 pub(super) struct Runner {
     session: Session,
     pub fetcher: Fetcher,
     pub threads: usize,
     has_device: bool,
+    trust: Trust,
     room: Arc<Room>,
     /// The latest job's settings, applied.
     latest: Mutex<Option<(Settings, SessionState)>>,
 }
 
 impl Runner {
-    pub fn new(session: Session, fetcher: Fetcher, seat: &Seat) -> Result<Self> {
+    pub fn new(session: Session, fetcher: Fetcher, seat: &Seat, trust: Trust) -> Result<Self> {
         let state = session.state();
         Ok(Self {
             room: Room::new(state.runtime_env(), config::scratch(state.config())),
             threads: state.config().target_partitions(),
             has_device: seat.share.is_some(),
             latest: Mutex::default(),
+            trust,
             session,
             fetcher,
         })
@@ -89,9 +102,27 @@ impl Runner {
     ) -> Result<(Kept, Report), DataFusionError> {
         let inputs = Inputs { fetcher: self.fetcher.clone(), stages: task.inputs };
         state.config_mut().set_extension(Arc::new(inputs));
+        let tallies = Arc::<OnWorker>::default();
+        state.config_mut().set_extension(Arc::clone(&tallies));
         let context = state.task_ctx();
-        let root = decode(plan, &context)?;
+        let allows_user_code = match self.trust {
+            Trust::UnlessFromAnyone => !task.is_from_anyone,
+            trust => trust == Trust::Always,
+        };
+        let root = decode(plan, &context, allows_user_code)?;
+        let report = |kept: &Kept| Report {
+            rows: kept.rows,
+            bytes: kept.bytes(),
+            chunks: kept.chunk_count(),
+            tallies: std::mem::take(&mut tallies.0.lock()),
+            ..Report::default()
+        };
         let (mut plan, division) = match (task.layout, root.children().as_slice()) {
+            (Layout::Blocks, _) if let Some(flow) = source_of::<FlowSource>(&root) => {
+                let kept = flow.keep(Arc::clone(&self.room), &context).await?;
+                let report = report(&kept);
+                return Ok((kept, report));
+            }
             (Layout::Single, _) => (Arc::clone(&root), (None, None)),
             (Layout::Hashed, &[input]) => {
                 (Arc::clone(input), (Some(root.output_partitioning().clone()), None))
@@ -106,7 +137,7 @@ impl Runner {
         if let Some(placement) = state.config().get_extension::<Placement>() {
             plan = placement.optimize(plan, state.config_options())?;
         }
-        let plan = memory::guard(plan, &context)?;
+        let plan = memory::guard(yield_after_joins(plan)?, &context)?;
         let kept = run_and_keep(&plan, division, Arc::clone(&self.room), context).await?;
         let analyzed = || {
             let shown = vec![MetricType::Summary];
@@ -116,10 +147,9 @@ impl Runner {
                 .to_string()
         };
         let report = Report {
-            rows: kept.rows,
-            bytes: kept.bytes(),
             on_gpu: plan.exists(|node| Ok(node.is::<GpuExec>()))?,
             plan: task.is_analyzed.then(analyzed),
+            ..report(&kept)
         };
         Ok((kept, report))
     }
@@ -132,6 +162,8 @@ fn fault(error: DataFusionError) -> Fault {
     for cause in std::iter::successors(Some(first), |cause| (*cause).source()) {
         if let Some(LostRows { run, message }) = cause.downcast_ref() {
             return Fault::Lost(*run, message.clone());
+        } else if let Some(LostHeld { worker, message }) = cause.downcast_ref() {
+            return Fault::LostHeld(worker.clone(), message.clone());
         }
         may_pass |= match (cause.downcast_ref(), cause.downcast_ref::<io::Error>()) {
             (Some(object_store::Error::Generic { store, .. }), _) => *store != "LocalFileSystem",

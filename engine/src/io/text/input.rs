@@ -104,7 +104,7 @@ impl Input {
     }
 
     /// Whether a place in the text is that place in the file.
-    pub(super) fn is_seekable(&self) -> bool {
+    pub fn is_seekable(&self) -> bool {
         self.coding.compression == Compression::None && self.coding.encoding.is_none()
     }
 

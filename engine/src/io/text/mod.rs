@@ -8,6 +8,7 @@ mod column;
 mod csv;
 mod input;
 mod json;
+mod line_blocks;
 mod lines;
 mod options;
 mod pieces;
@@ -23,6 +24,7 @@ use pelton_operators::Wanted;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::input::Input;
+pub(super) use self::line_blocks::LineBlocks;
 pub(super) use self::options::Options;
 use self::pieces::Layout;
 use self::window::{Fault, Window};

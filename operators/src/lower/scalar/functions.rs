@@ -12,6 +12,7 @@ use pelton_gpu::ir::{Expr, Function};
 
 use super::temporal::{self, Interval};
 use super::{Scope, arithmetic, known, logic, maths, text};
+use crate::kernel::Kernel;
 use crate::lower::types::{Typed, ir_type};
 use crate::lower::{Lowered, refuse};
 
@@ -21,6 +22,10 @@ impl Scope<'_> {
         let result_type = ir_type(result)?;
         let expr = match name {
             "invalid_cast" => Function::FailIf.of([Expr::Constant(1), Expr::Null(result_type)]),
+            _ if let Some(kernel) = Kernel::of(call.fun()) => {
+                let arguments = self.lower_all(call.args())?.into_iter().map(|value| value.expr);
+                Expr::Call(Function::User(Arc::clone(kernel.function())), arguments.collect())
+            }
             _ if !is_built_in(call.fun()) => return correction(name, self.lower_all(call.args())?),
             "date_bin" => self.date_bin(call)?,
             "coalesce" | "nvl" | "nullif" | "greatest" | "least" => {

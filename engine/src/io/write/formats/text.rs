@@ -63,7 +63,7 @@ pub(in crate::io::write) enum Compression {
 impl Compression {
     const ALL: [Self; 4] = [Self::Gzip, Self::Bzip2, Self::Xz, Self::Zstd];
 
-    pub(super) fn extension(self) -> &'static str {
+    pub fn extension(self) -> &'static str {
         match self {
             Self::Gzip => "gz",
             Self::Bzip2 => "bz2",
@@ -72,7 +72,7 @@ impl Compression {
         }
     }
 
-    pub(super) fn by_extension(text: &str) -> Option<Self> {
+    pub fn by_extension(text: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|known| known.extension().eq_ignore_ascii_case(text))
     }
 
@@ -97,7 +97,7 @@ impl Compression {
         }
     }
 
-    async fn apply(self, text: Vec<u8>) -> Result<Vec<u8>> {
+    pub async fn apply(self, text: Vec<u8>) -> Result<Vec<u8>> {
         let codec = match self {
             Self::Gzip => FileCompressionType::GZIP,
             Self::Bzip2 => FileCompressionType::BZIP2,

@@ -1,0 +1,107 @@
+//! Runs one stage, on this session's threads or on its cluster, and keeps its rows.
+
+use std::sync::Arc;
+
+use datafusion::common::DataFusionError;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Held, Stored, read};
+use crate::cluster::{Cluster, run_and_keep};
+use crate::error::Plain;
+use crate::flow::recipe::Recipe;
+use crate::flow::task::{Site, Task};
+use crate::flow::{Entry, FlowSource, Part, Raw, this_program};
+use crate::session::{Job, Plans};
+use crate::{Error, Result};
+
+pub(super) struct Stage {
+    pub name: String,
+    pub tasks: Vec<Task>,
+}
+
+impl Stage {
+    pub async fn run(self, job: &Job) -> Result<Vec<Held>> {
+        let Some(cluster) = job.session.cluster_if_any() else { return self.run_here(job).await };
+        let tasks = for_workers(job, cluster, self.tasks).await?;
+        let sources = tasks.into_iter().map(|task| FlowSource::of_blocks(&self.name, task));
+        let rows = cluster.keep(&job.state, &self.name, sources.collect()).await?;
+        Ok(rows.into_iter().map(Held::OnWorker).collect())
+    }
+
+    async fn run_here(self, job: &Job) -> Result<Vec<Held>> {
+        let (site, room) = (Site::of(&job.state.task_ctx()), job.session.room(&job.state));
+        let run = move |(at, task): (usize, Task)| {
+            let kept = task.keep(site.clone(), Arc::clone(&room));
+            async move { Ok::<_, DataFusionError>((at, Held::Here(kept.await?.into()))) }
+        };
+        let running = stream::iter(self.tasks).enumerate().map(run);
+        let ended = running.buffer_unordered(job.state.config().target_partitions());
+        let mut rows: Vec<_> = ended.try_collect().await.plain()?;
+        rows.sort_by_key(|(at, _)| *at);
+        Ok(rows.into_iter().map(|(_, held)| held).collect())
+    }
+}
+
+/// Sends the scheduler what the tasks need, and leaves nothing in them that only this process has.
+pub(in crate::flow) async fn for_workers(
+    job: &Job,
+    cluster: &Cluster,
+    mut tasks: Vec<Task>,
+) -> Result<Vec<Task>> {
+    for task in &mut tasks {
+        if has_closure(&task.recipe) {
+            let program = this_program()?;
+            task.program = Some(program.hash.clone());
+            task.parcels.push(program);
+        }
+        for parcel in &task.parcels {
+            cluster.send(parcel).await?;
+        }
+        let mut inputs = vec![Vec::new(); task.inputs.len()];
+        for (parts, sendable) in task.inputs.iter().zip(&mut inputs) {
+            for part in parts {
+                match part {
+                    Part::Here(..) => {
+                        let blocks = read(job, vec![part.clone()]).await?;
+                        sendable.extend(blocks.into_iter().map(Raw).map(Part::Block));
+                    }
+                    Part::File(split) if !split.is_shared() => {
+                        return Err(Error::unreadable(&split.name, "workers cannot reach it"));
+                    }
+                    _ => sendable.push(part.clone()),
+                }
+            }
+        }
+        task.inputs = inputs.into();
+    }
+    Ok(tasks)
+}
+
+fn has_closure(recipe: &Recipe) -> bool {
+    matches!(recipe, Recipe::Step { entry, inputs, .. }
+        if matches!(entry, Entry::Closure(_)) || inputs.iter().any(has_closure))
+}
+
+/// Runs a query, and deals its batches out in their order.
+pub(super) async fn run_query(job: &Job, plans: &Plans, shares: usize) -> Result<Vec<Stored>> {
+    let (_, plan, context) = job.make_physical(plans).await?;
+    let rows: Vec<_> = match Cluster::keep_result(&plan, &context).await? {
+        Some(rows) => rows.into_iter().map(|rows| (rows.chunks, Held::OnWorker(rows))).collect(),
+        None => {
+            let room = job.session.room(&job.state);
+            let kept = run_and_keep(&plan, (None, None), room, context).await.plain()?;
+            vec![(kept.chunk_count(), Held::Here(kept.into()))]
+        }
+    };
+    let all: usize = rows.iter().map(|(chunks, _)| chunks).sum();
+    let share = |share: usize| {
+        let (mut start, mut end) = (share * all / shares, (share + 1) * all / shares);
+        let pieces = rows.iter().filter_map(|&(chunks, ref held)| {
+            let own = start.min(chunks)..end.min(chunks);
+            (start, end) = (start.saturating_sub(chunks), end.saturating_sub(chunks));
+            (!own.is_empty()).then(|| (held.clone(), own))
+        });
+        pieces.collect()
+    };
+    Ok((0..shares).map(share).collect())
+}

@@ -1,0 +1,104 @@
+//! A scalar SQL function in Rust.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::DataType;
+use datafusion::common::Result as Engine;
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use pelton_operators::coerce;
+use serde::{Deserialize, Serialize};
+
+use super::code::Code;
+use super::wire::Type;
+use super::{Arguments, Function, Outcome, SqlValue, register};
+use crate::{Result, Session};
+
+pub(super) static SIGNATURE: LazyLock<Signature> =
+    LazyLock::new(|| Signature::user_defined(Volatility::Immutable));
+
+/// What scalar and aggregate functions have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Head {
+    pub name: String,
+    parameters: Vec<Type>,
+    pub result: Type,
+    /// The hash of its executable, once it has left that.
+    pub program: Option<String>,
+}
+
+impl Head {
+    pub fn new<A: Arguments, R: Outcome>(name: &str) -> Self {
+        let parameters = A::types().into_iter().map(Type).collect();
+        Self { name: name.to_lowercase(), parameters, result: Type(R::Value::TYPE), program: None }
+    }
+
+    pub fn coerce(&self, given: &[DataType]) -> Engine<Vec<DataType>> {
+        coerce(&self.name, given, &Vec::from_iter(self.parameters.iter().map(|own| own.0.clone())))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct RustFunction {
+    pub head: Head,
+    code: Code,
+}
+
+impl RustFunction {
+    pub fn of(function: &ScalarUDF) -> Option<&Self> {
+        function.inner().downcast_ref()
+    }
+}
+
+impl Session {
+    /// Names a closure as a scalar SQL function, in place of any of the user's own with that name.
+    ///
+    /// It must give the same result for the same arguments, and cannot capture anything. Unless an
+    /// argument is an `Option`, a null there gives null without a call.
+    ///
+    /// ```
+    /// # use pelton::Wait;
+    /// let session = pelton::init()?;
+    /// session.register_function("repeated", |(text, times): (String, i64)| text.repeat(times as usize))?;
+    /// let answer = session.sql("SELECT repeated('ab', 2)").wait()?.to_dataset::<String>();
+    /// assert_eq!(answer.collect()?, ["abab"]);
+    /// # Ok::<(), pelton::Error>(())
+    /// ```
+    pub fn register_function<A: Arguments, R: Outcome>(
+        &self,
+        name: &str,
+        f: impl Fn(A) -> R + Copy + 'static,
+    ) -> Result<()> {
+        let code = Code::of(Vec::new(), move |_, columns| {
+            let results = A::rows(columns).map(|row| row.map(|row| f(row).value()).transpose());
+            itertools::process_results(results, |values| R::Value::write(values))
+        });
+        let function = RustFunction { head: Head::new::<A, R>(name), code };
+        register(self, &name.to_lowercase(), &Function::Scalar(Arc::new(function.into())), true)
+    }
+}
+
+impl ScalarUDFImpl for RustFunction {
+    fn name(&self) -> &str {
+        &self.head.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &SIGNATURE
+    }
+
+    fn coerce_types(&self, given: &[DataType]) -> Engine<Vec<DataType>> {
+        self.head.coerce(given)
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Engine<DataType> {
+        Ok(self.head.result.0.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Engine<ColumnarValue> {
+        let columns = call.args.into_iter().map(|value| value.into_array(call.number_rows));
+        let columns = columns.collect::<Engine<Vec<_>>>()?;
+        self.code.call(self.head.program.as_deref(), &columns).map(ColumnarValue::Array)
+    }
+}

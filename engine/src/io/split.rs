@@ -1,0 +1,150 @@
+//! Files as plain bytes, cut into pieces for tasks.
+
+use std::io::Read;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use object_store::ObjectMeta;
+use object_store::path::Path;
+use serde::{Deserialize, Serialize};
+
+use super::blob::Blob;
+use super::listing::Location;
+use super::stores::{Spooled, file_path, is_local, is_shared};
+use super::text::{Input, LineBlocks, Options};
+use crate::error::Plain;
+use crate::{Error, Result};
+
+const MAX_WHOLE_BYTES: u64 = 1 << 30;
+const OPENING_BYTES: u64 = 64 << 10;
+const TASK_BYTES: (u64, u64) = (1 << 20, 64 << 20);
+/// A shuffle has a piece for each pair of tasks, so past this they grow instead.
+const MAX_TASKS: u64 = 1000;
+
+type Blocks = Box<dyn Iterator<Item = Result<Bytes>> + Send>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Reading {
+    /// Blocks of whole lines, decompressed.
+    Lines,
+    /// The same, and an error unless they are UTF-8.
+    Text,
+    /// One block with the file as it is.
+    Whole,
+}
+
+/// The lines that start in a range of one version of a file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Split {
+    pub name: String,
+    pub range: Range<u64>,
+    reading: Reading,
+    store: String,
+    path: String,
+    size: u64,
+    e_tag: Option<String>,
+    #[serde(skip)]
+    _copies: Vec<Arc<Spooled>>,
+}
+
+impl Split {
+    /// One for each file of a location, as `FROM` would find them.
+    pub async fn list(location: &str, reading: Reading, runtime: &RuntimeEnv) -> Result<Vec<Self>> {
+        let listing = Location::parse(location)?.list(runtime).await?;
+        let splits = listing.files.into_iter().map(|file| Self {
+            name: file.name,
+            range: 0..file.meta.size,
+            reading,
+            store: listing.url.as_str().into(),
+            path: file.meta.location.into(),
+            size: file.meta.size,
+            e_tag: file.meta.e_tag,
+            _copies: listing.copies.clone(),
+        });
+        Ok(splits.collect())
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    /// Its bytes, and as many as take as long to read as a file takes to open.
+    pub fn cost(&self) -> u64 {
+        self.bytes() + OPENING_BYTES
+    }
+
+    /// The bytes for one task.
+    pub fn size_for(files: &[Self], threads: usize) -> u64 {
+        let all: u64 = files.iter().map(Self::cost).sum();
+        let (least, most) = TASK_BYTES;
+        all.div_ceil(threads as u64).clamp(least, most).max(all / MAX_TASKS)
+    }
+
+    /// Even pieces of about so many bytes, unless it can only be read from its start.
+    pub fn divide(self, bytes: u64, runtime: &RuntimeEnv) -> Result<Vec<Self>> {
+        let count = (self.size - self.size / 10).div_ceil(bytes);
+        if count < 2 || self.reading == Reading::Whole || !self.input(runtime)?.is_seekable() {
+            return Ok(vec![self]);
+        }
+        let step = self.size.div_ceil(count);
+        let piece = |start: u64| Self { range: start..self.size.min(start + step), ..self.clone() };
+        Ok((0..self.size).step_by(step as usize).map(piece).collect())
+    }
+
+    /// Whether a worker can read it.
+    pub fn is_shared(&self) -> bool {
+        ObjectStoreUrl::parse(&self.store).is_ok_and(|url| is_shared(&url))
+    }
+
+    pub fn url(&self) -> String {
+        match (ObjectStoreUrl::parse(&self.store), Path::parse(&self.path)) {
+            (Ok(url), Ok(path)) if is_local(&url) => format!("file:{}", file_path(&path).display()),
+            _ => self.name.clone(),
+        }
+    }
+
+    /// It blocks its thread.
+    pub fn blocks(&self, runtime: &RuntimeEnv) -> Blocks {
+        let blocks = || -> Result<Blocks> {
+            if self.reading == Reading::Whole {
+                return Ok(Box::new(std::iter::once(self.whole(runtime))));
+            }
+            let is_text = self.reading == Reading::Text;
+            Ok(Box::new(LineBlocks::new(self.input(runtime)?, self.range.clone(), is_text)?))
+        };
+        blocks().unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+    }
+
+    fn whole(&self, runtime: &RuntimeEnv) -> Result<Bytes> {
+        let blob = self.blob(runtime)?;
+        if self.size > MAX_WHOLE_BYTES {
+            let most = MAX_WHOLE_BYTES >> 30;
+            return Err(
+                blob.error(format!("a file that is read whole can have at most {most} GiB"))
+            );
+        }
+        let mut bytes = Vec::with_capacity(self.size as usize);
+        let read = blob.open(0..self.size).and_then(|mut file| file.read_to_end(&mut bytes));
+        read.map(|_| bytes.into()).map_err(|cause| blob.error(cause))
+    }
+
+    fn input(&self, runtime: &RuntimeEnv) -> Result<Input> {
+        Input::of(self.blob(runtime)?, &Options::default())
+    }
+
+    fn blob(&self, runtime: &RuntimeEnv) -> Result<Blob> {
+        let url = ObjectStoreUrl::parse(&self.store).plain()?;
+        let meta = ObjectMeta {
+            location: Path::parse(&self.path)
+                .map_err(|cause| Error::unreadable(&self.name, cause))?,
+            last_modified: Default::default(),
+            size: self.size,
+            e_tag: self.e_tag.clone(),
+            version: None,
+        };
+        Ok(Blob::new(&self.name, &meta, &url, &runtime.object_store(&url).plain()?))
+    }
+}

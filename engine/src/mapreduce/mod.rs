@@ -1,0 +1,168 @@
+//! Hadoop Streaming jobs, as a flow of a map stage and a reduce stage.
+
+mod aggregate;
+mod fields;
+mod keys;
+mod records;
+mod settings;
+mod shipping;
+mod sorter;
+mod spec;
+mod tasks;
+
+use std::collections::BTreeMap;
+
+use self::settings::Settings;
+use self::spec::{MapInput, Spec};
+pub(crate) use self::tasks::{map, reduce};
+use crate::flow::{self, Amount, Entry, Flow, Ledger, Own, Part, Read, State, Wiring};
+use crate::io::write::{Naming, PartsWrite};
+use crate::io::{Reading, Split};
+use crate::session::Job;
+use crate::{Error, Result, Session, WriteMode};
+
+/// A job as its command line describes it.
+#[derive(Clone, Debug, Default)]
+#[expect(missing_docs, reason = "each is the flag of the same name")]
+pub struct StreamingJob {
+    pub inputs: Vec<String>,
+    pub output: String,
+    pub mapper: Option<String>,
+    pub combiner: Option<String>,
+    pub reducer: Option<String>,
+    pub files: Vec<String>,
+    pub archives: Vec<String>,
+    pub environment: Vec<(String, String)>,
+    /// With those that the other flags stand for. The last value of each counts.
+    pub settings: Vec<(String, String)>,
+    pub lazy_output: bool,
+}
+
+/// What a job's tasks have reported.
+#[derive(Debug, Default)]
+pub struct Counters {
+    /// By group and name.
+    pub counts: BTreeMap<(String, String), i64>,
+    /// The last of each task that gave one.
+    pub statuses: BTreeMap<String, String>,
+}
+
+impl StreamingJob {
+    /// Runs it, and commits its output.
+    pub async fn run(self, session: &Session) -> Result<Counters> {
+        session.run(|job| async move { self.run_in(&job).await }).await
+    }
+
+    async fn run_in(self, job: &Job) -> Result<Counters> {
+        let (runtime, ledger) = (job.state.runtime_env(), Ledger::new());
+        let mut settings = Settings::new(&self.settings)?;
+        let mut spec = Spec::new(&self, &settings, ledger.id)?;
+        let naming = Naming::Hadoop { keeps_empty: !self.lazy_output };
+        let how = (WriteMode::Error, naming);
+        let write = PartsWrite::new(&self.output, how, settings.output_codec()?, runtime).await?;
+        let splits = self.splits(job, &settings).await?;
+        let parcel = shipping::pack(&self.files, &self.archives, &job.state).await?;
+        settings.describe(&self, splits.len(), spec.reducers);
+        spec.environment = [settings.environment(), self.environment].concat();
+        spec.shipped = parcel.as_ref().map(|parcel| parcel.hash.clone());
+        let state = State { parcels: Vec::from_iter(parcel), ..State::of(&spec)? };
+
+        let step = |name, own, input: &Flow, attempts| {
+            let code = (Entry::Own(own), state.clone());
+            let mut flow = Flow::step(name, code, &[input], Wiring::Same)?;
+            flow.attempts = settings.number(attempts)?.unwrap_or(flow.attempts).max(1);
+            Ok::<_, Error>(flow)
+        };
+        let mut last =
+            step("mapper", Own::Mapper, &Flow::source(splits), "mapreduce.map.maxattempts")?;
+        if spec.reducers > 0 {
+            let runs = last.keep(Read::Runs(spec.reducers));
+            last = step("reducer", Own::Reducer, &runs, "mapreduce.reduce.maxattempts")?;
+        }
+        flow::write_parts(job, &last, write).await?;
+        Ok(Counters::of(&ledger))
+    }
+
+    /// A mapper reads one piece of one file.
+    async fn splits(&self, job: &Job, settings: &Settings) -> Result<Vec<Vec<Part>>> {
+        let (runtime, mut files) = (job.state.runtime_env(), Vec::new());
+        for location in self.inputs.iter().flat_map(|list| locations(list)) {
+            files.extend(Split::list(&location, Reading::Lines, runtime).await?);
+        }
+        let maps = match settings.number::<usize>("mapreduce.job.maps")? {
+            Some(maps) => maps.max(1),
+            None => flow::parallelism(job).await?,
+        };
+        let least = settings.number("mapreduce.input.fileinputformat.split.minsize")?;
+        let most = settings.number("mapreduce.input.fileinputformat.split.maxsize")?;
+        let size =
+            Split::size_for(&files, maps).min(most.unwrap_or(u64::MAX)).max(least.unwrap_or(0));
+        let all: u64 = files.iter().map(Split::bytes).sum();
+        flow::check_partitions((all / size.max(1)).max(1) as usize)?;
+        let mut splits = Vec::new();
+        for file in files {
+            for split in file.divide(size.max(1), runtime)? {
+                let input =
+                    MapInput { url: split.url(), start: split.range.start, length: split.bytes() };
+                splits.push(vec![Part::Block(State::of(&input)?.bytes), Part::File(split)]);
+            }
+        }
+        Ok(splits)
+    }
+}
+
+/// Hadoop's lists have commas between their paths, and patterns such as `{a,b}`.
+fn locations(list: &str) -> Vec<String> {
+    let (mut all, mut current) = (Vec::new(), vec![String::new()]);
+    let mut rest = list;
+    while let Some(at) = rest.find([',', '{']) {
+        let (before, sign) = (&rest[..at], rest.as_bytes()[at]);
+        rest = &rest[at + 1..];
+        let choices = match rest.split_once('}').filter(|_| sign == b'{') {
+            Some((choices, after)) => {
+                rest = after;
+                choices
+            }
+            None if sign == b'{' => "{",
+            None => "",
+        };
+        let extended = |start: &String| {
+            Vec::from_iter(choices.split(',').map(|end| format!("{start}{before}{end}")))
+        };
+        current = current.iter().flat_map(extended).collect();
+        if sign == b',' {
+            all.append(&mut std::mem::replace(&mut current, vec![String::new()]));
+        }
+    }
+    all.extend(current.into_iter().map(|start| start + rest));
+    all.retain(|location| !location.is_empty());
+    all
+}
+
+impl Counters {
+    fn of(ledger: &Ledger) -> Self {
+        let mut counters = Self::default();
+        for tally in ledger.tallies() {
+            match (tally.amount, tally.name.split_once(',')) {
+                (Amount::Whole(count), Some((group, name))) => {
+                    let sum = counters.counts.entry((group.into(), name.into())).or_default();
+                    *sum = sum.saturating_add(count);
+                }
+                (Amount::Status(status), _) => _ = counters.statuses.insert(tally.name, status),
+                _ => {}
+            }
+        }
+        counters
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_list_of_inputs_is_cut_at_commas_outside_braces() {
+        assert_eq!(
+            super::locations("a,logs/{01,02}/{x,y}*,b{"),
+            ["a", "logs/01/x*", "logs/01/y*", "logs/02/x*", "logs/02/y*", "b{"]
+        );
+    }
+}

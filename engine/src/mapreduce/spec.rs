@@ -1,0 +1,167 @@
+//! All that a task needs to know of its job.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::StreamingJob;
+use super::fields::Fields;
+use super::keys::{Order, Partitioner};
+use super::settings::{INPUT_FORMAT, Settings, hadoop_class, no_class};
+use crate::flow::check_partitions;
+use crate::{Error, Result};
+
+const TIMEOUT_MS: u64 = 600_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Tool {
+    Identity,
+    Aggregate,
+    /// As it was written, and as words.
+    Command(String, Vec<String>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Spec {
+    pub(super) id: u64,
+    pub(super) mapper: Tool,
+    pub(super) combiner: Tool,
+    pub(super) reducer: Tool,
+    pub(super) reducers: usize,
+    /// How an input line is cut in two, if it is.
+    pub(super) input_fields: Option<Fields>,
+    pub(super) map_input_separator: Vec<u8>,
+    pub(super) map_output: Fields,
+    pub(super) reduce_input_separator: Vec<u8>,
+    pub(super) reduce_output: Fields,
+    pub(super) output_separator: Vec<u8>,
+    pub(super) partitioner: Partitioner,
+    pub(super) order: Order,
+    pub(super) most_unique_values: usize,
+    pub(super) environment: Vec<(String, String)>,
+    /// The hash of the files that the commands find in their folder.
+    pub(super) shipped: Option<String>,
+    /// The client's working folder.
+    pub(super) home: PathBuf,
+    pub(super) timeout: Option<Duration>,
+    pub(super) ignores_status: bool,
+    pub(super) reporter_prefix: String,
+}
+
+/// The first block of a mapper's input.
+#[derive(Serialize, Deserialize)]
+pub(super) struct MapInput {
+    pub url: String,
+    pub start: u64,
+    pub length: u64,
+}
+
+impl Spec {
+    /// With no environment and no files yet.
+    pub(super) fn new(job: &StreamingJob, settings: &Settings, id: u64) -> Result<Self> {
+        let fields = |separator: &str, count: &str| {
+            Fields::new(settings.separator(separator), settings.number(count)?.unwrap_or(1))
+        };
+        let has_pairs = settings.class(INPUT_FORMAT) == Some("KeyValueTextInputFormat");
+        let pairs =
+            settings.separator("mapreduce.input.keyvaluelinerecordreader.key.value.separator");
+        let reducers = match job.reducer.as_deref() {
+            Some("NONE") => 0,
+            _ => settings.number("mapreduce.job.reduces")?.unwrap_or(1),
+        };
+        check_partitions(reducers.max(1))?;
+        let mapper = Tool::new(job.mapper.as_deref(), "-mapper", job)?;
+        if mapper == Tool::Identity && !has_pairs {
+            return Err(Error::setting(
+                "Hadoop's identity mapper would give each line its place in the file as its key. \
+                 Use -mapper cat, or -inputformat KeyValueTextInputFormat",
+            ));
+        }
+        let timeout = settings.number("mapreduce.task.timeout")?.unwrap_or(TIMEOUT_MS);
+        let reducer = Tool::new(job.reducer.as_deref(), "-reducer", job)?;
+        let combiner = Tool::new(job.combiner.as_deref(), "-combiner", job)?;
+        Ok(Self {
+            id,
+            mapper,
+            combiner: if reducer == Tool::Aggregate { Tool::Identity } else { combiner },
+            reducer,
+            reducers,
+            input_fields: has_pairs
+                .then(|| Fields::new(pairs.into_iter().take(1).collect(), 1))
+                .transpose()?,
+            map_input_separator: settings.separator("stream.map.input.field.separator"),
+            map_output: fields(
+                "stream.map.output.field.separator",
+                "stream.num.map.output.key.fields",
+            )?,
+            reduce_input_separator: settings.separator("stream.reduce.input.field.separator"),
+            reduce_output: fields(
+                "stream.reduce.output.field.separator",
+                "stream.num.reduce.output.key.fields",
+            )?,
+            output_separator: settings.separator("mapreduce.output.textoutputformat.separator"),
+            partitioner: Partitioner::new(settings)?,
+            order: Order::new(settings)?,
+            most_unique_values: settings
+                .number("aggregate.max.num.unique.values")?
+                .unwrap_or(usize::MAX),
+            environment: Vec::new(),
+            shipped: None,
+            home: std::env::current_dir().unwrap_or_default(),
+            timeout: (timeout > 0).then(|| Duration::from_millis(timeout)),
+            ignores_status: settings.flag("stream.non.zero.exit.is.failure")? == Some(false),
+            reporter_prefix: settings
+                .get("stream.stderr.reporter.prefix")
+                .unwrap_or("reporter:")
+                .into(),
+        })
+    }
+}
+
+impl Tool {
+    fn new(text: Option<&str>, flag: &str, job: &StreamingJob) -> Result<Self> {
+        let Some(text) = text else { return Ok(Self::Identity) };
+        let is_shipped = job.files.iter().any(|file| file.rsplit(['/', '#']).next() == Some(text));
+        match (flag, hadoop_class(text)) {
+            ("-mapper", Some("IdentityMapper")) | ("-reducer", Some("NONE")) => Ok(Self::Identity),
+            ("-reducer" | "-combiner", Some("IdentityReducer")) => Ok(Self::Identity),
+            ("-reducer", Some("ValueAggregatorReducer")) => Ok(Self::Aggregate),
+            ("-reducer", _) if text.eq_ignore_ascii_case("aggregate") => Ok(Self::Aggregate),
+            _ if is_class(text) && !is_shipped && !Path::new(text).exists() => {
+                Err(no_class(text, flag))
+            }
+            _ => match words(text) {
+                words if words.is_empty() => Err(Error::setting(format!("{flag} has no command"))),
+                words => Ok(Self::Command(text.into(), words)),
+            },
+        }
+    }
+}
+
+/// Such as `com.example.Mapper`, but not `map.R`.
+fn is_class(text: &str) -> bool {
+    let is_word = |part: &str| part.chars().all(|c| c.is_alphanumeric() || "_$".contains(c));
+    let is_name = |name: &str| name.len() > 2 && name.starts_with(char::is_uppercase);
+    text.split('.').all(is_word) && text.rsplit_once('.').is_some_and(|(_, name)| is_name(name))
+}
+
+/// As in Hadoop, a word ends at a space and at either end of a quotation, and there are no escapes.
+fn words(command: &str) -> Vec<String> {
+    let mut quote = None;
+    let ends_word = |sign: char| match quote {
+        Some(open) => sign == open && quote.take().is_some(),
+        None if matches!(sign, '\'' | '"') => quote.replace(sign).is_none(),
+        None => sign == ' ',
+    };
+    command.split(ends_word).filter(|word| !word.is_empty()).map(Into::into).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_command_is_cut_as_hadoop_cuts_it() {
+        let words = super::words(r#"awk  -F'a b' "it's" '' $HOME\ |"#);
+        assert_eq!(words, ["awk", "-F", "a b", "it's", "$HOME\\", "|"]);
+    }
+}
