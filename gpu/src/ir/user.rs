@@ -80,7 +80,7 @@ impl UserFunction {
 
     /// A program may hold it several times.
     pub(crate) fn definition(&self) -> String {
-        let Self { name, body, .. } = self;
+        let body = &self.body;
         let (symbol, result) = (self.symbol(), self.result.name());
         let values = Vec::from_iter((0..self.values).map(|at| format!("pelton_value_{at}")));
         let own = self.parameters.iter().map(|(name, scalar)| format!("{} {name}", scalar.name()));
@@ -93,9 +93,9 @@ impl UserFunction {
         };
         let (before, after) = if body.contains(';') { ("", "") } else { ("return (", ");") };
         format!(
-            "#ifndef HAS_{symbol}\n#define HAS_{symbol}\n#line 1 \"signature\"\n\
+            "#ifndef HAS_{symbol}\n#define HAS_{symbol}\n\
              FUNCTION {result} {symbol}({parameters}) {{ {array} {before}\n\
-             #line 1 \"{name}\"\n{body}\n{after}}}\n#line 1 \"pelton\"\n#endif\n"
+             {body}\n{after}}}\n#endif\n"
         )
     }
 
@@ -106,29 +106,66 @@ impl UserFunction {
         let (definition, symbol) = (self.definition(), self.symbol());
         let kernel =
             format!("KERNEL check(global double* cells) {{ *cells = {symbol}({arguments}); }}");
-        match device.program(&codegen::program(&[], &(definition + &kernel))) {
-            Err(Error::Device(log)) => Err(Error::Source(self.explain(&log))),
+        let source = codegen::program(&[], &(definition + &kernel));
+        match device.program(&source) {
+            Err(Error::Device(log)) => Err(Error::Source(self.explain(&source, &log))),
             outcome => outcome.map(drop),
         }
     }
 
-    /// The first error of a compiler's log, with the user's line.
-    fn explain(&self, log: &str) -> String {
-        let name = &self.name;
+    /// The first error of a compiler's log, with the user's line. NVIDIA's logs take no notice of
+    /// `#line`, so lines are counted in the whole source.
+    fn explain(&self, source: &str, log: &str) -> String {
+        let (name, opening) = (&self.name, format!("{}(", self.symbol()));
+        let signature = source.lines().take_while(|line| !line.contains(&opening)).count() + 1;
         let first = log.lines().filter(|line| line.contains("error")).find_map(|line| {
-            let (_, place) = line.split_once(&format!("{name}:"))?;
-            let (number, rest) = place.split_once(':')?;
-            let cause = rest.split_once(": ")?.1.trim_start_matches("error: ");
+            let (number, cause) = line_and_cause(line)?;
             // What is missing at its end is noticed in the line after.
             let last = self.body.trim_end().lines().count();
-            let number = number.parse::<usize>().ok()?.clamp(1, last.max(1));
-            Some((number, self.body.lines().nth(number - 1)?.trim(), cause))
+            let number = number.checked_sub(signature)?.min(last);
+            Some((number, self.body.lines().nth(number.checked_sub(1)?)?.trim(), cause))
         });
         match first {
             Some((number, line, cause)) => format!(
                 "the OpenCL function '{name}' does not compile: line {number}: {cause}\n    {line}"
             ),
             None => format!("the OpenCL function '{name}' does not compile: {log}"),
+        }
+    }
+}
+
+/// Reads `FILE:LINE:COLUMN: CAUSE`, where the word "error" comes before the file or the cause.
+fn line_and_cause(message: &str) -> Option<(usize, &str)> {
+    message.match_indices(':').find_map(|(at, _)| {
+        let (line, rest) = message[at + 1..].split_once(':')?;
+        let cause = rest.split_once(": ")?.1.trim_start_matches("error: ");
+        Some((line.parse().ok()?, cause))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_driver_s_log_leads_to_the_user_s_line() {
+        let function = UserFunction {
+            name: "f".into(),
+            parameters: vec![("x".into(), Scalar::Signed(32))],
+            values: 0,
+            result: Scalar::Signed(32),
+            body: "int y = x;\n  return y + z;\n".into(),
+        };
+        let source = codegen::program(&[], &function.definition());
+        let line = source.lines().position(|line| line.contains("y + z")).unwrap() + 1;
+        for log in [
+            format!("a kernel did not compile (-11): <kernel>:{line}:14: error: no 'z'"),
+            format!("a kernel did not compile (-11): error: /a/b.cl:{line}:14: no 'z'"),
+        ] {
+            assert_eq!(
+                function.explain(&source, &log),
+                "the OpenCL function 'f' does not compile: line 2: no 'z'\n    return y + z;"
+            );
         }
     }
 }
