@@ -5,6 +5,7 @@ mod failure;
 mod interrupt;
 mod job;
 mod output;
+mod shell;
 mod tpch;
 
 use std::io::Write;
@@ -50,6 +51,8 @@ enum Command {
     Jobs(jobs::Arguments),
     /// Make the certificates for a cluster
     Certificates(daemons::CertificateArguments),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() {
@@ -80,5 +83,11 @@ fn run(command: Command, matches: &ArgMatches) -> Result<()> {
         Command::Worker(arguments) => daemons::worker(&arguments),
         Command::Jobs(arguments) => jobs::run(&arguments),
         Command::Certificates(arguments) => daemons::certificates(&arguments),
+        Command::Completions { shell } => {
+            // The generator panics at a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "pelton", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
     }
 }

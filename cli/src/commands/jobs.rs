@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let rows = RecordBatch::try_from_iter(columns)
         .map_err(|cause| Failure::of("internal error", cause))?;
-    let mut printer = arguments.format.printer(rows.schema_ref());
+    let mut printer = arguments.format.printer(rows.schema_ref(), None);
     printer.batch(&rows)?;
     printer.finish()
 }

@@ -1,8 +1,8 @@
 //! `pelton sql`: runs statements from arguments, files, standard input or a terminal.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
-use std::path::PathBuf;
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use arrow::array::{AsArray, RecordBatch};
@@ -12,9 +12,9 @@ use futures::TryStreamExt;
 use pelton::{Session, Statement, StatementSplitter};
 
 use crate::failure::{Failure, Result};
-use crate::interrupt;
 use crate::job::JobFlags;
 use crate::output::{Format, note};
+use crate::{interrupt, shell};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -24,6 +24,9 @@ pub struct Arguments {
     /// A file of statements to run, or - for standard input
     #[arg(short, long)]
     file: Vec<PathBuf>,
+    /// A file of statements to run before all others, such as tables' definitions. Can be repeated
+    #[arg(long, value_name = "FILE")]
+    init: Vec<PathBuf>,
     /// How to print results
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
@@ -44,15 +47,27 @@ impl Script<'_> {
     fn standard_input() -> Self {
         Self { name: "standard input".into(), text: Box::new(io::stdin()) }
     }
+
+    fn open(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        if name == "-" {
+            return Ok(Self::standard_input());
+        }
+        let file = File::open(path).map_err(|error| unreadable(&name, error))?;
+        Ok(Self { name, text: Box::new(file) })
+    }
 }
 
 pub fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
     let scripts = scripts(arguments, matches)?;
+    let first: Vec<_> =
+        arguments.init.iter().map(|path| Script::open(path)).collect::<Result<_>>()?;
     let runner = Runner { session: arguments.job.session()?, arguments };
+    first.into_iter().try_for_each(|script| runner.script(script))?;
     if !scripts.is_empty() {
         scripts.into_iter().try_for_each(|script| runner.script(script))
     } else if io::stdin().is_terminal() {
-        runner.shell()
+        shell::run(&runner.session, |text, width| runner.statement(text, width))
     } else {
         runner.script(Script::standard_input())
     }
@@ -66,14 +81,7 @@ fn scripts<'a>(arguments: &'a Arguments, matches: &ArgMatches) -> Result<Vec<Scr
         scripts.push((position, Script { name: "-e".into(), text: Box::new(text.as_bytes()) }));
     }
     for (position, path) in positions("file").zip(&arguments.file) {
-        let name = path.display().to_string();
-        let script = if name == "-" {
-            Script::standard_input()
-        } else {
-            let file = File::open(path).map_err(|error| unreadable(&name, error))?;
-            Script { name, text: Box::new(file) }
-        };
-        scripts.push((position, script));
+        scripts.push((position, Script::open(path)?));
     }
     scripts.sort_by_key(|&(position, _)| position);
     Ok(scripts.into_iter().map(|(_, script)| script).collect())
@@ -92,7 +100,7 @@ impl Runner<'_> {
     /// Runs each statement as soon as its `;` has been read. The first error ends the run.
     fn script(&self, script: Script) -> Result<()> {
         let run = |statement: Statement| {
-            self.statement(&statement.text).map_err(|failure| {
+            self.statement(&statement.text, None).map_err(|failure| {
                 failure
                     .within(format_args!("statement at line {} of {}", statement.line, script.name))
             })
@@ -119,47 +127,7 @@ impl Runner<'_> {
         }
     }
 
-    /// Prompts for statements until the input ends. An error or Ctrl-C ends only the statement.
-    fn shell(&self) -> Result<()> {
-        interrupt::spare_process();
-        note("End each statement with `;`. Ctrl-C stops a statement and Ctrl-D leaves.");
-        let mut splitter = StatementSplitter::default();
-        loop {
-            let prompt = if splitter.is_empty() { "pelton> " } else { "     -> " };
-            write!(io::stderr(), "{prompt}")?;
-            let mut line = Vec::new();
-            let read = io::stdin().lock().read_until(b'\n', &mut line);
-            if interrupt::take() {
-                splitter = StatementSplitter::default();
-            }
-            if read.map_err(|error| unreadable("the terminal", error))? == 0 {
-                note("");
-                return Ok(());
-            }
-            let Ok(line) = String::from_utf8(line) else {
-                Failure::Job("the line is not UTF-8 text".into()).report();
-                splitter = StatementSplitter::default();
-                continue;
-            };
-            if splitter.is_empty() && is_farewell(&line) {
-                return Ok(());
-            }
-            splitter.push(&line);
-            while let Some(statement) = splitter.next_statement() {
-                match self.statement(&statement.text) {
-                    Ok(()) => {}
-                    Err(Failure::ClosedPipe) => return Err(Failure::ClosedPipe),
-                    Err(failure) => {
-                        failure.report();
-                        interrupt::take();
-                        splitter = StatementSplitter::default();
-                    }
-                }
-            }
-        }
-    }
-
-    fn statement(&self, text: &str) -> Result<()> {
+    fn statement(&self, text: &str, width: Option<usize>) -> Result<()> {
         let start = Instant::now();
         let (planned, finished) = interrupt::run(async {
             let frame = self.session.sql(text).await?;
@@ -168,7 +136,7 @@ impl Runner<'_> {
             let mut batches = frame.stream().await?;
             let planned = start.elapsed();
             if is_query {
-                let mut printer = self.arguments.format.printer(&schema);
+                let mut printer = self.arguments.format.printer(&schema, width);
                 while let Some(batch) = batches.try_next().await? {
                     printer.batch(&batch)?;
                     // A query that outruns its reader never leaves this loop to wait.
@@ -188,11 +156,6 @@ impl Runner<'_> {
         }
         Ok(())
     }
-}
-
-fn is_farewell(line: &str) -> bool {
-    let word = line.trim().trim_end_matches(';');
-    ["exit", "quit", "\\q"].iter().any(|farewell| word.eq_ignore_ascii_case(farewell))
 }
 
 /// `COPY` and `INSERT` give the number of rows that they wrote.

@@ -1,6 +1,7 @@
 //! What the user sees. Results go to standard output batch by batch, all else to standard error.
 
 mod delimited;
+mod fitted;
 mod json;
 mod messages;
 mod table;
@@ -32,9 +33,13 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn printer(self, schema: &Schema) -> Printer {
+    /// With a `width`, a table is cut to fit a terminal.
+    pub fn printer(self, schema: &Schema, width: Option<usize>) -> Printer {
         let layout: Box<dyn Layout> = match self {
-            Self::Table => Box::new(table::Table::new(schema)),
+            Self::Table => match width {
+                Some(width) => Box::new(fitted::Fitted::new(schema, width)),
+                None => Box::new(table::Table::new(schema)),
+            },
             Self::Csv => Box::new(delimited::Delimited::new(schema, b',')),
             Self::Tsv => Box::new(delimited::Delimited::new(schema, b'\t')),
             Self::Json => Box::new(json::Json::array(schema)),

@@ -12,7 +12,7 @@ const ROWS_TO_MEASURE: usize = 1000;
 
 pub struct Table {
     /// The header and the first rows, until the widths are set.
-    held: Vec<Vec<String>>,
+    pub(super) held: Vec<Vec<String>>,
     widths: Vec<usize>,
     is_numeric: Vec<bool>,
 }
@@ -22,7 +22,7 @@ impl Table {
         let fields = schema.fields();
         Self {
             held: vec![fields.iter().map(|field| printable(field.name())).collect()],
-            widths: vec![0; fields.len()],
+            widths: Vec::new(),
             is_numeric: fields.iter().map(|field| field.data_type().is_numeric()).collect(),
         }
     }
@@ -30,6 +30,7 @@ impl Table {
     fn release_held_rows(&mut self, text: &mut Vec<u8>) {
         let held = std::mem::take(&mut self.held);
         let Some((header, rows)) = held.split_first() else { return };
+        self.widths = vec![0; header.len()];
         for row in &held {
             for (width, cell) in self.widths.iter_mut().zip(row) {
                 *width = cell.lines().map(str::width).fold(*width, usize::max);
@@ -72,12 +73,8 @@ impl Table {
 impl Layout for Table {
     fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError> {
         let columns = Cells::of(batch)?;
-        let mut buffer = String::new();
         for index in 0..batch.num_rows() {
-            let mut row = Vec::with_capacity(columns.len());
-            for column in &columns {
-                row.push(printable(column.text(index, &mut buffer)?.unwrap_or("NULL")));
-            }
+            let row = row(&columns, index)?;
             if self.held.is_empty() {
                 self.write_row(&row, text);
             } else {
@@ -97,6 +94,12 @@ impl Layout for Table {
             self.write_rule(text);
         }
     }
+}
+
+pub(super) fn row(columns: &[Cells], index: usize) -> Result<Vec<String>, ArrowError> {
+    let mut buffer = String::new();
+    let cell = |column: &Cells| Ok(printable(column.text(index, &mut buffer)?.unwrap_or("NULL")));
+    columns.iter().map(cell).collect()
 }
 
 /// Escapes control characters, with which data could garble the table or steer the terminal.
