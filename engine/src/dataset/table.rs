@@ -16,6 +16,8 @@ const MAX_DEPTH: u64 = 5;
 /// A table's size is guessed from so many entries, after at least so many items.
 const SAMPLED: usize = 32;
 const LEAST_INTERVAL: usize = 1024;
+/// Lookups that follow each other closely wait for memory at the same time.
+const BURST: usize = 64;
 
 /// A value is absent only while it is being combined.
 type Table<K, C> = HashMap<K, Option<C>, fast::FixedState>;
@@ -32,18 +34,22 @@ fn fill<K: Key, V: 'static, C: Data>(
     (allowance, seed): (usize, u64),
     add: impl Fn(Option<C>, V) -> C,
 ) -> impl Iterator<Item = (Table<K, C>, bool)> {
-    let mut has_ended = false;
+    let (mut has_ended, mut burst) = (false, Vec::new());
     std::iter::from_fn(move || {
         let mut table = Table::with_hasher(fast::FixedState::with_seed(seed));
-        let mut interval = 1;
+        let mut interval: usize = 1;
         while !has_ended {
-            for _ in 0..interval {
-                let Some((key, value)) = items.next() else {
-                    has_ended = true;
+            for start in (0..interval).step_by(BURST) {
+                let wanted = BURST.min(interval - start);
+                burst.extend(items.by_ref().take(wanted));
+                has_ended = burst.len() < wanted;
+                for (key, value) in burst.drain(..) {
+                    let slot = table.entry(key).or_insert(None);
+                    *slot = Some(add(slot.take(), value));
+                }
+                if has_ended {
                     return Some((table, true));
-                };
-                let slot = table.entry(key).or_insert(None);
-                *slot = Some(add(slot.take(), value));
+                }
             }
             let weigh = |(key, value)| blocks::weigh::<K>(key) + blocks::weigh::<Option<C>>(value);
             let sampled: usize = table.iter().take(SAMPLED).map(weigh).sum();
