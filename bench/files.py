@@ -7,6 +7,7 @@ agree.
 
 import argparse
 import csv
+import itertools
 import json
 import math
 import os
@@ -16,6 +17,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,26 +53,49 @@ class Run:
     rows: list[list[str]]
 
 
-def make(kind: str, scale: float, folder: Path) -> str:
-    """Has DuckDB write the data unless it is there, and gives the path to query."""
-    path = folder / f"scale-{scale:g}.{kind}"
+def make(kind: str, scale: int, folder: Path) -> str:
+    """Writes the data unless it is there, and gives the path to query."""
+    path = folder / f"scale-{scale}.{kind}"
     if not path.exists():
         partial = folder / "partial"
-        if kind == "parquet":
-            partial.mkdir()
-            starts = range(0, round(PARQUET_FILES * scale) * ROWS_IN_A_FILE, ROWS_IN_A_FILE)
-            parts = [(at, at + ROWS_IN_A_FILE, partial / f"{at}.parquet") for at in starts]
+        if scale == 1:
+            write(kind, partial)
         else:
-            parts = [(0, round(ROWS_IN_A_GIGABYTE[kind] * scale), partial)]
-        form = "json" if kind == "jsonl" else kind
-        duckdb(
-            [
-                f"COPY ({ROWS.format(start=start, end=end)}) TO {literal(str(to))} (FORMAT {form})"
-                for start, end, to in parts
-            ]
-        )
+            make(kind, 1, folder)
+            repeat(kind, folder / f"scale-1.{kind}", scale, partial)
         partial.rename(path)
     return str(path / "*.parquet" if kind == "parquet" else path)
+
+
+def write(kind: str, path: Path) -> None:
+    if kind == "parquet":
+        path.mkdir()
+        starts = range(0, PARQUET_FILES * ROWS_IN_A_FILE, ROWS_IN_A_FILE)
+        parts = [(at, at + ROWS_IN_A_FILE, path / f"{at}.parquet") for at in starts]
+    else:
+        parts = [(0, ROWS_IN_A_GIGABYTE[kind], path)]
+    form = "json" if kind == "jsonl" else kind
+    copies = [
+        f"COPY ({ROWS.format(start=start, end=end)}) TO {literal(str(to))} (FORMAT {form})"
+        for start, end, to in parts
+    ]
+    writers = min(len(os.sched_getaffinity(0)), len(copies))
+    with ThreadPoolExecutor(writers) as pool:
+        list(pool.map(duckdb, [copies[at::writers] for at in range(writers)]))
+
+
+def repeat(kind: str, model: Path, times: int, path: Path) -> None:
+    if kind == "parquet":
+        path.mkdir()
+        for file, turn in itertools.product(list(model.iterdir()), range(times)):
+            os.link(file, path / f"{turn}-{file.name}")
+        return
+    with path.open("wb") as whole:
+        for turn in range(times):
+            with model.open("rb") as part:
+                if kind == "csv" and turn > 0:
+                    part.readline()
+                shutil.copyfileobj(part, whole, 1 << 24)
 
 
 def finish(command: list[str], text: str) -> tuple[str, str, float]:
@@ -116,7 +141,7 @@ def agree(ours: Run, theirs: Run) -> bool:
     )
 
 
-def compare(kind: str, scale: float, path: str, executable: str, repeats: int) -> bool:
+def compare(kind: str, scale: int, path: str, executable: str, repeats: int) -> bool:
     """Prints a row of the table, and says whether the target is met."""
     query = QUERY.format(table=literal(path))
     turns = [(pelton(executable, query), duckdb([query])) for _ in range(repeats)]
@@ -125,7 +150,7 @@ def compare(kind: str, scale: float, path: str, executable: str, repeats: int) -
     ours, theirs = (statistics.median(turn[side].seconds for turn in turns) for side in (0, 1))
     peaks = [f"{max(turn[side].peak_megabytes for turn in turns):.0f}" for side in (0, 1)]
     cells = [f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}", f"{TARGETS[kind]:g}", *peaks]
-    print(f"| {kind} | {scale:g} | {' | '.join(cells)} |", flush=True)
+    print(f"| {kind} | {scale} | {' | '.join(cells)} |", flush=True)
     return ours <= TARGETS[kind] * theirs
 
 
@@ -135,7 +160,7 @@ def main() -> None:
     parser.add_argument("--pelton", default="target/release/pelton")
     parser.add_argument("--kinds", nargs="+", choices=list(TARGETS), default=list(TARGETS))
     parser.add_argument(
-        "--scales", nargs="+", type=float, default=[1], help="1 is a gigabyte, or 10,000 files"
+        "--scales", nargs="+", type=int, default=[1], help="copies of a gigabyte, or 10,000 files"
     )
     parser.add_argument("--repeats", type=int, default=3, help="0 only makes the files")
     arguments = parser.parse_args()

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, Statistics};
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
@@ -24,6 +25,14 @@ pub(crate) fn distrust_float_bounds(mut statistics: Statistics) -> Statistics {
         }
     }
     statistics
+}
+
+fn trusts_float_bounds(statistics: &Statistics) -> bool {
+    let bounds =
+        statistics.column_statistics.iter().flat_map(|own| [&own.min_value, &own.max_value]);
+    bounds
+        .into_iter()
+        .any(|bound| matches!(bound, Precision::Exact(value) if holds_floats(&value.data_type())))
 }
 
 /// Does the same for the scans of tables that Pelton did not make.
@@ -50,7 +59,10 @@ impl PhysicalOptimizerRule for DistrustFloatStatistics {
             else {
                 return Ok(Transformed::no(plan));
             };
-            if !scan.file_schema().fields().iter().any(|field| holds_floats(field.data_type())) {
+            let files = scan.file_groups.iter().flat_map(FileGroup::iter);
+            if !trusts_float_bounds(&scan.statistics())
+                && !files.filter_map(|file| file.statistics.as_deref()).any(trusts_float_bounds)
+            {
                 return Ok(Transformed::no(plan));
             }
             let scan = FileScanConfigBuilder::from(scan.clone())

@@ -9,25 +9,28 @@ use datafusion::common::stats::Precision;
 use datafusion::common::{DataFusionError, Statistics};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::execution::SessionState;
+use futures::future::{Either, ready};
 use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore};
 
-use super::binary::{self, Description, damaged};
+use super::binary::parquet::{Footers, are_many_and_small};
+use super::binary::{self, Description};
 use super::blob::Blob;
 use super::format::{Format, unknown_format};
 use super::listing::{File, Listing};
 use super::readers::{Reader, Readers};
 use super::snapshot::Snapshot;
 use super::source::Source;
-use super::stores::{cause_of, is_local};
+use super::stores::is_local;
 use super::{schema, text};
-use crate::corrections::distrust_float_bounds;
 use crate::error::Plain;
 use crate::{Error, Result};
 
 /// The fewest remote files that are looked into at once.
 const REQUESTS_AT_ONCE: usize = 16;
+const SMALL_BYTES: u64 = 1 << 20;
 
 /// What reads a table's files.
 #[derive(Debug)]
@@ -107,10 +110,18 @@ impl<'a> Inspection<'a> {
                 .ok_or_else(|| unknown_format(format.name()))?
                 .create(self.state, options)
                 .plain()?;
-            let tools =
-                Arc::new((Arc::clone(&parquet), self.state.clone(), Arc::clone(&self.store)));
-            let describe = |blob| describe_parquet(blob, Arc::clone(&tools));
-            (self.each(|known| &known.descriptions, describe).await?, Scanner::Parquet(parquet))
+            let are_small = is_local(&self.listing.url) && are_many_and_small(&self.files);
+            let (format, store) = (Arc::clone(&parquet), Arc::clone(&self.store));
+            let footers = Arc::new(Footers::new(format, self.state, store, are_small));
+            let describe = |blob| Arc::clone(&footers).describe(blob);
+            let descriptions = self.each(|known| &known.descriptions, describe).await?;
+            let are_alike = || descriptions.iter().map(|file| &file.schema).all_equal();
+            let scanner = match are_small && options.is_empty() && declared.is_none() && are_alike()
+            {
+                true => self.readers(std::iter::repeat(None)),
+                false => Scanner::Parquet(parquet),
+            };
+            (descriptions, scanner)
         } else {
             let describe = |blob| async move { binary::describe(format, &blob) };
             let descriptions = self.each(|known| &known.descriptions, describe).await?;
@@ -164,7 +175,7 @@ impl<'a> Inspection<'a> {
             .collect()
     }
 
-    /// Runs a task for each file, unless the file is unchanged and its result was kept.
+    /// Runs `task` for each file, unless the file is unchanged and its result was kept.
     async fn each<T, F>(
         &self,
         kept: fn(&Known) -> &ByVersion<T>,
@@ -174,15 +185,34 @@ impl<'a> Inspection<'a> {
         T: Clone + Send + Sync + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let result = async |index: usize| {
-            let file = self.files[index];
-            match self.older.and_then(|older| kept(older).get(&file.meta.location)) {
-                Some((then, known)) if *then == file.meta => return Ok(known.clone()),
-                _ => {}
-            }
-            let work = task(Blob::new(&file.name, &file.meta, &self.listing.url, &self.store));
-            let outcome = SpawnedTask::spawn(work).await;
-            outcome.unwrap_or_else(|failure| {
+        // A task for each small local file would cost more than its work.
+        let is_small = |file: &&File| file.meta.size <= SMALL_BYTES;
+        let together = match is_local(&self.listing.url) && self.files.iter().all(is_small) {
+            true => (self.files.len() / (4 * self.state.config().target_partitions())).clamp(1, 64),
+            false => 1,
+        };
+        let start = |file: &&File| match self
+            .older
+            .and_then(|older| kept(older).get(&file.meta.location))
+        {
+            Some((then, known)) if *then == file.meta => Either::Left(ready(Ok(known.clone()))),
+            _ => Either::Right(task(Blob::new(
+                &file.name,
+                &file.meta,
+                &self.listing.url,
+                &self.store,
+            ))),
+        };
+        let results = async |first: usize| {
+            let work = Vec::from_iter(self.files[first..].iter().take(together).map(start));
+            let outcome = SpawnedTask::spawn(async move {
+                let mut results = Vec::with_capacity(work.len());
+                for file in work {
+                    results.push(file.await?);
+                }
+                Ok(results)
+            });
+            outcome.await.unwrap_or_else(|failure| {
                 Err(DataFusionError::ExecutionJoin(failure.into())).plain()
             })
         };
@@ -193,28 +223,10 @@ impl<'a> Inspection<'a> {
             (true, false) => REQUESTS_AT_ONCE.max(threads),
             (false, _) => 4 * REQUESTS_AT_ONCE.max(threads),
         };
-        stream::iter(0..self.files.len())
-            .map(|index| result(index))
+        stream::iter((0..self.files.len()).step_by(together))
+            .map(|first| results(first))
             .buffered(at_once)
-            .try_collect()
+            .try_concat()
             .await
     }
-}
-
-type ParquetTools = (Arc<dyn FileFormat>, SessionState, Arc<dyn ObjectStore>);
-
-async fn describe_parquet(blob: Blob, tools: Arc<ParquetTools>) -> Result<Description> {
-    let (parquet, state, store) = tools.as_ref();
-    let described = async {
-        let schema = parquet.infer_schema(state, store, std::slice::from_ref(&blob.meta)).await?;
-        let statistics = match state.config().collect_statistics() {
-            true => parquet.infer_stats(state, store, Arc::clone(&schema), &blob.meta).await?,
-            false => Statistics::new_unknown(&schema),
-        };
-        Ok(Description { schema, statistics: distrust_float_bounds(statistics).into() })
-    };
-    described.await.map_err(|cause| match cause {
-        DataFusionError::ObjectStore(cause) => blob.error(cause_of(&cause)),
-        cause => damaged(&blob.name, Format::Parquet, Error::from_engine(cause)),
-    })
 }

@@ -1,4 +1,4 @@
-//! How each file of a table is read, in every format but Parquet.
+//! How each file of a table is read, unless DataFusion reads it.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 
-use super::format::Format;
+use super::contents::Scanner;
 use super::table::FileTable;
 use crate::error::Plain;
 use crate::{Error, ErrorKind, Result};
@@ -92,7 +92,8 @@ pub(crate) async fn name_unreadable_file(
     }
     for (table, projection) in file_scans(plan).unwrap_or_default() {
         // Pelton's own readers name their file.
-        for file in table.files().filter(|_| table.snapshot.format == Format::Parquet) {
+        for file in table.files().filter(|_| matches!(table.snapshot.scanner, Scanner::Parquet(_)))
+        {
             let read = async {
                 let scan = table.scan_builder().with_file_group(FileGroup::new(vec![file.clone()]));
                 let scan = scan.with_projection_indices(projection.clone())?.build();

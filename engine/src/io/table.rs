@@ -5,18 +5,22 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::pruning::PrunableStatistics;
 use datafusion::common::{Constraints, DFSchema, Result, Statistics, project_schema};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::listing::helpers::{expr_applicable_for_cols, filter_partitioned_file};
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_expr::create_lex_ordering;
+use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use pelton_operators::DecodedSource;
 
 use super::contents::Scanner;
+use super::format::Format;
 use super::snapshot::{Snapshot, group};
 use super::source::Source;
 
@@ -75,18 +79,43 @@ impl FileTable {
         !names.is_empty() && expr_applicable_for_cols(&names, filter)
     }
 
-    fn select(&self, filters: &[Expr], partitions: usize) -> Result<(Vec<FileGroup>, Statistics)> {
-        let filters: Vec<_> =
-            filters.iter().filter(|filter| self.selects_partitions(filter)).cloned().collect();
-        if filters.is_empty() {
+    fn select(
+        &self,
+        filters: &[Expr],
+        state: &dyn Session,
+    ) -> Result<(Vec<FileGroup>, Statistics)> {
+        let (of_folders, others): (Vec<_>, Vec<_>) =
+            filters.iter().cloned().partition(|filter| self.selects_partitions(filter));
+        let may_match = self.by_statistics(others, state);
+        if of_folders.is_empty() && may_match.is_none() {
             return Ok((self.snapshot.groups.clone(), self.snapshot.statistics.clone()));
         }
         let columns = self.snapshot.schema.table_partition_cols().clone();
         let columns = DFSchema::from_unqualified_fields(columns, Default::default())?;
-        let files = self.files().filter_map(|file| {
-            filter_partitioned_file(file.clone(), &filters, &columns).transpose()
+        let files =
+            self.files().zip(may_match.into_iter().flatten().chain(std::iter::repeat(true)));
+        let files = files.filter(|(_, may_match)| *may_match).filter_map(|(file, _)| {
+            filter_partitioned_file(file.clone(), &of_folders, &columns).transpose()
         });
-        group(files.collect::<Result<_>>()?, &self.schema(), partitions)
+        group(files.collect::<Result<_>>()?, &self.schema(), state.config().target_partitions())
+    }
+
+    /// For each small Parquet file, whether its bounds allow a row that passes. That is left unsaid
+    /// if most do, since the GPU would cache each selection as a table of its own.
+    fn by_statistics(&self, filters: Vec<Expr>, state: &dyn Session) -> Option<Vec<bool>> {
+        let Snapshot { scanner: Scanner::Own(_), format: Format::Parquet, .. } = *self.snapshot
+        else {
+            return None;
+        };
+        let filter = conjunction(filters)?;
+        let filter = state.create_physical_expr(filter, &self.schema().try_into().ok()?).ok()?;
+        let bounds = self.files().map(|file| file.statistics.clone()).collect::<Option<_>>()?;
+        let test = PruningPredicateBuilder::new()
+            .with_file_schema(self.schema())
+            .try_build(filter)
+            .ok()?;
+        let may_match = test.prune(&PrunableStatistics::new(bounds, self.schema())).ok()?;
+        (2 * may_match.iter().filter(|may| **may).count() <= may_match.len()).then_some(may_match)
     }
 }
 
@@ -134,7 +163,7 @@ impl TableProvider for FileTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (groups, statistics) = self.select(filters, state.config().target_partitions())?;
+        let (groups, statistics) = self.select(filters, state)?;
         if groups.is_empty() {
             return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?)));
         }

@@ -1,8 +1,10 @@
-//! Arrow IPC, Avro and ORC files. Each is read in its own schema, and then cast to its table's.
+//! Arrow IPC, Avro, ORC and Parquet files.
+//! Each is read in its own schema, and then cast to its table's.
 
 mod avro;
 mod ipc;
 mod orc;
+pub(super) mod parquet;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -63,6 +65,7 @@ pub(super) fn read(
     let mut batches = guarded(format, &blob, || match format {
         Format::Avro => avro::read(&blob, bytes, wanted),
         Format::Orc => orc::read(&blob, bytes, wanted),
+        Format::Parquet => parquet::read(&blob, bytes, wanted),
         _ => ipc::read(&blob, bytes, wanted),
     })?;
     let schema = Arc::clone(&wanted.schema);

@@ -6,6 +6,7 @@ mod csv;
 mod folders;
 mod functions;
 mod json;
+mod small_parquet;
 
 use std::io::{self, Write};
 use std::sync::{Mutex, Once};
