@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use bytes::Bytes;
+use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 
 use super::Data;
@@ -93,8 +94,41 @@ pub(super) fn scatter<T: Serialize + 'static>(
 
 /// About how much memory an item takes.
 pub(super) fn weigh<T: Serialize>(item: &T) -> usize {
-    // Small numbers take a quarter of their size when they are serialized, and text all of it.
     const ALLOCATION: usize = 16;
-    let serialized = postcard::experimental::serialized_size(item).unwrap_or(0);
-    size_of::<T>() + if std::mem::needs_drop::<T>() { 2 * serialized + ALLOCATION } else { 0 }
+    let parts = || postcard::serialize_with_flavor(item, Scales(ALLOCATION)).unwrap_or(0);
+    size_of::<T>() + if std::mem::needs_drop::<T>() { parts() } else { 0 }
+}
+
+/// Is given each text, and each number in its shortest form, as one piece.
+struct Scales(usize);
+
+impl Flavor for Scales {
+    type Output = usize;
+
+    fn try_extend(&mut self, piece: &[u8]) -> postcard::Result<()> {
+        self.0 += piece.len().next_multiple_of(size_of::<u64>());
+        Ok(())
+    }
+
+    fn try_push(&mut self, _: u8) -> postcard::Result<()> {
+        self.0 += 1;
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<usize> {
+        Ok(self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_weight_is_near_the_memory_that_is_taken() {
+        assert_eq!(weigh(&(1_u64, 2_u64)), 16);
+        assert!((1024..1100).contains(&weigh(&"x".repeat(1000))));
+        assert!((8024..8100).contains(&weigh(&vec![1_u64; 1000])));
+        assert!((1024..1100).contains(&weigh(&vec![1_u8; 1000])));
+    }
 }

@@ -10,6 +10,8 @@ use super::{Data, Dataset, blocks};
 use crate::flow::{Block, Call, Items, Read, Run, Scope, Spill, Wiring, later};
 
 const SAMPLES_OF_PARTITION: usize = 256;
+/// About what a core's own cache holds.
+const CACHED_BYTES: usize = 1 << 20;
 
 impl<K: Data + Ord, V: Data> Dataset<(K, V)> {
     /// Sorts within and across partitions. Equal keys keep their order. For a descending order, use
@@ -72,27 +74,41 @@ fn bounds<K: Ord>(mut samples: Vec<(K, f64)>, ranges: usize) -> Vec<K> {
     bounds
 }
 
-fn sort<K: Data + Ord, V: Data>(items: Items<(K, V)>, scope: &Rc<Scope>) -> Items<(K, V)> {
-    let (mut held, mut weight, mut runs) = (Vec::new(), 0, Vec::<Items<_>>::new());
+fn sort<K: Data + Ord, V: Data>(mut items: Items<(K, V)>, scope: &Rc<Scope>) -> Items<(K, V)> {
+    let (mut held, mut weight, mut spilled) = (Vec::<Items<_>>::new(), 0, Vec::new());
     let spill = std::cell::LazyCell::new(|| Spill::new(scope));
-    let by_key = |a: &(K, V), b: &(K, V)| a.0.cmp(&b.0);
-    for item in items {
-        weight += blocks::weigh(&item);
-        held.push(item);
-        if weight > scope.setup.allowance {
-            held.sort_by(by_key);
-            let run = blocks::scatter(Box::new(std::mem::take(&mut held).into_iter()), 1, |_| 0);
+    let allowance = scope.setup.allowance;
+    // Each comparison of keys that lie elsewhere, such as strings, would wait for memory.
+    let at_once = if std::mem::needs_drop::<K>() { CACHED_BYTES.min(allowance) } else { allowance };
+    loop {
+        let (mut run, full) = (Vec::new(), weight + at_once);
+        let has_more = items.any(|item| {
+            weight += blocks::weigh(&item);
+            run.push(item);
+            weight > full
+        });
+        run.sort_by(|a, b| a.0.cmp(&b.0));
+        held.push(Box::new(run.into_iter()));
+        if !has_more {
+            spilled.append(&mut held);
+            return merge(spilled);
+        }
+        if weight > allowance {
+            let run = blocks::scatter(merge(std::mem::take(&mut held)), 1, |_| 0);
             let run: Run = run.map(|(_, block)| spill.write(&block)).collect();
-            runs.push(blocks::decode_all(spill.read(run)));
+            spilled.push(blocks::decode_all(spill.read(run)));
             weight = 0;
         }
     }
-    held.sort_by(by_key);
-    if runs.is_empty() {
-        return Box::new(held.into_iter());
+}
+
+/// Of equal keys, those of an earlier run come first.
+fn merge<K: Data + Ord, V: Data>(mut runs: Vec<Items<(K, V)>>) -> Items<(K, V)> {
+    if runs.len() == 1 {
+        return runs.remove(0);
     }
-    runs.push(Box::new(held.into_iter()));
     let numbered = runs.into_iter().enumerate().map(|(at, run)| run.map(move |item| (item, at)));
-    let merged = numbered.kmerge_by(|(a, first), (b, second)| (&a.0, first) < (&b.0, second));
+    let merged =
+        numbered.kmerge_by(|(a, first), (b, second)| a.0.cmp(&b.0).then(first.cmp(second)).is_lt());
     Box::new(merged.map(|(item, _)| item))
 }
