@@ -69,5 +69,5 @@ def _without_trailing_zeros(cell: str | None) -> str | None:
 def _close(left: str | None, right: str | None) -> bool:
     if left is None or right is None:
         return False
-    # One engine's decimal average stops at six places where another's is a double.
-    return math.isclose(float(left), float(right), rel_tol=1e-9, abs_tol=1e-6)
+    # One engine's decimal average is cut at six places, where another's is rounded or a double.
+    return math.isclose(float(left), float(right), rel_tol=1e-9, abs_tol=1.1e-6)

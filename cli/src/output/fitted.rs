@@ -18,7 +18,7 @@ const NARROWEST_CUT: usize = 12;
 const BORDER: usize = 3;
 
 pub struct Fitted {
-    table: Table,
+    schema: Schema,
     width: usize,
     first: Vec<Vec<String>>,
     last: VecDeque<Vec<String>>,
@@ -27,7 +27,7 @@ pub struct Fitted {
 
 impl Fitted {
     pub fn new(schema: &Schema, width: usize) -> Self {
-        Self { table: Table::new(schema), width, first: Vec::new(), last: VecDeque::new(), rows: 0 }
+        Self { schema: schema.clone(), width, first: Vec::new(), last: VecDeque::new(), rows: 0 }
     }
 
     /// The widths of the columns that there is room for. The widest give way first.
@@ -50,11 +50,11 @@ impl Layout for Fitted {
     fn batch(&mut self, batch: &RecordBatch, _: &mut Vec<u8>) -> Result<(), ArrowError> {
         let (columns, count) = (Cells::of(batch)?, batch.num_rows());
         let first = (ROWS_AT_EACH_END - self.first.len()).min(count);
-        for index in 0..first {
-            self.first.push(table::row(&columns, index)?);
+        for row in table::rows(&columns, 0..first) {
+            self.first.push(row?);
         }
-        for index in count.saturating_sub(ROWS_AT_EACH_END).max(first)..count {
-            self.last.push_back(table::row(&columns, index)?);
+        for row in table::rows(&columns, count.saturating_sub(ROWS_AT_EACH_END).max(first)..count) {
+            self.last.push_back(row?);
         }
         self.last.drain(..self.last.len().saturating_sub(ROWS_AT_EACH_END));
         self.rows += count;
@@ -62,17 +62,18 @@ impl Layout for Fitted {
     }
 
     fn finish(&mut self, text: &mut Vec<u8>) {
-        let (columns, shown) = (self.table.held[0].len(), self.first.len() + self.last.len());
-        self.table.held.append(&mut self.first);
-        self.table.held.extend((shown < self.rows).then(|| vec!["…".into(); columns]));
-        self.table.held.extend(self.last.drain(..));
-        let widths = self.widths(&self.table.held);
-        for row in &mut self.table.held {
+        let (columns, shown) = (self.schema.fields().len(), self.first.len() + self.last.len());
+        let mut rows = vec![table::header(&self.schema)];
+        rows.append(&mut self.first);
+        rows.extend((shown < self.rows).then(|| vec!["…".into(); columns]));
+        rows.extend(self.last.drain(..));
+        let widths = self.widths(&rows);
+        for row in &mut rows {
             let cells = row.iter().zip(&widths);
             *row =
                 cells.map(|(cell, &width)| fit(cell, width, self.rows <= ROWS_TO_WRAP)).collect();
         }
-        self.table.finish(text);
+        Table::of(&self.schema, rows).finish(text);
         let mut counts =
             vec![format!("{} {}", self.rows, if self.rows == 1 { "row" } else { "rows" })];
         if shown < self.rows {

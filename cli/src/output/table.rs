@@ -1,6 +1,8 @@
 //! A table for people to read. The first rows set the columns' widths, so that a long result is
 //! streamed too. A wider value after them is printed whole, out of line.
 
+use std::ops::Range;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
@@ -12,19 +14,20 @@ const ROWS_TO_MEASURE: usize = 1000;
 
 pub struct Table {
     /// The header and the first rows, until the widths are set.
-    pub(super) held: Vec<Vec<String>>,
+    held: Vec<Vec<String>>,
     widths: Vec<usize>,
     is_numeric: Vec<bool>,
 }
 
 impl Table {
     pub fn new(schema: &Schema) -> Self {
-        let fields = schema.fields();
-        Self {
-            held: vec![fields.iter().map(|field| printable(field.name())).collect()],
-            widths: Vec::new(),
-            is_numeric: fields.iter().map(|field| field.data_type().is_numeric()).collect(),
-        }
+        Self::of(schema, vec![header(schema)])
+    }
+
+    /// One that holds `rows`, of which the first is the header.
+    pub(super) fn of(schema: &Schema, rows: Vec<Vec<String>>) -> Self {
+        let is_numeric = schema.fields().iter().map(|field| field.data_type().is_numeric());
+        Self { held: rows, widths: Vec::new(), is_numeric: is_numeric.collect() }
     }
 
     fn release_held_rows(&mut self, text: &mut Vec<u8>) {
@@ -72,9 +75,8 @@ impl Table {
 
 impl Layout for Table {
     fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError> {
-        let columns = Cells::of(batch)?;
-        for index in 0..batch.num_rows() {
-            let row = row(&columns, index)?;
+        for row in rows(&Cells::of(batch)?, 0..batch.num_rows()) {
+            let row = row?;
             if self.held.is_empty() {
                 self.write_row(&row, text);
             } else {
@@ -96,10 +98,20 @@ impl Layout for Table {
     }
 }
 
-pub(super) fn row(columns: &[Cells], index: usize) -> Result<Vec<String>, ArrowError> {
+pub(super) fn header(schema: &Schema) -> Vec<String> {
+    schema.fields().iter().map(|field| printable(field.name())).collect()
+}
+
+pub(super) fn rows(
+    columns: &[Cells],
+    range: Range<usize>,
+) -> impl Iterator<Item = Result<Vec<String>, ArrowError>> {
     let mut buffer = String::new();
-    let cell = |column: &Cells| Ok(printable(column.text(index, &mut buffer)?.unwrap_or("NULL")));
-    columns.iter().map(cell).collect()
+    range.map(move |index| {
+        let cell =
+            |column: &Cells| Ok(printable(column.text(index, &mut buffer)?.unwrap_or("NULL")));
+        columns.iter().map(cell).collect()
+    })
 }
 
 /// Escapes control characters, with which data could garble the table or steer the terminal.

@@ -145,3 +145,16 @@ impl Reader {
         })))
     }
 }
+
+/// A text with one or two bytes dropped, or replaced by or given some of `alphabet`.
+#[cfg(test)]
+fn mutated(model: &str, alphabet: &[u8], random: &mut impl rand::Rng) -> Vec<u8> {
+    use rand::seq::IndexedRandom;
+    let mut text = model.as_bytes().to_vec();
+    for _ in 0..random.random_range(1..3) {
+        let at = random.random_range(0..text.len());
+        let (replaced, count) = (at..at + random.random_range(0..2), random.random_range(0..2));
+        text.splice(replaced, alphabet.choose_multiple(random, count).copied());
+    }
+    text
+}

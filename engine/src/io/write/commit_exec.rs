@@ -113,10 +113,7 @@ impl DisplayAs for CommitExec {
             format!("format={extension}"),
             format!("mode={:?}", rules.mode),
         ];
-        match format {
-            DisplayFormatType::TreeRender => write!(f, "{}", facts.join("\n")),
-            _ => write!(f, "CommitExec: {}", facts.join(", ")),
-        }
+        super::show_facts(self, &facts, format, f)
     }
 }
 

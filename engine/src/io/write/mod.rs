@@ -21,8 +21,26 @@ mod task;
 pub(crate) mod wire;
 mod write_exec;
 
+use std::fmt;
+
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
+
 pub(crate) use copy::CopyRequest;
+pub(crate) use formats::without_encodings;
 pub use frame_writer::FrameWriter;
 pub(crate) use options::WriteSettings;
 pub(crate) use parts::{Naming, PartFiles, PartsWrite};
 pub(crate) use plan::plan_write;
+
+/// An operator's line in `EXPLAIN`.
+fn show_facts(
+    node: &dyn ExecutionPlan,
+    facts: &[String],
+    format: DisplayFormatType,
+    f: &mut fmt::Formatter,
+) -> fmt::Result {
+    match format {
+        DisplayFormatType::TreeRender => write!(f, "{}", facts.join("\n")),
+        _ => write!(f, "{}: {}", node.name(), facts.join(", ")),
+    }
+}

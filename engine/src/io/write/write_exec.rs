@@ -93,10 +93,7 @@ impl DisplayAs for WriteExec {
         let mut facts =
             vec![file_size.map_or("single_file=true".into(), |size| format!("file_size={size}"))];
         facts.extend((!keys.is_empty()).then(|| format!("partitioned_by=[{}]", keys.join(", "))));
-        match format {
-            DisplayFormatType::TreeRender => write!(f, "{}", facts.join("\n")),
-            _ => write!(f, "WriteExec: {}", facts.join(", ")),
-        }
+        super::show_facts(self, &facts, format, f)
     }
 }
 

@@ -348,11 +348,11 @@ fn parse_date(value: &str, format: &str) -> Option<(NaiveDateTime, bool)> {
 
 #[cfg(test)]
 mod tests {
+    use rand::SeedableRng;
     use rand::rngs::StdRng;
-    use rand::seq::IndexedRandom;
-    use rand::{Rng, SeedableRng};
 
     use super::*;
+    use crate::io::text::mutated;
 
     #[test]
     fn a_shortcut_passes_only_values_that_fit() {
@@ -371,16 +371,7 @@ mod tests {
             let fits = if fits.has(INTEGER) { fits } else { fits & !DECIMAL_COMMA };
             assert!(fits.shortcut()(model.as_bytes()), "{model}");
             for _ in 0..3000 {
-                let mut value = model.as_bytes().to_vec();
-                for _ in 0..random.random_range(1..3) {
-                    let at = random.random_range(0..value.len());
-                    let replaced = at..at + random.random_range(0..2);
-                    let count = random.random_range(0..2);
-                    value.splice(
-                        replaced,
-                        b"001234569.,-: Z".choose_multiple(&mut random, count).copied(),
-                    );
-                }
+                let value = mutated(model, b"001234569.,-: Z", &mut random);
                 let value = String::from_utf8(value).unwrap();
                 if fits.shortcut()(value.as_bytes()) {
                     assert_eq!(fits.fitting(&value, &options), fits, "{value}");

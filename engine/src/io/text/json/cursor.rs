@@ -211,11 +211,11 @@ pub(super) fn unquote(written: &[u8], has_escapes: bool) -> Option<Cow<'_, str>>
 
 #[cfg(test)]
 mod tests {
+    use rand::SeedableRng;
     use rand::rngs::StdRng;
-    use rand::seq::IndexedRandom;
-    use rand::{Rng, SeedableRng};
 
     use super::*;
+    use crate::io::text::mutated;
 
     #[test]
     fn it_accepts_what_serde_json_accepts() {
@@ -223,16 +223,7 @@ mod tests {
             r#"{"a": [1, -0.5e+3, {}], "a long key, é\n\u00e9": {"b": [null, true]}, "c": ""}"#;
         let (mut random, mut accepted) = (StdRng::seed_from_u64(1), 0);
         for _ in 0..10_000 {
-            let mut text = model.as_bytes().to_vec();
-            for _ in 0..random.random_range(1..3) {
-                let at = random.random_range(0..text.len());
-                let replaced = at..at + random.random_range(0..2);
-                let count = random.random_range(0..2);
-                text.splice(
-                    replaced,
-                    b"{}[],:\"\\0.-e \t\x01".choose_multiple(&mut random, count).copied(),
-                );
-            }
+            let text = mutated(model, b"{}[],:\"\\0.-e \t\x01", &mut random);
             let mut cursor = Cursor::new(&text);
             let is_valid =
                 cursor.value(0).is_ok() && cursor.peek().is_none() && str::from_utf8(&text).is_ok();

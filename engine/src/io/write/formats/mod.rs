@@ -21,7 +21,8 @@ use self::ipc::Ipc;
 use self::parquet::Parquet;
 pub(super) use self::text::Compression;
 use self::text::{Syntax, TextEncoder};
-pub(super) use self::types::{convert, without_encodings};
+pub(super) use self::types::convert;
+pub(crate) use self::types::without_encodings;
 use super::options::Options;
 use crate::{Error, Result};
 

@@ -26,7 +26,7 @@ pub(super) fn map_type(
 }
 
 /// Each batch has a dictionary of its own, but an Arrow file can have only one.
-pub(in crate::io::write) fn without_encodings(data_type: &DataType) -> DataType {
+pub(crate) fn without_encodings(data_type: &DataType) -> DataType {
     map_type(data_type, &|data_type| match data_type {
         DataType::Dictionary(_, values) => Some(without_encodings(values)),
         DataType::RunEndEncoded(_, values) => Some(without_encodings(values.data_type())),
