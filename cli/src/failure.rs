@@ -26,6 +26,14 @@ impl Failure {
         Self::Job(format!("{subject}: {cause}"))
     }
 
+    /// An error with the line of `sql` that it points at.
+    pub fn within_sql(error: &pelton::Error, sql: &str) -> Self {
+        Self::Job(match error.excerpt(sql) {
+            Some(excerpt) => format!("{error}\n{excerpt}"),
+            None => error.to_string(),
+        })
+    }
+
     /// Puts the file or statement that was at fault before the message.
     pub fn within(self, subject: impl Display) -> Self {
         match self {

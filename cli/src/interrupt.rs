@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use pelton::Session;
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 use tokio::sync::Notify;
@@ -52,8 +53,8 @@ pub fn check() -> Result<()> {
     if PRESSED.load(Ordering::SeqCst) { Err(Failure::Interrupted) } else { Ok(()) }
 }
 
-/// Runs `work` to its end, or drops it at Ctrl-C.
-pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+/// Runs `work` to its end, or at Ctrl-C drops it and cancels the session's jobs.
+pub fn run<T>(session: &Session, work: impl Future<Output = Result<T>>) -> Result<T> {
     let pressed = async {
         while check().is_ok() {
             WAKE.notified().await;
@@ -62,7 +63,10 @@ pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     futures::executor::block_on(async {
         tokio::select! {
             biased;
-            () = pressed => Err(Failure::Interrupted),
+            () = pressed => {
+                session.cancel_all();
+                Err(Failure::Interrupted)
+            }
             outcome = work => outcome,
         }
     })

@@ -1,19 +1,22 @@
 //! The flags of every command that runs a job, and the session that they describe.
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::Args;
 use pelton::{ErrorKind, GpuMode, Session, SessionBuilder};
 
+use crate::allocator;
 use crate::failure::{Failure, Result};
+use crate::settings_file::SettingsFile;
 
 #[derive(Args)]
 #[command(next_help_heading = "Job")]
 pub struct JobFlags {
     /// Where to run: `local` on every core, `local[N]` on N threads, `local-cluster[N]` on N worker
-    /// processes, or `pelton://HOST:PORT` on a cluster
-    #[arg(long, default_value = "local")]
-    master: String,
+    /// processes, or `pelton://HOST:PORT` on a cluster [default: local]
+    #[arg(long)]
+    master: Option<String>,
     /// The cluster's certificates, from `pelton certificates`
     #[arg(long, value_name = "DIR")]
     tls: Option<PathBuf>,
@@ -25,9 +28,9 @@ pub struct JobFlags {
 #[derive(Args)]
 pub struct MachineFlags {
     /// When to use the GPU: auto (where it pays), off, force (every supported operator) or strict
-    /// (as force, and work left on the CPU is an error)
-    #[arg(long, value_name = "MODE", default_value = "auto")]
-    gpu: GpuMode,
+    /// (as force, and work left on the CPU is an error) [default: auto]
+    #[arg(long, value_name = "MODE")]
+    gpu: Option<GpuMode>,
     /// An index or part of a name from `pelton devices`
     #[arg(long)]
     device: Option<String>,
@@ -44,24 +47,39 @@ pub struct MachineFlags {
 
 impl JobFlags {
     pub fn session(&self) -> Result<Session> {
-        self.builder().build().map_err(wrong_usage)
+        self.builder()?.build().inspect(allocator::follow_budget).map_err(wrong_usage)
     }
 
-    pub fn builder(&self) -> SessionBuilder {
-        let mut builder = self.machine.builder().master(&self.master);
-        if let Some(folder) = &self.tls {
+    pub fn builder(&self) -> Result<SessionBuilder> {
+        let saved = SettingsFile::read()?;
+        let mut builder = self.machine.builder(&saved);
+        if let Some(master) = self.master.as_ref().or(saved.master.as_ref()) {
+            builder = builder.master(master);
+        }
+        // The saved certificates belong to the saved cluster.
+        let saved_tls = saved.tls.as_ref().filter(|_| self.master.is_none());
+        if let Some(folder) = self.tls.as_ref().or(saved_tls) {
             builder = builder.tls(folder);
         }
         if let Ok(program) = std::env::current_exe() {
             builder = builder.worker_program(program);
         }
-        builder
+        Ok(builder)
     }
 }
 
 impl MachineFlags {
-    pub fn builder(&self) -> SessionBuilder {
-        let mut builder = Session::builder().gpu(self.gpu);
+    pub fn builder(&self, saved: &SettingsFile) -> SessionBuilder {
+        let mut builder = Session::builder();
+        if io::stderr().is_terminal() {
+            builder = builder.set("display.progress", "true");
+        }
+        for (key, value) in &saved.settings {
+            builder = builder.set(key, value);
+        }
+        if let Some(mode) = self.gpu {
+            builder = builder.gpu(mode);
+        }
         if let Some(device) = &self.device {
             builder = builder.device(device);
         }
@@ -78,7 +96,7 @@ impl MachineFlags {
     }
 }
 
-/// For errors at the start, when a wrong setting can only have come from a flag.
+/// For errors at the start, when a wrong setting can only have come from a flag or the settings file.
 pub fn wrong_usage(error: pelton::Error) -> Failure {
     match error.kind() {
         ErrorKind::Setting => Failure::Usage(error.to_string()),

@@ -1,10 +1,13 @@
 //! The `pelton` command: arguments in, text out.
 
+mod allocator;
 mod commands;
 mod failure;
 mod interrupt;
 mod job;
 mod output;
+mod script;
+mod settings_file;
 mod shell;
 mod tpch;
 
@@ -13,13 +16,10 @@ use std::io::Write;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::Level;
 
-use crate::commands::{bench, daemons, devices, generate, jobs, mapreduce, sql, submit};
+use crate::commands::{bench, daemons, devices, generate, jobs, mapreduce, serve, sql, submit};
 use crate::failure::Result;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// A SQL engine that runs its heavy stages on any GPU
+/// A SQL and dataflow engine that runs its heavy stages on any GPU
 #[derive(Parser)]
 #[command(name = "pelton", version)]
 struct Arguments {
@@ -43,6 +43,8 @@ enum Command {
     /// Run a benchmark
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Serve Arrow Flight SQL and the web page
+    Serve(serve::Arguments),
     /// Run a cluster's scheduler
     Scheduler(daemons::SchedulerArguments),
     /// Run a cluster's worker
@@ -79,6 +81,7 @@ fn run(command: Command, matches: &ArgMatches) -> Result<()> {
         Command::Devices => devices::run(),
         Command::Gen(data_set) => generate::run(&data_set),
         Command::Bench(benchmark) => bench::run(&benchmark),
+        Command::Serve(arguments) => serve::run(&arguments),
         Command::Scheduler(arguments) => daemons::scheduler(&arguments),
         Command::Worker(arguments) => daemons::worker(&arguments),
         Command::Jobs(arguments) => jobs::run(&arguments),

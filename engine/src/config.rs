@@ -14,12 +14,14 @@ use pelton_operators::{Bytes, GpuOptions};
 use crate::cluster::ClusterOptions;
 use crate::error::{Plain, nearest};
 use crate::io::stores::Stores;
-use crate::{Error, Result, Wait, memory};
+use crate::monitor::DisplayOptions;
+use crate::{Error, Result, Wait, memory, spark};
 
 /// The most threads, and the most partitions of a plan.
 pub(crate) const MAX_THREADS: usize = 4096;
 
 const MEMORY: &str = "memory";
+const DIALECT: &str = "sql.dialect";
 const SCRATCH: &str = "scratch";
 
 /// Parquet footers are parsed once and kept, up to this size.
@@ -40,7 +42,9 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
         .with_target_partitions(threads)
         .with_information_schema(true)
         .with_option_extension(ClusterOptions::default())
+        .with_option_extension(DisplayOptions::default())
         .with_option_extension(GpuOptions::default())
+        .with_option_extension(spark::SqlOptions::default())
         .with_option_extension(crate::io::write::WriteSettings::default());
     let parser = &mut config.options_mut().sql_parser;
     parser.parse_float_as_decimal = true;
@@ -105,6 +109,7 @@ pub(crate) fn entries(state: &SessionState) -> Vec<Entry> {
 pub(crate) fn find(state: &SessionState, key: &str) -> Result<Entry> {
     let key = match key.to_lowercase() {
         key if key == "timezone" || key == "time.zone" => "datafusion.execution.time_zone".into(),
+        key if key == "dialect" => DIALECT.into(),
         key => key,
     };
     let mut entries = entries(state);
@@ -156,6 +161,7 @@ fn check(key: &str, value: &str) -> Result<()> {
         "datafusion.sql_parser.default_null_ordering" => {
             one_of(&["nulls_max", "nulls_min", "nulls_first", "nulls_last"])
         }
+        DIALECT => one_of(&["pelton", "spark"]),
         "datafusion.execution.parquet.coerce_int96" => one_of(&["s", "ms", "us", "ns"]),
         "datafusion.execution.target_partitions" => at_most(MAX_THREADS),
         "datafusion.sql_parser.recursion_limit" => Some("the limit of nesting is fixed".into()),

@@ -45,6 +45,11 @@ impl Error {
         self.kind
     }
 
+    /// The line of the statement `sql` at which the error lies, and below it a `^` at its place.
+    pub fn excerpt(&self, sql: &str) -> Option<String> {
+        crate::sql::excerpt(&self.message, sql).filter(|_| self.kind == ErrorKind::Sql)
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: crate::io::stores::redact(&message.into()).into() }
     }
@@ -177,6 +182,10 @@ fn describe_engine(error: &DataFusionError) -> Error {
     match error {
         Engine::SQL(error, _) => Error::sql(match error.as_ref() {
             ParserError::RecursionLimitExceeded => return crate::sql::too_deeply_nested(),
+            ParserError::ParserError(text) if text.starts_with("No infix parser") => {
+                let place = text.find(" at Line: ").map_or("", |at| &text[at..]);
+                format!("syntax error: this dialect has no such operator{place}")
+            }
             ParserError::ParserError(text) | ParserError::TokenizerError(text) => {
                 format!("syntax error: {text}")
             }
@@ -185,6 +194,9 @@ fn describe_engine(error: &DataFusionError) -> Error {
             SchemaError::FieldNotFound { field, valid_fields } => no_column(field, valid_fields),
             other => other.to_string(),
         }),
+        Engine::Plan(text) if text.starts_with("Invalid function '") => {
+            Error::sql(no_function(text))
+        }
         Engine::Plan(text) => Error::sql(tidy(text)),
         Engine::NotImplemented(text) if text.starts_with("Unsupported ast node in") => {
             // The rest is a dump of the parser's tree, which starts with the construct's name.
@@ -248,6 +260,19 @@ fn describe_device(error: &pelton_gpu::Error) -> Error {
         pelton_gpu::Error::Source(text) => Error::sql(text),
         pelton_gpu::Error::Arithmetic(text) => Error::new(ErrorKind::Execution, *text),
         other => Error::new(ErrorKind::Device, other.to_string()),
+    }
+}
+
+/// DataFusion names the nearest, however far it is.
+fn no_function(text: &str) -> String {
+    let mut quoted = text.split('\'').skip(1).step_by(2);
+    let name = quoted.next().unwrap_or_default();
+    match quoted.next().filter(|other| strsim::normalized_damerau_levenshtein(name, other) > 0.6) {
+        Some(other) if other == name => {
+            format!("the function '{name}' does not take these arguments")
+        }
+        Some(other) => format!("there is no function '{name}'. Did you mean '{other}'?"),
+        None => format!("there is no function '{name}'"),
     }
 }
 

@@ -44,10 +44,14 @@ mod functions;
 mod io;
 mod mapreduce;
 mod memory;
+mod monitor;
 mod optimizer;
+mod serve;
 mod session;
+mod spark;
 mod sql;
 mod stream;
+mod web;
 mod workers;
 
 pub use arrow;
@@ -71,4 +75,5 @@ pub use workers::Wait;
 pub mod daemon {
     pub use crate::cluster::{Scheduler, Security, Worker, make_certificates};
     pub use crate::mapreduce::{Counters, StreamingJob};
+    pub use crate::serve::{Server, ServerOptions};
 }

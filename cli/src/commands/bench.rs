@@ -95,7 +95,7 @@ impl Arguments {
     fn benchmark(&self, session: &Session, scale: Scale, data: &Path) -> Result<()> {
         for table in tpch::TABLE_NAMES {
             let path = tpch::table_path(data, table)?;
-            interrupt::run(async { Ok(session.register_path(table, &path).await?) })?;
+            interrupt::run(session, async { Ok(session.register_path(table, &path).await?) })?;
         }
         let measurements = self.measure(session, scale)?;
         // Asking for the device any earlier would take its start-up out of the first pass.
@@ -137,7 +137,7 @@ impl Arguments {
 
 /// Times a query from its text to its last row.
 fn time(session: &Session, text: &str) -> Result<(Duration, Vec<RecordBatch>)> {
-    interrupt::run(async {
+    interrupt::run(session, async {
         let start = Instant::now();
         let batches = session.sql(text).await?.collect().await?;
         Ok((start.elapsed(), batches))

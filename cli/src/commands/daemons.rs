@@ -8,9 +8,11 @@ use pelton::daemon::{Scheduler, Security, Worker, make_certificates};
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
+use crate::allocator;
 use crate::failure::{self, Failure, Result};
 use crate::job::{MachineFlags, wrong_usage};
 use crate::output::note;
+use crate::settings_file::SettingsFile;
 
 #[derive(Args)]
 #[command(next_help_heading = "Security")]
@@ -88,7 +90,9 @@ pub fn worker(arguments: &WorkerArguments) -> Result<()> {
     }
     let mut terminations = terminations()?;
     let threads = threads.map_or("local".into(), |threads| format!("local[{threads}]"));
-    let session = machine.builder().master(&threads).build().map_err(wrong_usage)?;
+    let session =
+        machine.builder(&SettingsFile::read()?).master(&threads).build().map_err(wrong_usage)?;
+    allocator::follow_budget(&session);
     let security =
         Security { allow_user_code: arguments.allow_user_code, ..arguments.security.security() };
     let worker = Worker::new(session, master, listen.as_deref(), &security);
@@ -111,6 +115,6 @@ pub fn certificates(arguments: &CertificateArguments) -> Result<()> {
     Ok(())
 }
 
-fn terminations() -> Result<Signals> {
+pub(super) fn terminations() -> Result<Signals> {
     Signals::new([SIGTERM]).map_err(|cause| Failure::of("cannot listen for SIGTERM", cause))
 }

@@ -14,19 +14,15 @@ use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::job::wrong_usage;
 use crate::output::{Format, note};
+use crate::settings_file::SettingsFile;
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(subcommand)]
     action: Option<Action>,
-    /// The scheduler
-    #[arg(
-        long,
-        global = true,
-        value_name = "pelton://HOST:PORT",
-        default_value = "pelton://127.0.0.1:7077"
-    )]
-    master: String,
+    /// The scheduler [default: that of the settings file, or pelton://127.0.0.1:7077]
+    #[arg(long, global = true, value_name = "pelton://HOST:PORT")]
+    master: Option<String>,
     /// The cluster's certificates
     #[arg(long, global = true, value_name = "DIR")]
     tls: Option<PathBuf>,
@@ -46,17 +42,23 @@ enum Action {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    if !arguments.master.starts_with("pelton://") {
+    let saved = match arguments.master {
+        Some(_) => SettingsFile::default(),
+        None => SettingsFile::read()?,
+    };
+    let master = arguments.master.clone().or(saved.master);
+    let master = master.as_deref().unwrap_or("pelton://127.0.0.1:7077");
+    if !master.starts_with("pelton://") {
         return Err(Failure::Usage(
             "only a master of the form pelton://HOST:PORT keeps jobs".into(),
         ));
     }
-    let mut builder = Session::builder().master(&arguments.master);
-    if let Some(folder) = &arguments.tls {
+    let mut builder = Session::builder().master(master);
+    if let Some(folder) = arguments.tls.as_ref().or(saved.tls.as_ref()) {
         builder = builder.tls(folder);
     }
     let session = builder.build().map_err(wrong_usage)?;
-    let jobs = || interrupt::run(async { Ok(session.jobs().await?) });
+    let jobs = || interrupt::run(&session, async { Ok(session.jobs().await?) });
     let columns = match arguments.action.as_ref().unwrap_or(&Action::List) {
         Action::List => list(&jobs()?),
         Action::Show { job: id } => {
@@ -65,7 +67,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             describe(&job);
             attempts(&job)
         }
-        Action::Kill { job } => return interrupt::run(async { Ok(session.kill_job(job).await?) }),
+        Action::Kill { job } => {
+            return interrupt::run(&session, async { Ok(session.kill_job(job).await?) });
+        }
     };
     let rows = RecordBatch::try_from_iter(columns)
         .map_err(|cause| Failure::of("internal error", cause))?;
@@ -104,7 +108,7 @@ fn list(jobs: &[JobStatus]) -> Columns {
         ("stages", total(|_| 1)),
         ("tasks_done", total(StageStatus::tasks_done)),
         ("tasks", total(|stage| stage.tasks)),
-        ("tables", texts(jobs, |job| Some(job.name.clone()))),
+        ("name", texts(jobs, |job| Some(Vec::from_iter(job.name.split_whitespace()).join(" ")))),
         ("error", texts(jobs, |job| job.error.clone())),
     ]
 }
@@ -143,5 +147,6 @@ fn attempts(job: &JobStatus) -> Columns {
         ("seconds", seconds(&rows, |row| row.2.elapsed)),
         ("rows", counts(&rows, |row| row.2.rows)),
         ("shuffle_bytes", counts(&rows, |row| row.2.bytes)),
+        ("spilled_bytes", counts(&rows, |row| row.2.spilled_bytes)),
     ]
 }

@@ -136,7 +136,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         lazy_output: arguments.lazy_output,
     };
     let session = arguments.job.session()?;
-    report(&interrupt::run(async { job.run(&session).await.map_err(wrong_usage) })?);
+    report(&interrupt::run(&session, async { job.run(&session).await.map_err(wrong_usage) })?);
     Ok(())
 }
 

@@ -6,5 +6,6 @@ pub mod devices;
 pub mod generate;
 pub mod jobs;
 pub mod mapreduce;
+pub mod serve;
 pub mod sql;
 pub mod submit;

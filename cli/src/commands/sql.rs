@@ -1,20 +1,20 @@
 //! `pelton sql`: runs statements from arguments, files, standard input or a terminal.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Read};
-use std::path::{Path, PathBuf};
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::UInt64Type;
 use clap::{ArgMatches, Args};
 use futures::TryStreamExt;
-use pelton::{Session, Statement, StatementSplitter};
+use pelton::Session;
 
 use crate::failure::{Failure, Result};
 use crate::job::JobFlags;
 use crate::output::{Format, note};
-use crate::{interrupt, shell};
+use crate::script::{Preamble, Script};
+use crate::{allocator, interrupt, shell};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -24,9 +24,8 @@ pub struct Arguments {
     /// A file of statements to run, or - for standard input
     #[arg(short, long)]
     file: Vec<PathBuf>,
-    /// A file of statements to run before all others, such as tables' definitions. Can be repeated
-    #[arg(long, value_name = "FILE")]
-    init: Vec<PathBuf>,
+    #[command(flatten)]
+    preamble: Preamble,
     /// How to print results
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
@@ -37,32 +36,11 @@ pub struct Arguments {
     job: JobFlags,
 }
 
-/// A source of statements.
-struct Script<'a> {
-    name: String,
-    text: Box<dyn Read + 'a>,
-}
-
-impl Script<'_> {
-    fn standard_input() -> Self {
-        Self { name: "standard input".into(), text: Box::new(io::stdin()) }
-    }
-
-    fn open(path: &Path) -> Result<Self> {
-        let name = path.display().to_string();
-        if name == "-" {
-            return Ok(Self::standard_input());
-        }
-        let file = File::open(path).map_err(|error| unreadable(&name, error))?;
-        Ok(Self { name, text: Box::new(file) })
-    }
-}
-
 pub fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
     let scripts = scripts(arguments, matches)?;
-    let first: Vec<_> =
-        arguments.init.iter().map(|path| Script::open(path)).collect::<Result<_>>()?;
+    let first = arguments.preamble.scripts()?;
     let runner = Runner { session: arguments.job.session()?, arguments };
+    arguments.preamble.bind_variables(&runner.session)?;
     first.into_iter().try_for_each(|script| runner.script(script))?;
     if !scripts.is_empty() {
         scripts.into_iter().try_for_each(|script| runner.script(script))
@@ -78,7 +56,7 @@ fn scripts<'a>(arguments: &'a Arguments, matches: &ArgMatches) -> Result<Vec<Scr
     let positions = |flag| matches.indices_of(flag).into_iter().flatten();
     let mut scripts = Vec::new();
     for (position, text) in positions("execute").zip(&arguments.execute) {
-        scripts.push((position, Script { name: "-e".into(), text: Box::new(text.as_bytes()) }));
+        scripts.push((position, Script::of("-e", text)));
     }
     for (position, path) in positions("file").zip(&arguments.file) {
         scripts.push((position, Script::open(path)?));
@@ -87,50 +65,21 @@ fn scripts<'a>(arguments: &'a Arguments, matches: &ArgMatches) -> Result<Vec<Scr
     Ok(scripts.into_iter().map(|(_, script)| script).collect())
 }
 
-fn unreadable(name: &str, error: io::Error) -> Failure {
-    Failure::of(format_args!("cannot read {name}"), error)
-}
-
 struct Runner<'a> {
     session: Session,
     arguments: &'a Arguments,
 }
 
 impl Runner<'_> {
-    /// Runs each statement as soon as its `;` has been read. The first error ends the run.
     fn script(&self, script: Script) -> Result<()> {
-        let run = |statement: Statement| {
-            self.statement(&statement.text, None).map_err(|failure| {
-                failure
-                    .within(format_args!("statement at line {} of {}", statement.line, script.name))
-            })
-        };
-        let mut reader = BufReader::new(script.text);
-        let mut splitter = StatementSplitter::default();
-        let mut piece = Vec::new();
-        let mut at_start = true;
-        loop {
-            // No byte of a longer UTF-8 character equals `;`, so each piece is whole text.
-            piece.clear();
-            reader.read_until(b';', &mut piece).map_err(|error| unreadable(&script.name, error))?;
-            interrupt::check()?;
-            if piece.is_empty() {
-                return splitter.finish().into_iter().try_for_each(run);
-            }
-            let text = str::from_utf8(&piece)
-                .map_err(|_| Failure::Job(format!("{} is not UTF-8 text", script.name)))?;
-            splitter.push(if at_start { text.trim_start_matches('\u{feff}') } else { text });
-            at_start = false;
-            while let Some(statement) = splitter.next_statement() {
-                run(statement)?;
-            }
-        }
+        script.run(&self.session, |text| self.statement(text, None))
     }
 
     fn statement(&self, text: &str, width: Option<usize>) -> Result<()> {
         let start = Instant::now();
-        let (planned, finished) = interrupt::run(async {
-            let frame = self.session.sql(text).await?;
+        let (planned, finished) = interrupt::run(&self.session, async {
+            let frame =
+                self.session.sql(text).await.map_err(|error| Failure::within_sql(&error, text))?;
             let schema = frame.schema();
             let is_query = frame.is_query();
             let mut batches = frame.stream().await?;
@@ -147,6 +96,7 @@ impl Runner<'_> {
                 while let Some(batch) = batches.try_next().await? {
                     note_row_count(&batch);
                 }
+                allocator::follow_budget(&self.session);
             }
             Ok((planned.as_secs_f64(), start.elapsed().as_secs_f64()))
         })?;

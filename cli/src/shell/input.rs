@@ -101,6 +101,7 @@ impl Validator for Sql<'_> {
     /// An unfinished statement stays in the editor, where each of its lines can be changed.
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let mut splitter = StatementSplitter::default();
+        splitter.follow(self.0);
         splitter.push(context.input());
         splitter.push("\n");
         while splitter.next_statement().is_some() {}

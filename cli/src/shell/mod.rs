@@ -61,6 +61,7 @@ pub fn run(session: &Session, execute: impl Fn(&str, Option<usize>) -> Result<()
             }
             Entry::End => return Ok(()),
         };
+        splitter.follow(session);
         match Command::of(&text).filter(|_| splitter.is_empty()) {
             Some(Command::Leave) => return Ok(()),
             Some(Command::Help) => note(HELP),

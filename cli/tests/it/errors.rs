@@ -66,3 +66,20 @@ fn a_damaged_file_is_named() {
         folder.run(&["sql", "-e", &format!("SELECT * FROM '{name}'")]).fails(1, &[name]);
     }
 }
+
+#[test]
+fn an_error_points_at_its_place_and_suggests_a_name() {
+    for (sql, excerpt, advice) in [
+        (
+            "SELECT 1,\n  nme FROM (SELECT 1 AS name)",
+            "    nme FROM (SELECT 1 AS name)\n    ^\n",
+            "'name'?",
+        ),
+        ("SELECT lenght('a')", "  SELECT lenght('a')\n         ^\n", "'length'?"),
+        ("SELECT cuont(*) FROM range(1)", "         ^\n", "there is no function 'cuont'"),
+        ("CREATE TABLE sales (a INT); FROM salse", "  FROM salse\n       ^\n", "'sales'?"),
+        ("SELECT (1 + ) * 2", "  SELECT (1 + ) * 2\n              ^\n", "syntax error"),
+    ] {
+        pelton(&["sql", "-e", sql]).fails(1, &[excerpt, advice]);
+    }
+}

@@ -15,4 +15,5 @@ mod stores;
 mod support;
 mod tpch;
 mod tpch_answers;
+mod variables;
 mod writing;

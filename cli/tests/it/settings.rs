@@ -1,6 +1,6 @@
 //! The flags of a job.
 
-use crate::support::pelton;
+use crate::support::{Folder, Outcome, pelton};
 
 #[track_caller]
 fn setting(key: &str, flags: &[&str]) -> String {
@@ -62,4 +62,34 @@ fn a_bad_value_is_wrong_usage() {
         let out = pelton(&["sql", flag, value, "-e", "SELECT 1"]).fails(2, &[advice]);
         assert_eq!(out, "");
     }
+}
+
+#[test]
+fn the_settings_file_counts_unless_a_flag_overrides_it() {
+    let folder = Folder::new();
+    std::fs::create_dir_all(folder.path("config/pelton")).unwrap();
+    let saved =
+        "\u{feff}# Mine\r\nmaster = local[3]\r\nDialect = 'spark'\r\n\r\n[gpu]\r\nmode: off\r\n";
+    folder.write("config/pelton/settings.ini", saved);
+    let show = "SHOW gpu.mode; SHOW dialect; SHOW datafusion.execution.target_partitions";
+    let values = |flags: &[&str]| {
+        let shown = folder.run(&[&["sql", "--format=csv", "-e", show], flags].concat()).quiet();
+        Vec::from_iter(shown.lines().skip(1).step_by(2).map(|line| line.split(',').nth(1).unwrap()))
+            .join(" ")
+    };
+    assert_eq!(values(&[]), "off spark 3");
+    assert_eq!(
+        values(&["--gpu=auto", "--conf=dialect=pelton", "--master=local[5]"]),
+        "auto pelton 5"
+    );
+
+    for (text, cause) in
+        [("gpu.mod = off", "'gpu.mode'"), ("memory", "KEY = VALUE"), ("[gpu", "bracket")]
+    {
+        folder.write("config/pelton/settings.ini", text);
+        folder.run(&["sql", "-e", "SELECT 1"]).fails(2, &["settings.ini", cause]);
+    }
+    let named =
+        Outcome::of(folder.command(&["sql", "-e", "SELECT 1"]).env("PELTON_SETTINGS", "gone.ini"));
+    named.fails(2, &["gone.ini"]);
 }

@@ -31,13 +31,19 @@ fn shell(folder: &Folder) -> (Running, File) {
 
 /// A shell with all of its streams on the terminal.
 struct Screen {
-    _pelton: Running,
+    pelton: Running,
     keyboard: File,
     shown: Arc<Mutex<Vec<u8>>>,
 }
 
 impl Screen {
     fn new(folder: &Folder, arguments: &[&str]) -> Self {
+        let screen = Self::start(folder, arguments);
+        screen.until_prompt_after("Ctrl-D leaves");
+        screen
+    }
+
+    fn start(folder: &Folder, arguments: &[&str]) -> Self {
         let (keyboard, terminal) = terminal();
         let mut command = folder.command(arguments);
         command.env("TERM", "xterm").env("XDG_DATA_HOME", folder.path("data"));
@@ -50,13 +56,15 @@ impl Screen {
                 sink.lock().unwrap().extend(&piece[..length]);
             }
         });
-        let screen = Self { _pelton: Running::start(command.stderr(terminal)), keyboard, shown };
-        screen.until_prompt_after("Ctrl-D leaves");
-        screen
+        Self { pelton: Running::start(command.stderr(terminal)), keyboard, shown }
+    }
+
+    fn text(&self) -> String {
+        String::from_utf8_lossy(&self.shown.lock().unwrap()).replace('\r', "")
     }
 
     fn until_prompt_after(&self, mark: &str) -> String {
-        let text = || String::from_utf8_lossy(&self.shown.lock().unwrap()).replace('\r', "");
+        let text = || self.text();
         let is_done = || text().split_once(mark).is_some_and(|(_, rest)| rest.contains("pelton> "));
         wait_until(&format!("{mark:?} is shown"), is_done);
         text()
@@ -118,6 +126,33 @@ fn a_result_is_fitted_to_the_terminal_and_counted() {
     screen.enter("\\fit\r", "Results are whole");
     let shown = screen.enter("SELECT * FROM range(100) ORDER BY 1;\r", " 99 |");
     assert_eq!(table(&shown).len(), 101);
+}
+
+#[test]
+fn a_long_job_shows_its_stages_and_takes_the_bars_away() {
+    let folder = Folder::new();
+    folder.write("line.txt", "a\n");
+    let streaming = ["mapreduce", "-input", "line.txt", "-output", "out", "-mapper", "sleep 999"];
+    for command in [
+        &["sql", "-e", ENDLESS][..],
+        &["sql", "--master=local-cluster[1]", "-e", ENDLESS],
+        &streaming,
+    ] {
+        let screen = Screen::start(&folder, command);
+        wait_until("a bar is shown", || screen.text().contains(" tasks, 1 s"));
+        assert!(screen.text().contains("Stage 1 of "), "{}", screen.text());
+        screen.pelton.interrupt();
+        wait_until("it has stopped", || screen.text().contains("Interrupted"));
+    }
+
+    let mut screen = Screen::new(&folder, &["sql"]);
+    screen.keyboard.write_all(format!("{ENDLESS};\r").as_bytes()).unwrap();
+    wait_until("a bar is shown", || screen.text().contains(" tasks, 1 s"));
+    screen.pelton.interrupt();
+    let shown = screen.until_prompt_after("Interrupted");
+    let (_, after_last_bar) = shown.rsplit_once(" tasks, ").unwrap();
+    let (before_prompt, _) = after_last_bar.split_once("Interrupted").unwrap();
+    assert!(before_prompt.contains("\x1b[2K"), "{after_last_bar:?}");
 }
 
 #[test]

@@ -51,6 +51,7 @@ impl Folder {
         let mut words = launcher.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_pelton")]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.0).env_remove("PELTON_LOG");
+        command.env_remove("PELTON_SETTINGS").env("XDG_CONFIG_HOME", self.path("config"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -23,7 +23,7 @@ pub(crate) use client::{Cluster, Master, Patience, Retained};
 pub use net::{Security, make_certificates};
 pub(crate) use options::ClusterOptions;
 pub(crate) use plan::gives_no_left_row_alone;
-pub(crate) use protocol::{Failure, Source};
+pub(crate) use protocol::{CachedTable, DeviceShare, Failure, Source, WorkerInfo};
 pub use scheduler::Scheduler;
 pub(crate) use shuffle::{
     Fetcher, Inputs, Keeping, Kept, LostRows, Room, decode as decode_batch, encode as encode_batch,

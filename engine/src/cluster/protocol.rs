@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::JobStatus;
 use crate::flow::Tally;
-use crate::{Error, ErrorKind};
+use crate::{Bytes, DeviceInfo, DeviceKind, Error, ErrorKind};
 
 /// Names one attempt at a task, and the rows that it gave.
 pub(crate) type RunId = u64;
@@ -36,19 +36,36 @@ pub(super) enum Request {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct WorkerInfo {
+pub(crate) struct WorkerInfo {
     /// New each time that it joins, since it then forgets all its rows.
     pub id: String,
     pub address: String,
     pub threads: usize,
     pub device: Option<DeviceShare>,
+    /// As of its latest task.
+    pub cached: Vec<CachedTable>,
+}
+
+/// What a device holds of some files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct CachedTable {
+    pub files: String,
+    pub columns: Vec<String>,
+    pub bytes: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct DeviceShare {
+pub(crate) struct DeviceShare {
     pub name: String,
     pub bytes: u64,
     pub is_gpu: bool,
+}
+
+impl DeviceShare {
+    pub fn of(device: DeviceInfo, budget: Option<Bytes>) -> Self {
+        let bytes = budget.map_or(device.memory, |Bytes(bytes)| bytes.min(device.memory));
+        Self { bytes, is_gpu: device.kind == DeviceKind::Gpu, name: device.name }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,6 +91,7 @@ pub(super) struct StageSpec {
     pub files: Vec<Option<u64>>,
     /// For each task, the worker that keeps its input.
     pub near: Vec<Option<String>>,
+    pub operators: Vec<String>,
     pub inputs: Vec<usize>,
     pub layout: Layout,
 }
@@ -135,6 +153,9 @@ pub(super) struct Report {
     pub rows: u64,
     pub bytes: u64,
     pub on_gpu: bool,
+    pub spilled_bytes: u64,
+    /// What its device holds afterwards.
+    pub cached: Vec<CachedTable>,
     /// In its first bucket.
     pub chunks: usize,
     pub tallies: Vec<Tally>,

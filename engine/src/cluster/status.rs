@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct JobStatus {
     /// What [`Session::kill_job`](crate::Session::kill_job) knows it by.
     pub id: String,
-    /// The tables that its statement reads.
+    /// Its statement, or else the tables that it reads or its steps.
     pub name: String,
     /// How far it has come.
     pub state: JobState,
@@ -49,6 +49,10 @@ pub struct StageStatus {
     pub inputs: Vec<usize>,
     /// Each start of one of its tasks, oldest first.
     pub attempts: Vec<Attempt>,
+    /// What it does, from first to last.
+    pub operators: Vec<String>,
+    /// How much of its files it has read, from 0 to 1, if that is known.
+    pub share_read: Option<f64>,
 }
 
 /// One start of a task.
@@ -61,6 +65,12 @@ pub struct Attempt {
     pub worker: String,
     /// What became of it.
     pub state: AttemptState,
+    /// When it was given to the worker.
+    pub started: SystemTime,
+    /// Why it failed or was lost.
+    pub error: Option<String>,
+    /// What it moved to disk for lack of memory.
+    pub spilled_bytes: u64,
     /// How long it took, once it has succeeded.
     pub elapsed: Duration,
     /// The rows that it gave.
@@ -85,6 +95,15 @@ pub enum AttemptState {
     Lost,
     /// It was stopped, since its job ended or its input was lost.
     Cancelled,
+}
+
+impl Attempt {
+    /// One that has started in this process.
+    pub(crate) fn here(task: usize, started: SystemTime) -> Self {
+        let (error, spilled_bytes, elapsed, rows, bytes, on_gpu) = Default::default();
+        let (worker, state) = ("local".into(), AttemptState::Running);
+        Self { task, worker, state, started, error, spilled_bytes, elapsed, rows, bytes, on_gpu }
+    }
 }
 
 impl StageStatus {

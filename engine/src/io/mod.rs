@@ -3,6 +3,7 @@
 //! A [`FileTable`] is the files of a location at one moment. Each query lists them once, and reads
 //! footers, schemas and statistics again only for the files that have changed.
 
+mod access;
 mod binary;
 mod blob;
 mod contents;
@@ -22,6 +23,7 @@ mod text;
 pub(crate) mod wire;
 pub(crate) mod write;
 
+pub(crate) use access::Access;
 pub(crate) use external::open_external;
 pub(crate) use format::unknown_format;
 pub(crate) use listing::path_exists;

@@ -89,9 +89,9 @@ impl Source {
     }
 
     async fn list(&self, state: &SessionState) -> Result<Listing> {
-        let mut all = self.locations[0].list(state.runtime_env()).await?;
+        let mut all = self.locations[0].list_allowed(state).await?;
         for location in &self.locations[1..] {
-            let mut listing = location.list(state.runtime_env()).await?;
+            let mut listing = location.list_allowed(state).await?;
             if listing.url != all.url {
                 return Err(Error::unreadable(self.name(), "a table must lie in one store"));
             }

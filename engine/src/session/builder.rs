@@ -12,7 +12,7 @@ use crate::config;
 use crate::corrections::Quotients;
 use crate::extend::add_gpu;
 use crate::workers::Workers;
-use crate::{Error, GpuMode, Result, flow, optimizer};
+use crate::{Error, GpuMode, Result, flow, optimizer, spark};
 
 /// The settings of a [`Session`] to be. [`build`](Self::build) checks them, and the last value of
 /// each counts.
@@ -89,13 +89,23 @@ impl SessionBuilder {
         self
     }
 
+    /// Checks the settings, and starts nothing.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
+        let threads = Master::parse(self.master.as_deref().unwrap_or("local"))?.threads();
+        self.state(threads).map(drop)
+    }
+
+    fn state(&self, threads: usize) -> Result<SessionState> {
+        let set = |state, (key, value): &(String, String)| config::set(state, key, value);
+        self.settings.iter().try_fold(initial_state(threads)?, set)
+    }
+
     /// The environment variable with which [`init`] gives this session.
     #[doc(hidden)]
     pub fn for_submit(self) -> Result<(&'static str, String)> {
+        self.check()?;
         let Self { master, tls, worker_program, settings } = self;
-        let threads = Master::parse(master.as_deref().unwrap_or("local"))?.threads();
-        let check = |state, (key, value): &(String, String)| config::set(state, key, value);
-        settings.iter().try_fold(initial_state(threads)?, check)?;
         let fields = serde_json::to_string(&(master, tls, worker_program, settings));
         Ok((SUBMITTED, fields.map_err(|cause| Error::setting(cause.to_string()))?))
     }
@@ -104,10 +114,7 @@ impl SessionBuilder {
     pub fn build(self) -> Result<Session> {
         let master = Master::parse(self.master.as_deref().unwrap_or("local"))?;
         let threads = master.threads();
-        let mut state = initial_state(threads)?;
-        for (key, value) in &self.settings {
-            state = config::set(state, key, value)?;
-        }
+        let mut state = self.state(threads)?;
         let (tls, program) = (self.tls.as_deref(), self.worker_program.as_deref());
         let cluster = Cluster::connect(master, tls, program, &state)?;
         if let Some(cluster) = &cluster {
@@ -120,6 +127,7 @@ impl SessionBuilder {
             paths: Default::default(),
             prepared: Default::default(),
             room: Default::default(),
+            monitor: Default::default(),
             naming: Default::default(),
             running: Default::default(),
         })))
@@ -131,5 +139,6 @@ pub(crate) fn initial_state(threads: usize) -> Result<SessionState> {
         .with_config(config::default_config(threads))
         .with_runtime_env(config::default_runtime()?);
     builder.expr_planners().get_or_insert_default().push(Arc::new(Quotients));
-    Ok(add_gpu(optimizer::install(builder)).build())
+    let mut state = add_gpu(optimizer::install(builder)).build();
+    spark::register_functions(&mut state).map(|()| state)
 }

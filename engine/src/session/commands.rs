@@ -4,21 +4,39 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::DataFusionError;
+use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::datasource::MemTable;
-use datafusion::logical_expr::{LogicalPlan, Statement as Command};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as Command};
 use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Set, Statement};
 
 use super::caching;
 use super::job::{Job, scan};
+use super::parameters::{Effect, bind};
 use crate::error::Plain;
+use crate::io::stores::redact;
 use crate::io::write::CopyRequest;
+use crate::monitor::NAME_CHARACTERS;
 use crate::sql::parse_statement;
 use crate::{DataFrame, Error, Result, config};
 
 impl Job {
-    pub(super) async fn statement(&self, text: &str) -> Result<DataFrame> {
+    pub(crate) async fn statement_with(
+        mut self,
+        text: &str,
+        parameters: Vec<ScalarValue>,
+        permit: impl Fn(Effect) -> Result<()>,
+    ) -> Result<DataFrame> {
+        self.title = redact(text).chars().take(NAME_CHARACTERS).collect::<String>().into();
+        self.statement(text, parameters, permit).await
+    }
+
+    async fn statement(
+        &self,
+        text: &str,
+        parameters: Vec<ScalarValue>,
+        permit: impl Fn(Effect) -> Result<()>,
+    ) -> Result<DataFrame> {
         let mut parsed = parse_statement(text, &self.state)?;
         if let Parsed::Statement(statement) = &mut parsed {
             match statement.as_mut() {
@@ -43,10 +61,19 @@ impl Job {
             LogicalPlan::Statement(Command::Execute(call)) => {
                 self.session.0.prepared.bind(call, self)?
             }
-            plan => plan,
+            plan => bind(plan, parameters)?,
         };
         if let Some(copy) = copy {
             copy.attach(&mut plan);
+        }
+        match &plan {
+            LogicalPlan::Ddl(DdlStatement::CreateFunction(_) | DdlStatement::DropFunction(_)) => {
+                permit(Effect::Function)?
+            }
+            LogicalPlan::Statement(Command::SetVariable(_) | Command::ResetVariable(_)) => {
+                permit(Effect::Setting)?
+            }
+            _ => {}
         }
         match plan {
             LogicalPlan::Ddl(definition) => self.define(definition).await?,

@@ -23,6 +23,7 @@ use crate::cluster::Patience;
 use crate::error::Plain;
 use crate::io::write::plan_write;
 use crate::io::{name_unreadable_file, refresh_plan};
+use crate::monitor::Entry;
 use crate::optimizer::yield_after_joins;
 use crate::sql::{self, Bindings};
 use crate::workers::unwind_if_cancelled;
@@ -33,6 +34,8 @@ pub(crate) struct Job {
     pub session: Session,
     /// The settings and the time at its start.
     pub state: SessionState,
+    /// Its text, if it has one, without secrets.
+    pub(super) title: Arc<str>,
     cancel: CancellationToken,
 }
 
@@ -40,6 +43,7 @@ pub(crate) struct Job {
 pub(crate) struct Plans {
     written: LogicalPlan,
     pub analyzed: LogicalPlan,
+    title: Arc<str>,
 }
 
 /// Says that a plan is made only to be shown. Its state carries this.
@@ -51,6 +55,7 @@ pub(crate) struct Running<'a> {
     plans: &'a Plans,
     /// Until it has given a batch.
     patience: Option<Patience>,
+    entry: Option<Arc<Entry>>,
     plan: LogicalPlan,
     batches: SendableRecordBatchStream,
 }
@@ -72,7 +77,7 @@ impl Job {
         *start = start.map(|time| time.trunc_subsecs(6));
         // A dataset in its plan runs stages of its own.
         state.config_mut().set_extension(Arc::new(session.clone()));
-        Self { session, state, cancel }
+        Self { session, state, title: Arc::default(), cancel }
     }
 
     pub async fn plan(&self, statement: Statement, bindings: Bindings) -> Result<LogicalPlan> {
@@ -83,7 +88,7 @@ impl Job {
         let options = self.state.config_options();
         let observe = |_: &_, _: &dyn AnalyzerRule| unwind_if_cancelled(&self.cancel);
         let analyzed = self.state.analyzer().execute_and_check(written.clone(), options, observe);
-        Ok(Plans { written, analyzed: analyzed.plain()? })
+        Ok(Plans { written, analyzed: analyzed.plain()?, title: Arc::clone(&self.title) })
     }
 
     pub fn query(&self, plan: LogicalPlan) -> Result<DataFrame> {
@@ -106,7 +111,7 @@ impl Job {
     ) -> Result<(LogicalPlan, Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
         let plan = self.finish(plans).await?;
         let mut state = match &self.session.0.cluster {
-            Some(cluster) => Cow::Owned(cluster.prepare(&self.state, &plan).await?),
+            Some(cluster) => Cow::Owned(cluster.prepare(&self.state, &plan, &plans.title).await?),
             None => Cow::Borrowed(&self.state),
         };
         if let LogicalPlan::Explain(_) = plan {
@@ -119,15 +124,31 @@ impl Job {
     }
 
     pub async fn start<'a>(&'a self, plans: &'a Plans) -> Result<Running<'a>> {
+        let entry = self.session.enter(&plans.title, &self.state);
+        let started = self.start_as(plans, entry.clone()).await;
+        started.inspect_err(|error| entry.iter().for_each(|entry| entry.end(Some(error))))
+    }
+
+    async fn start_as<'a>(
+        &'a self,
+        plans: &'a Plans,
+        entry: Option<Arc<Entry>>,
+    ) -> Result<Running<'a>> {
         let mut patience = self.session.patience();
-        let (plan, physical, context) = loop {
+        let (plan, physical, mut context) = loop {
             match self.make_physical(plans).await {
                 Err(_) if patience.has_new_loss() => {}
                 made => break made?,
             }
         };
+        if let Some(entry) = &entry {
+            entry.follow(&physical);
+            // A cluster's job tells of its own stages.
+            let config = context.session_config().clone().with_extension(Arc::clone(entry));
+            context = Arc::new(TaskContext::from(&self.state).with_session_config(config));
+        }
         let batches = execute_stream(physical, context).plain()?;
-        Ok(Running { job: self, plans, patience: Some(patience), plan, batches })
+        Ok(Running { job: self, plans, patience: Some(patience), entry, plan, batches })
     }
 
     pub async fn collect(&self, plans: &Plans) -> Result<(SchemaRef, Vec<RecordBatch>)> {
@@ -165,10 +186,20 @@ impl Running<'_> {
     }
 
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let next = self.next_batch().await;
+        match (&self.entry, &next) {
+            (Some(entry), Ok(Some(_))) => entry.make_way_for_rows(),
+            (Some(entry), ended) => entry.end(ended.as_ref().err()),
+            (None, _) => {}
+        }
+        next
+    }
+
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         loop {
             match self.batches.try_next().await.plain() {
                 Err(_) if self.patience.as_mut().is_some_and(Patience::has_new_loss) => {
-                    self.batches = self.job.start(self.plans).await?.batches;
+                    self.batches = self.job.start_as(self.plans, self.entry.clone()).await?.batches;
                 }
                 Err(error) => {
                     return Err(name_unreadable_file(error, &self.plan, &self.job.state).await);

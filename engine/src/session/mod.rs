@@ -4,13 +4,15 @@ mod builder;
 mod caching;
 mod commands;
 mod job;
+mod overview;
+mod parameters;
 mod prepared;
 mod settings;
 mod tables;
 
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -24,12 +26,14 @@ use self::prepared::PreparedStatements;
 use self::settings::Settings;
 use crate::cluster::{Cluster, Patience, Room};
 use crate::io::{Declaration, PathSources, Request, Source};
+use crate::monitor::Monitor;
 use crate::workers::Workers;
 use crate::{DataFrame, DeviceInfo, Error, JobStatus, Result, config};
 
 pub(crate) use builder::initial_state;
 pub use builder::{SessionBuilder, init};
 pub(crate) use job::{Job, OnlyExplains, Plans, scan};
+pub(crate) use parameters::{Effect, Outline};
 
 /// Tables, settings and the threads that run their queries.
 ///
@@ -46,6 +50,7 @@ struct Shared {
     prepared: PreparedStatements,
     /// Where the rows of its datasets are kept, while there are any.
     room: Mutex<Weak<Room>>,
+    monitor: OnceLock<Arc<Monitor>>,
     /// Held while a name is checked and given to a table.
     naming: Mutex<()>,
     /// The parent of the running queries' tokens.
@@ -67,7 +72,7 @@ impl Session {
     /// [`StatementSplitter`](crate::StatementSplitter) cuts a script.
     pub async fn sql(&self, text: &str) -> Result<DataFrame> {
         let text = text.to_owned();
-        self.run(|job| async move { job.statement(&text).await }).await
+        self.run(|job| async move { job.statement_with(&text, Vec::new(), |_| Ok(())).await }).await
     }
 
     /// A frame of a file, a folder or a pattern, as `FROM 'path'` reads it.
@@ -145,6 +150,7 @@ impl Session {
     /// Cancels every statement that is running in this session. Later ones are not affected.
     pub fn cancel_all(&self) {
         std::mem::take(&mut *self.0.running.lock()).cancel();
+        self.0.monitor.get().inspect(|monitor| monitor.remove_bars());
     }
 
     fn register(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()> {

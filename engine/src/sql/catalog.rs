@@ -15,7 +15,7 @@ use datafusion::common::{
 use datafusion::datasource::file_format::format_as_file_type;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner};
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
     AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
@@ -28,7 +28,7 @@ use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, VisitorMut};
 use super::file_functions::FileFunctions;
 use crate::error::{Plain, nearest};
 use crate::io::{FileTable, PathSources, Request, path_exists, unknown_format};
-use crate::{Error, Result};
+use crate::{Error, Result, spark};
 
 /// Tables that exist for one statement only, by name.
 pub(crate) type Bindings = Vec<(&'static str, Arc<dyn TableProvider>)>;
@@ -40,6 +40,7 @@ pub(super) struct Catalog<'a> {
     pub state: &'a SessionState,
     /// An error counts only if the table is read: the statement may be the one to create it.
     tables: HashMap<ResolvedTableReference, Result<Table>>,
+    planners: Vec<Arc<dyn ExprPlanner>>,
 }
 
 impl<'a> Catalog<'a> {
@@ -52,7 +53,9 @@ impl<'a> Catalog<'a> {
     ) -> Result<Self> {
         let mut quoted = QuotedPaths::default();
         super::visit(statement, &mut quoted)?;
-        let mut catalog = Self { state, tables: HashMap::new() };
+        let mut planners = state.expr_planners().to_vec();
+        planners.insert(0, Arc::new(spark::Typed(Arc::clone(state.config_options()))));
+        let mut catalog = Self { state, tables: HashMap::new(), planners };
         for (name, table) in bindings {
             catalog.tables.insert(catalog.full_name(name.into()), Ok(table));
         }
@@ -189,11 +192,15 @@ impl ContextProvider for Catalog<'_> {
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        self.state.expr_planners()
+        &self.planners
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(spark::Types(Arc::clone(self.state.config_options()))))
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.state.scalar_functions().get(name).cloned()
+        self.state.scalar_functions().get(name).cloned().or_else(|| spark::prefixed(name))
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -217,7 +224,9 @@ impl ContextProvider for Catalog<'_> {
     }
 
     fn udf_names(&self) -> Vec<String> {
-        self.state.scalar_functions().keys().cloned().collect()
+        let own =
+            self.state.scalar_functions().keys().chain(self.state.aggregate_functions().keys());
+        own.cloned().chain(spark::rewritten_names().map(Into::into)).collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {

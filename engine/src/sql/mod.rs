@@ -1,6 +1,7 @@
 //! From SQL text to a logical plan.
 
 mod catalog;
+mod excerpt;
 mod file_functions;
 mod limits;
 mod literals;
@@ -8,21 +9,23 @@ mod names;
 mod parse;
 mod refusals;
 mod splitter;
+mod variables;
 
 use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::{CopyToSource, Statement as Parsed};
-use datafusion::sql::planner::{ParserOptions, SqlToRel};
+use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
 use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
 
 use crate::corrections::count_duplicates;
 use crate::error::Plain;
 use crate::io::PathSources;
-use crate::{Error, Result};
+use crate::{Error, Result, spark};
 
 pub(crate) use catalog::{Bindings, table_exists};
+pub(crate) use excerpt::excerpt;
 pub(crate) use limits::too_deeply_nested;
 pub(crate) use parse::{parse_fragment, parse_statement};
 pub use splitter::{Statement, StatementSplitter};
@@ -35,6 +38,10 @@ pub(crate) async fn plan(
     paths: &PathSources,
 ) -> Result<LogicalPlan> {
     limits::check_depth(&mut statement)?;
+    visit(&mut statement, &mut spark::Generators)?;
+    visit(&mut statement, &mut spark::Rewrites::new(state))?;
+    let is_spark = spark::is_dialect(state.config_options());
+    visit(&mut statement, &mut spark::FormatPaths { is_spark })?;
     refusals::check(&mut statement, state)?;
     literals::retype(&mut statement)?;
     let catalog = catalog::Catalog::load(&mut statement, bindings, state, paths).await?;
@@ -42,7 +49,11 @@ pub(crate) async fn plan(
     if options.enable_ident_normalization {
         names::resolve(&mut statement, &catalog)?;
     }
-    let planner = SqlToRel::new_with_options(&catalog, ParserOptions::from(options));
+    let mut options = ParserOptions::from(options);
+    if is_spark {
+        options.default_null_ordering = NullOrdering::NullsMin;
+    }
+    let planner = SqlToRel::new_with_options(&catalog, options);
     planner.statement_to_plan(statement).and_then(count_duplicates).plain()
 }
 
@@ -64,6 +75,6 @@ fn outcome(flow: ControlFlow<Error>) -> Result<()> {
     flow.break_value().map_or(Ok(()), Err)
 }
 
-fn flow(result: Result<()>) -> ControlFlow<Error> {
+pub(crate) fn flow(result: Result<()>) -> ControlFlow<Error> {
     result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
 }

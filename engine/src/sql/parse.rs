@@ -1,15 +1,19 @@
 //! From text to syntax trees.
 
+use std::mem::take;
+
 use datafusion::common::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{DFParser, DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::limits::{PARSER_RECURSION, check_tokens};
+use super::variables::substitute;
 use crate::error::Plain;
-use crate::{Error, Result};
+use crate::{Error, Result, spark};
 
 /// Parses exactly one statement.
 pub(crate) fn parse_statement(text: &str, state: &SessionState) -> Result<Statement> {
@@ -40,11 +44,19 @@ fn with_parser<T>(
     parse: impl FnOnce(&mut DFParser) -> Result<T, DataFusionError>,
 ) -> Result<T> {
     let name = state.config_options().sql_parser.dialect;
-    let dialect =
-        dialect_from_str(name).ok_or_else(|| Error::unsupported(format!("the dialect {name}")))?;
+    let is_spark = spark::is_dialect(state.config_options());
+    let dialect = match is_spark {
+        true => Box::new(spark::SparkSyntax),
+        false => dialect_from_str(name)
+            .ok_or_else(|| Error::unsupported(format!("the dialect {name}")))?,
+    };
     let mut tokens = Tokenizer::new(dialect.as_ref(), text)
+        .with_unescape(!is_spark)
         .tokenize_with_location()
         .map_err(|cause| Error::sql(format!("syntax error: {cause}")))?;
+    if is_spark {
+        tokens = spark::read_literals(tokens);
+    }
     check_tokens(&tokens)?;
     check_numbers(&tokens)?;
     // The parser takes a `;` after `CACHE TABLE t` for the start of a query.
@@ -52,9 +64,40 @@ fn with_parser<T>(
         .pop_if(|last| matches!(last.token, Token::SemiColon | Token::Whitespace(_)))
         .is_some()
     {}
+    let tokens = imply_select(substitute(tokens, state));
+    let tokens = spark::respell_using(tokens, is_spark)?;
     let builder = DFParserBuilder::new(tokens).with_dialect(dialect.as_ref());
     let mut parser = builder.with_recursion_limit(PARSER_RECURSION).build().plain()?;
     parse(&mut parser).plain()
+}
+
+/// The parser takes `FROM t` and `FROM t SELECT * WHERE a`, but not `FROM t WHERE a`.
+fn imply_select(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    use Keyword::{DELETE, FROM, INTERSECT, SELECT, SHOW, UNION, UPDATE, WHERE};
+    let (mut new, mut outer) = (Vec::with_capacity(tokens.len()), Vec::new());
+    let (mut has_from, mut has_verb) = (false, false);
+    for token in tokens {
+        match &token.token {
+            Token::LParen => outer.push((take(&mut has_from), take(&mut has_verb))),
+            Token::RParen => (has_from, has_verb) = outer.pop().unwrap_or_default(),
+            Token::VerticalBarRightAngleBracket => has_verb = true,
+            Token::Word(word) => match word.keyword {
+                FROM => has_from = true,
+                SELECT | DELETE | UPDATE | SHOW => has_verb = true,
+                UNION | INTERSECT => (has_from, has_verb) = (false, false),
+                WHERE if has_from && !has_verb => {
+                    new.extend(
+                        [Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap),
+                    );
+                    has_verb = true;
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        new.push(token);
+    }
+    new
 }
 
 /// The parser would read `1_000` as `1 AS _000`.

@@ -1,5 +1,7 @@
 //! Cuts a script into statements as it arrives.
 
+use crate::{Session, spark};
+
 /// A statement of a script.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,6 +31,7 @@ pub struct StatementSplitter {
     inside: Inside,
     /// The position and line of the pending statement's first word.
     start: Option<(usize, usize)>,
+    has_backslash_escapes: bool,
     complete: std::collections::VecDeque<Statement>,
 }
 
@@ -54,6 +57,11 @@ fn is_word(byte: u8) -> bool {
 }
 
 impl StatementSplitter {
+    /// Reads the pieces to come in a session's present dialect. In Spark's, `\'` ends no string.
+    pub fn follow(&mut self, session: &Session) {
+        self.has_backslash_escapes = spark::is_dialect(session.state().config_options());
+    }
+
     /// Adds the next piece of the script.
     pub fn push(&mut self, text: &str) {
         self.pending.push_str(text);
@@ -129,7 +137,7 @@ impl StatementSplitter {
             (Inside::Code, [byte, ..]) if byte.is_ascii_whitespace() => return Some(1),
             (Inside::Code, _) => {
                 self.start.get_or_insert(here);
-                opening(before, rest)?
+                opening(before, rest, self.has_backslash_escapes)?
             }
         };
         self.inside = inside;
@@ -138,14 +146,16 @@ impl StatementSplitter {
 }
 
 /// The length of the sign that starts `rest`, and the quotes that it opens, if any.
-fn opening(before: &[u8], rest: &[u8]) -> Option<(usize, Inside)> {
+fn opening(before: &[u8], rest: &[u8], has_escapes: bool) -> Option<(usize, Inside)> {
     let quotes = |length: usize, escapes| {
         let end = String::from_utf8_lossy(&rest[..length]).into_owned();
         Some((length, Inside::Quotes { end, escapes }))
     };
     let ends_word = |text: &[u8]| text.last().is_some_and(|&byte| is_word(byte) || byte == b'$');
+    let follows = |prefix: u8| matches!(before, [earlier @ .., last] if last.eq_ignore_ascii_case(&prefix) && !ends_word(earlier));
     match rest[0] {
-        b'\'' => quotes(1, matches!(before, [earlier @ .., b'e' | b'E'] if !ends_word(earlier))),
+        b'\'' | b'"' if has_escapes => quotes(1, !follows(b'r')),
+        b'\'' => quotes(1, follows(b'e')),
         b'"' | b'`' => quotes(1, false),
         b'$' if !ends_word(before) => {
             let tag = rest[1..].iter().position(|&byte| !is_word(byte))?;

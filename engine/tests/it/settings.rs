@@ -1,5 +1,7 @@
 //! Settings, from the builder, the session and SQL.
 
+use std::collections::BTreeMap;
+
 use pelton::{ErrorKind, GpuMode, Session};
 
 use crate::support::{assert_mentions, error, rows, session};
@@ -16,6 +18,25 @@ fn every_way_reaches_the_same_setting() {
     assert_eq!(rows(&session, "SHOW planner.reorder_joins"), ["planner.reorder_joins false"]);
     assert!(rows(&session, "SHOW ALL").contains(&"gpu.mode off".into()));
     assert!(session.device().unwrap().is_none());
+}
+
+#[test]
+fn the_manual_lists_every_setting_with_its_default() {
+    let manual = include_str!("../../../docs/settings.md");
+    let table = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
+    let listed = BTreeMap::from_iter(table);
+    let session = Session::new().unwrap();
+    for line in rows(&session, "SHOW ALL") {
+        let key = line.split(' ').next().unwrap();
+        assert!(key.starts_with("datafusion.") || listed.contains_key(key), "{key} is not listed");
+    }
+    for (key, rest) in listed {
+        let default = session.get(key).unwrap();
+        if let Some((value, _)) = rest.strip_prefix('`').and_then(|rest| rest.split_once('`')) {
+            session.set(key, value).unwrap();
+            assert_eq!(session.get(key).unwrap(), default, "{key}");
+        }
+    }
 }
 
 #[test]
@@ -65,13 +86,4 @@ fn the_builder_refuses_what_it_cannot_give() {
     }
     let builder = Session::builder().gpu(GpuMode::Force).device("no such device");
     assert_eq!(builder.build().unwrap_err().kind(), ErrorKind::Device);
-}
-
-#[test]
-fn the_manual_lists_each_of_peltons_own_keys() {
-    let manual = include_str!("../../../docs/settings.md");
-    for row in rows(&session(GpuMode::Off), "SHOW ALL") {
-        let key = row.split(' ').next().unwrap();
-        assert!(key.starts_with("datafusion.") || manual.contains(&format!("`{key}`")), "{key}");
-    }
 }

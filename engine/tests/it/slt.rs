@@ -128,5 +128,6 @@ macro_rules! scripts {
 }
 
 scripts!(
-    floats, names, nested, nulls, overflow, queries, refusals, statements, time, using, windows
+    floats, names, nested, nulls, overflow, queries, refusals, spark, statements, time, using,
+    windows
 );

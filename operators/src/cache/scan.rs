@@ -153,6 +153,7 @@ impl CachedScan {
         for (&at, column) in absent.iter().zip(&columns) {
             self.store.resident.insert((segment.clone(), at), (rows, column.clone()));
         }
+        self.store.name(&self.table);
         let resident = resident.into_iter().map(|found| Some(found?.1)).collect();
         Ok(Loaded::Resident(Batch { rows, columns: filled(resident, columns) }))
     }

@@ -88,6 +88,11 @@ impl<T: Cached> Shelf<T> {
         columns.insert(key, (column, *clock));
     }
 
+    /// Calls `visit` for each, and leaves the times of their last use alone.
+    pub fn inspect(&self, mut visit: impl FnMut(&Key, &T)) {
+        self.0.lock().columns.iter().for_each(|(key, (column, _))| visit(key, column));
+    }
+
     pub fn remove_table(&self, table: &TableId) {
         self.0.lock().columns.retain(|(segment, _), _| segment.table != *table);
     }

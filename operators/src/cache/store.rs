@@ -1,8 +1,10 @@
 //! An open device with its cache. Sessions with the same settings share one.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 use pelton_gpu::runtime::{Faults, Reclaimer, choose};
 use pelton_gpu::{Column, Device, Result};
@@ -31,6 +33,8 @@ pub(crate) struct Store {
     /// The columns of segments that were too large for the device.
     pub(super) on_host: Shelf<Arc<HostColumn>>,
     loading: [Mutex<()>; 32],
+    /// The files and columns of the tables that have been cached.
+    names: Mutex<HashMap<TableId, (String, SchemaRef)>>,
 }
 
 impl Store {
@@ -42,6 +46,16 @@ impl Store {
     /// Held while a table's columns are loaded, so that two queries do not both load the same.
     pub(super) fn loading(&self, table: &TableId) -> &Mutex<()> {
         &self.loading[usize::from(table[0]) % self.loading.len()]
+    }
+
+    /// Called when some of a table's columns have been put on the device.
+    pub(super) fn name(&self, table: &FileTable) {
+        let (mut names, mut present) = (self.names.lock(), HashSet::new());
+        if !names.contains_key(&table.id) {
+            self.resident.inspect(|(segment, _), _| _ = present.insert(segment.table));
+            names.retain(|id, _| present.contains(id));
+            names.insert(table.id, (table.describe(), Arc::clone(table.schema())));
+        }
     }
 
     fn open(options: &GpuOptions) -> Result<Arc<Self>> {
@@ -63,8 +77,8 @@ impl Store {
         device.inject_faults(Faults { seed: 0, allocation_failure_rate, launch_failure_rate });
         let resident = Arc::new(Shelf::default());
         device.set_reclaimer(Arc::downgrade(&resident) as Weak<dyn Reclaimer>);
-        let (on_host, loading) = Default::default();
-        let store = Arc::new(Self { device, settings, resident, on_host, loading });
+        let (on_host, loading, names) = Default::default();
+        let store = Arc::new(Self { device, settings, resident, on_host, loading, names });
         open.retain(|store| store.strong_count() > 0);
         open.push(Arc::downgrade(&store));
         Ok(store)
@@ -81,6 +95,23 @@ impl Stores {
         let store = Store::open(options)?;
         *self.0.lock() = Some(Arc::clone(&store));
         Ok(store)
+    }
+
+    /// Each table's files, columns and bytes on the device.
+    pub fn contents(&self) -> Vec<(String, Vec<String>, u64)> {
+        let Some(store) = self.0.lock().clone() else { return Vec::new() };
+        let (names, mut tables) = (store.names.lock(), BTreeMap::<_, (BTreeSet<_>, u64)>::new());
+        store.resident.inspect(|(segment, at), (_, column)| {
+            let Some((files, schema)) = names.get(&segment.table) else { return };
+            let (columns, bytes) = tables.entry(files).or_default();
+            columns.insert(schema.field(*at).name().clone());
+            let buffers = [Some(&column.values), column.nulls.as_ref(), column.heap()];
+            *bytes += buffers.into_iter().flatten().map(|buffer| buffer.footprint()).sum::<u64>();
+        });
+        let table = |(files, (columns, bytes)): (&String, _)| {
+            (files.clone(), Vec::from_iter(columns), bytes)
+        };
+        tables.into_iter().map(table).collect()
     }
 
     pub fn forget(&self, table: &FileTable) {

@@ -76,6 +76,14 @@ impl FileTable {
         self.exact_filter.as_ref()
     }
 
+    /// Its first file, and how many more there are.
+    pub(super) fn describe(&self) -> String {
+        let files = self.whole.file_groups[0].files();
+        let store = self.whole.object_store_url.as_str().trim_start_matches("file://");
+        let first = files.first().map_or(String::new(), |file| format!("{store}{}", file.path()));
+        if files.len() > 1 { format!("{first} and {} more", files.len() - 1) } else { first }
+    }
+
     pub fn is_same_version(&self, other: &Self) -> bool {
         self.id == other.id
     }

@@ -61,6 +61,11 @@ impl Placement {
         }
     }
 
+    /// The files, columns and bytes of each table that its device holds.
+    pub fn cached(&self) -> Vec<(String, Vec<String>, u64)> {
+        self.stores.contents()
+    }
+
     /// Drops the cached columns of the files that `plan` reads.
     pub fn uncache(&self, plan: &Node) {
         let mut found = Vec::new();

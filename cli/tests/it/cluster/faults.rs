@@ -23,10 +23,7 @@ fn without_a_fault_each_task_runs_once() {
         assert_eq!(rig.states(stage, worker), ["succeeded"]);
     }
     let job = &rig.jobs(&["list"])[0];
-    assert_eq!(
-        [&job[1], &job[4], &job[5], &job[6], &job[7]],
-        ["succeeded", "3", "6", "6", "rows/"]
-    );
+    assert_eq!([&job[1], &job[4], &job[5], &job[6], &job[7]], ["succeeded", "3", "6", "6", QUERY]);
     let first = &rig.jobs(&["show", &job[0]])[0];
     assert_eq!(first[7], "50");
     assert!(first[8].parse::<u64>().unwrap() > 50 * 16, "{first:?}");

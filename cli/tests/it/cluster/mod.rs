@@ -4,6 +4,7 @@
 //! its task of the first stage, and nothing else can happen.
 
 mod faults;
+mod limits;
 mod local;
 mod network;
 mod rig;

@@ -200,6 +200,10 @@ impl Cluster {
         self.connection.ask(Request::Jobs).await
     }
 
+    pub async fn workers(&self) -> Result<Vec<WorkerInfo>> {
+        self.connection.workers().await
+    }
+
     pub async fn kill(&self, job: &str) -> Result<()> {
         match self.connection.ask(Request::Kill(job.into())).await?[..] {
             [true] => Ok(()),
@@ -224,7 +228,12 @@ impl Cluster {
     }
 
     /// The state in which to make a statement's physical plan, for the workers that there are now.
-    pub async fn prepare(&self, state: &SessionState, plan: &LogicalPlan) -> Result<SessionState> {
+    pub async fn prepare(
+        &self,
+        state: &SessionState,
+        plan: &LogicalPlan,
+        title: &str,
+    ) -> Result<SessionState> {
         let mode =
             state.config_options().extensions.get::<GpuOptions>().map(|options| options.mode);
         let mode = mode.unwrap_or_default();
@@ -249,6 +258,7 @@ impl Cluster {
         workers.retain(|worker| !needs_device || has_device(worker));
 
         let (name, largest_table) = tables_of(plan)?;
+        let name = if title.is_empty() { name } else { title.into() };
         let is_analyzed = matches!(plan, LogicalPlan::Analyze(_));
         let statement = Statement { needs_device, is_analyzed, ..Statement::new(name, state) };
         let mut state = state.clone();

@@ -15,7 +15,7 @@ use crate::cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing};
 use crate::cluster::plan::{Stage, encode, files_of, near_of};
 use crate::cluster::protocol::{FromClient, JobSpec, Request, Source, StageSpec, ToClient};
 use crate::cluster::shuffle::{Keeping, Kept, LostRows, Room};
-use crate::{Error, Result, config, flow};
+use crate::{Error, JobStatus, Result, config, flow, monitor};
 
 const MAX_RESTARTS: usize = 3;
 /// Leaves room for the rest of a task's message.
@@ -28,6 +28,7 @@ pub(super) struct Submission {
     plans: Vec<Bytes>,
     room: Arc<Room>,
     watcher: Option<Arc<Watcher>>,
+    entry: Option<Arc<monitor::Entry>>,
     pub analysis: Analysis,
     stream: Option<(Outgoing, Incoming)>,
     sources: Option<Vec<Source>>,
@@ -45,9 +46,11 @@ impl Connection {
         context: &TaskContext,
     ) -> Result<Submission, DataFusionError> {
         let watcher = context.session_config().get_extension();
+        let entry = context.session_config().get_extension();
         let describe = |stage: &Stage| StageSpec {
             files: stage.plans.iter().map(files_of).collect(),
             near: stage.plans.iter().map(near_of).collect(),
+            operators: monitor::operators(&stage.plans[0]),
             inputs: stage.inputs.clone(),
             layout: stage.layout,
         };
@@ -59,7 +62,7 @@ impl Connection {
             needs_device: statement.needs_device,
             parcels: self.holdings.parcels(),
             retains: false,
-            is_watched: watcher.is_some(),
+            is_watched: watcher.is_some() || entry.is_some(),
             is_analyzed: statement.is_analyzed,
         };
         let plans = stages.iter().flat_map(|stage| &stage.plans).map(encode);
@@ -69,6 +72,7 @@ impl Connection {
             plans: plans.collect::<Result<_, _>>()?,
             room: Room::new(&context.runtime_env(), config::scratch(context.session_config())),
             watcher,
+            entry,
             analysis: Analysis::default(),
             stream: None,
             sources: None,
@@ -117,6 +121,13 @@ impl Submission {
         }
     }
 
+    fn show(&self, status: &JobStatus) {
+        self.watcher.iter().for_each(|watcher| watcher.show(status));
+        self.entry
+            .iter()
+            .for_each(|entry| entry.update(|own| own.stages.clone_from(&status.stages)));
+    }
+
     fn tell(&self, message: &FromClient) {
         self.stream.iter().for_each(|(outgoing, _)| outgoing.send(message));
     }
@@ -142,12 +153,11 @@ impl Submission {
             Some(stream) => stream,
             None => self.submit().await?,
         };
-        let watcher = self.watcher.as_deref();
         match incoming.expect().await.map_err(|status| self.connection.lost(&status))?.0 {
-            ToClient::Progress(status) => watcher.into_iter().for_each(|to| to.show(&status)),
+            ToClient::Progress(status) => self.show(&status),
             ToClient::Ready(sources) => self.sources = Some(sources),
             ToClient::Succeeded(status, findings) => {
-                watcher.into_iter().for_each(|to| to.show(&status));
+                self.show(&status);
                 *self.analysis.lock() = Some((status, findings.plans));
                 flow::record(findings.tallies);
                 let rows = findings.rows.into_iter().filter(|_| self.spec.retains);

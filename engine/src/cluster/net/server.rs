@@ -9,6 +9,7 @@ use arrow_flight::{
 };
 use async_trait::async_trait;
 use futures::stream::BoxStream;
+use tonic::service::Routes;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request as Call, Response, Status, Streaming};
@@ -18,6 +19,7 @@ use super::{
     PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW, Security, unreadable,
 };
 use crate::cluster::protocol::Request;
+use crate::web::{self, Look};
 use crate::{Error, Result};
 
 #[async_trait]
@@ -35,6 +37,7 @@ impl Network {
         address: &str,
         security: &Security,
         service: impl Service,
+        page: Option<Look>,
     ) -> Result<SocketAddr> {
         let failed = |cause: &dyn ToString| {
             Error::cluster(format!("cannot listen on {address}: {}", cause.to_string()))
@@ -48,6 +51,7 @@ impl Network {
             )));
         }
         let mut server = Server::builder()
+            .accept_http1(page.is_some())
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(PING_TIMEOUT))
             // A cancelled task drops all its fetches at once.
@@ -65,7 +69,13 @@ impl Network {
         let bound = incoming.local_addr().map_err(|cause| failed(&cause))?;
         let flight = FlightServiceServer::new(Flight { service, version: self.version })
             .max_decoding_message_size(MAX_MESSAGE_BYTES);
-        self.handle.spawn(server.serve_with_incoming(flight, incoming.with_nodelay(Some(true))));
+        let is_private = socket.ip().is_loopback() && self.keys.is_none();
+        let routes = match page {
+            Some(look) => web::routes(Routes::new(flight), look, is_private).into(),
+            None => Routes::new(flight),
+        };
+        let incoming = incoming.with_nodelay(Some(true));
+        self.handle.spawn(server.add_routes(routes).serve_with_incoming(incoming));
         Ok(bound)
     }
 }

@@ -39,6 +39,7 @@ use crate::flow::FlowSource;
 use crate::functions::wire as users;
 use crate::io::stores::is_shared;
 use crate::io::write::wire::{decode_writer, encode_writer};
+use crate::spark;
 
 /// Protobuf reads at most 100 messages inside each other, so every few levels start a new one.
 const LEVELS_A_MESSAGE: usize = 12;
@@ -261,13 +262,15 @@ impl PhysicalExtensionCodec for Functions {
 
     fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
         let own = users::encode_function(function).transpose();
+        let own = own.or_else(|| spark::encode_function(function).map(Ok));
         own.unwrap_or_else(|| corrections::encode_function(function)).map(|own| *bytes = own)
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
         match users::is_users(bytes) {
             true => self.permit().and_then(|()| users::decode_function(bytes)),
-            false => corrections::decode_function(name, bytes),
+            false => spark::decode_function(name, bytes)
+                .map_or_else(|| corrections::decode_function(name, bytes), Ok),
         }
     }
 

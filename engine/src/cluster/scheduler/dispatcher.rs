@@ -17,6 +17,7 @@ use crate::cluster::protocol::{
     ToWorker, WorkerInfo,
 };
 use crate::cluster::{AttemptState, JobState, JobStatus};
+use crate::monitor::Totals;
 use crate::{Error, ErrorKind, Result};
 
 /// Ballista gives no sign when it puts a task back, so running jobs are looked at this often.
@@ -42,7 +43,7 @@ pub(super) enum Event {
     GraphFailed(String, String),
     GraphChanged,
     ListWorkers(Reply<Vec<WorkerInfo>>),
-    ListJobs(Reply<Vec<JobStatus>>),
+    ListJobs(Reply<(Vec<JobStatus>, Totals)>),
     /// Answered with whether the job was running.
     Kill(String, Reply<bool>),
     Stop,
@@ -67,6 +68,7 @@ pub(super) struct Dispatcher {
     /// Their ids sort by age.
     jobs: BTreeMap<String, Job>,
     ended: VecDeque<JobStatus>,
+    totals: Totals,
     next_run: RunId,
     holdings: Holdings,
     /// Whether anyone on its network can submit a job.
@@ -78,7 +80,7 @@ impl Dispatcher {
     pub async fn new(events: UnboundedSender<Event>, is_open: bool) -> Result<Self> {
         let waker = events.clone();
         let graphs = Graphs::start(move || _ = waker.send(Event::GraphChanged)).await?;
-        let (workers, jobs, ended, holdings) = Default::default();
+        let (workers, jobs, ended, holdings, totals) = Default::default();
         Ok(Self {
             graphs,
             events,
@@ -86,6 +88,7 @@ impl Dispatcher {
             jobs,
             ended,
             holdings,
+            totals,
             is_open,
             next_run: 0,
             is_stopping: false,
@@ -164,7 +167,7 @@ impl Dispatcher {
                 let running = self.jobs.values().map(|job| job.status(JobState::Running));
                 let mut jobs: Vec<_> = self.ended.iter().cloned().chain(running).collect();
                 jobs.sort_by(|a, b| a.id.cmp(&b.id));
-                reply.send(jobs).ok();
+                reply.send((jobs, self.totals.clone())).ok();
             }
             Event::Kill(id, reply) => {
                 reply.send(self.jobs.contains_key(&id)).ok();
@@ -184,8 +187,15 @@ impl Dispatcher {
         };
         (run.state, run.elapsed) = (AttemptState::Failed, run.started.elapsed());
         let (slot, worker) = (run.slot, run.source.worker.clone());
+        run.error = outcome.as_ref().err().map(|fault| match fault {
+            Fault::Final(failure) | Fault::Passing(failure) => failure.message.clone(),
+            Fault::Lost(_, cause) | Fault::LostHeld(_, cause) => cause.clone(),
+        });
         let (outcome, fault) = match outcome {
-            Ok(report) => {
+            Ok(mut report) => {
+                if let Some(own) = self.workers.all.iter_mut().find(|own| own.info.id == worker) {
+                    own.info.cached = std::mem::take(&mut report.cached);
+                }
                 (run.state, run.report) = (AttemptState::Succeeded, report);
                 (Outcome::Kept { task: run.task, run: id }, None)
             }
@@ -228,7 +238,8 @@ impl Dispatcher {
         self.graphs.lose(id).await;
         for run in self.jobs.values_mut().flat_map(|job| job.runs.values_mut()) {
             if run.state == AttemptState::Running && run.source.worker == id {
-                run.state = AttemptState::Lost;
+                (run.state, run.elapsed) = (AttemptState::Lost, run.started.elapsed());
+                run.error = Some(format!("its worker was lost: {reason}"));
             }
         }
     }
@@ -334,7 +345,10 @@ impl Dispatcher {
         job.waiting.remove(&(stage, task));
         let (source, state) = (Source { worker: id, address, run }, AttemptState::Running);
         let (started, elapsed, report) = (Instant::now(), Duration::ZERO, Report::default());
-        job.runs.insert(run, Run { stage, task, slot, source, state, started, elapsed, report });
+        job.runs.insert(
+            run,
+            Run { stage, task, slot, source, state, started, elapsed, report, error: None },
+        );
         job.tell_progress();
         Ok(())
     }
@@ -385,6 +399,7 @@ impl Dispatcher {
         if !retained.is_empty() {
             self.holdings.hold_rows(id, retained, job.client);
         }
+        self.totals.add(&status);
         self.ended.push_back(status);
         self.ended.drain(..self.ended.len().saturating_sub(JOBS_REMEMBERED));
     }

@@ -39,6 +39,7 @@ pub(super) struct Run {
     pub started: Instant,
     pub elapsed: Duration,
     pub report: Report,
+    pub error: Option<String>,
 }
 
 impl Job {
@@ -94,6 +95,8 @@ impl Job {
             tasks: stage.files.len(),
             inputs: stage.inputs.clone(),
             attempts: Vec::new(),
+            operators: stage.operators.clone(),
+            share_read: None,
         });
         let mut stages: Vec<_> = stages.collect();
         for run in self.runs.values() {
@@ -101,6 +104,9 @@ impl Job {
                 task: run.task,
                 worker: run.source.address.clone(),
                 state: run.state,
+                started: self.started_at + (run.started - self.started),
+                error: run.error.clone(),
+                spilled_bytes: run.report.spilled_bytes,
                 elapsed: run.elapsed,
                 rows: run.report.rows,
                 bytes: run.report.bytes,

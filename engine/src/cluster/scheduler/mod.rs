@@ -7,11 +7,12 @@ mod job;
 mod workers;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::channel::oneshot;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tonic::Status;
 
@@ -19,6 +20,7 @@ use self::dispatcher::{Dispatcher, Event};
 use super::Security;
 use super::net::{Frames, Incoming, Network, Outgoing, Service, cause, frame};
 use super::protocol::{JobSpec, Request, WorkerInfo};
+use crate::web::Overview;
 use crate::{Error, Result, Wait};
 
 /// Gives the tasks of clients' jobs to workers, until it is dropped.
@@ -34,7 +36,9 @@ impl Scheduler {
         let network = Network::start(security.tls.as_deref())?;
         let (events, queue) = unbounded_channel();
         let door = Door(events.clone());
-        let address = network.listen(listen, security, door.clone())?;
+        let watched = door.clone();
+        let look = Arc::new(move || watched.clone().overview().boxed());
+        let address = network.listen(listen, security, door.clone(), Some(look))?;
         let is_open = !address.ip().is_loopback() && security.tls.is_none();
         let dispatcher = network.handle().spawn(Dispatcher::new(events, is_open)).wait();
         let dispatcher = dispatcher.map_err(|cause| Error::cluster(cause.to_string()))??;
@@ -69,7 +73,7 @@ impl Service for Door {
             Request::Workers => outgoing.send(&self.ask(Event::ListWorkers).await?),
             Request::Kill(job) => outgoing.send(&self.ask(|reply| Event::Kill(job, reply)).await?),
             Request::Jobs => {
-                let jobs = self.ask(Event::ListJobs).await?;
+                let (jobs, _) = self.ask(Event::ListJobs).await?;
                 return Ok(stream::iter(jobs).map(|job| Ok(frame(&job, Bytes::new()))).boxed());
             }
             Request::Rows { .. } | Request::Samples(_) => {
@@ -89,6 +93,12 @@ impl Door {
         let (reply, answer) = oneshot::channel();
         self.post(event(reply));
         answer.await.map_err(|_| Status::unavailable("the scheduler has stopped"))
+    }
+
+    async fn overview(self) -> Result<Overview> {
+        let stopped = |status| Error::cluster(cause(&status));
+        let (jobs, totals) = self.ask(Event::ListJobs).await.map_err(stopped)?;
+        Ok(Overview { jobs, totals, workers: self.ask(Event::ListWorkers).await.map_err(stopped)? })
     }
 
     async fn worker(self, worker: WorkerInfo, outgoing: Outgoing, mut incoming: Incoming) {

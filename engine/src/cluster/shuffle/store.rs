@@ -18,8 +18,9 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 
+use crate::Result;
 use crate::cluster::protocol::{RunId, Source};
-use crate::{Error, ErrorKind, Result};
+use crate::memory::scratch_failure;
 
 /// The memory for chunks in a process that has no budget.
 const MEMORY_BYTES: usize = 512 << 20;
@@ -89,11 +90,7 @@ impl Keeping {
             return Ok(());
         }
         let (room, start) = (Arc::clone(&kept.room), kept.file_bytes);
-        let failed = |cause: io::Error| {
-            let folder = room.folder.display();
-            let message = format!("cannot write shuffled rows in '{folder}': {cause}");
-            Error::new(ErrorKind::Execution, message)
-        };
+        let failed = |cause: io::Error| scratch_failure(&room.folder, &cause);
         let end = start + chunk.len() as u64;
         kept.file_bytes = end;
         kept.buckets[bucket].push(Chunk::Disk(start..end));

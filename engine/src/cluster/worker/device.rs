@@ -8,7 +8,7 @@ use std::path::Path;
 use pelton_gpu::runtime::choose;
 
 use crate::cluster::protocol::DeviceShare;
-use crate::{Bytes, DeviceInfo, DeviceKind, Error, ErrorKind, GpuMode, Result, Session, devices};
+use crate::{DeviceInfo, DeviceKind, Error, ErrorKind, GpuMode, Result, Session, devices};
 
 /// With these, a batch system shows each process other devices under the same numbers.
 const VISIBILITY: [&str; 3] =
@@ -54,11 +54,7 @@ impl Seat {
         if let Some(device) = &device {
             session.set("gpu.device", &device.index.to_string())?;
         }
-        let share = device.map(|device| DeviceShare {
-            bytes: budget.map_or(device.memory, |Bytes(bytes)| bytes.min(device.memory)),
-            is_gpu: device.kind == DeviceKind::Gpu,
-            name: device.name,
-        });
+        let share = device.map(|device| DeviceShare::of(device, budget));
         Ok(Self { share, _lock: lock })
     }
 }

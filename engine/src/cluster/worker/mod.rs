@@ -61,7 +61,7 @@ impl Worker {
             Some(address) => address.into(),
             None => route_to(&scheduler)?.to_string(),
         };
-        let mut address = network.listen(&listen, security, Counter(Arc::clone(&shelf)))?;
+        let mut address = network.listen(&listen, security, Counter(Arc::clone(&shelf)), None)?;
         if address.ip().is_unspecified() {
             address.set_ip(route_to(&scheduler)?.ip());
         }
@@ -76,7 +76,7 @@ impl Worker {
         let runner =
             Runner::new(session, Fetcher { network: Arc::new(network), shelf }, &seat, trust)?;
         let (address, threads, device) = (address.to_string(), runner.threads, seat.share.clone());
-        let info = WorkerInfo { id: String::new(), address, threads, device };
+        let info = WorkerInfo { id: String::new(), address, threads, device, cached: Vec::new() };
         let drain = CancellationToken::new();
         Ok(Self { scheduler, info, runner: Arc::new(runner), drain, _seat: Arc::new(seat) })
     }

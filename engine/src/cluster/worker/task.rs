@@ -24,7 +24,7 @@ use crate::cluster::protocol::{Fault, Layout, Report, TaskSpec};
 use crate::cluster::shuffle::{Fetcher, Inputs, Kept, LostRows, Room, run_and_keep};
 use crate::flow::{FlowSource, LostHeld, OnWorker};
 use crate::optimizer::yield_after_joins;
-use crate::{Error, GpuMode, Result, Session, config, memory};
+use crate::{Error, GpuMode, Result, Session, config, memory, monitor};
 
 type Settings = Vec<(String, String)>;
 
@@ -115,6 +115,7 @@ impl Runner {
             bytes: kept.bytes(),
             chunks: kept.chunk_count(),
             tallies: std::mem::take(&mut tallies.0.lock()),
+            cached: self.session.cached_tables(),
             ..Report::default()
         };
         let (mut plan, division) = match (task.layout, root.children().as_slice()) {
@@ -148,6 +149,7 @@ impl Runner {
         };
         let report = Report {
             on_gpu: plan.exists(|node| Ok(node.is::<GpuExec>()))?,
+            spilled_bytes: monitor::spilled_bytes(&plan),
             plan: task.is_analyzed.then(analyzed),
             ..report(&kept)
         };

@@ -1,6 +1,7 @@
 //! Runs one stage, on this session's threads or on its cluster, and keeps its rows.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use datafusion::common::DataFusionError;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -12,7 +13,7 @@ use crate::flow::recipe::Recipe;
 use crate::flow::task::{Site, Task};
 use crate::flow::{Entry, FlowSource, Part, Raw, this_program};
 use crate::session::{Job, Plans};
-use crate::{Error, Result};
+use crate::{Attempt, AttemptState, Error, Result, StageStatus, monitor};
 
 pub(super) struct Stage {
     pub name: String,
@@ -21,18 +22,51 @@ pub(super) struct Stage {
 
 impl Stage {
     pub async fn run(self, job: &Job) -> Result<Vec<Held>> {
-        let Some(cluster) = job.session.cluster_if_any() else { return self.run_here(job).await };
+        let entry = job.session.enter(&self.name, &job.state);
+        let rows = match job.session.cluster_if_any() {
+            Some(cluster) => self.run_on(cluster, job, entry.clone()).await,
+            None => self.run_here(job, entry.as_deref()).await,
+        };
+        entry.inspect(|entry| entry.end(rows.as_ref().err()));
+        rows
+    }
+
+    async fn run_on(
+        self,
+        cluster: &Cluster,
+        job: &Job,
+        entry: Option<Arc<monitor::Entry>>,
+    ) -> Result<Vec<Held>> {
         let tasks = for_workers(job, cluster, self.tasks).await?;
         let sources = tasks.into_iter().map(|task| FlowSource::of_blocks(&self.name, task));
-        let rows = cluster.keep(&job.state, &self.name, sources.collect()).await?;
+        let mut state = job.state.clone();
+        entry.into_iter().for_each(|entry| state.config_mut().set_extension(entry));
+        let rows = cluster.keep(&state, &self.name, sources.collect()).await?;
         Ok(rows.into_iter().map(Held::OnWorker).collect())
     }
 
-    async fn run_here(self, job: &Job) -> Result<Vec<Held>> {
+    async fn run_here(self, job: &Job, entry: Option<&monitor::Entry>) -> Result<Vec<Held>> {
         let (site, room) = (Site::of(&job.state.task_ctx()), job.session.room(&job.state));
+        let (tasks, operators) = (self.tasks.len(), vec![self.name]);
+        let stage = StageStatus {
+            tasks,
+            inputs: Vec::new(),
+            attempts: Vec::new(),
+            operators,
+            share_read: None,
+        };
+        entry.inspect(|entry| entry.update(|job| job.stages = vec![stage]));
         let run = move |(at, task): (usize, Task)| {
-            let kept = task.keep(site.clone(), Arc::clone(&room));
-            async move { Ok::<_, DataFusionError>((at, Held::Here(kept.await?.into()))) }
+            let (kept, started) = (task.keep(site.clone(), Arc::clone(&room)), SystemTime::now());
+            async move {
+                let kept = kept.await?;
+                let (state, elapsed) =
+                    (AttemptState::Succeeded, started.elapsed().unwrap_or_default());
+                let attempt =
+                    Attempt { state, elapsed, bytes: kept.bytes(), ..Attempt::here(at, started) };
+                entry.inspect(|entry| entry.update(|job| job.stages[0].attempts.push(attempt)));
+                Ok::<_, DataFusionError>((at, Held::Here(kept.into())))
+            }
         };
         let running = stream::iter(self.tasks).enumerate().map(run);
         let ended = running.buffer_unordered(job.state.config().target_partitions());

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::Timelike;
+use datafusion::execution::SessionState;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use object_store::ObjectMeta;
@@ -20,6 +21,7 @@ use url::Url;
 
 use self::pattern::{Fit, Pattern, is_wild};
 use self::single::{Download, Pipe};
+use super::Access;
 use super::stores::{self, Address, Place, Spooled, shown};
 use super::write::commit::View;
 use crate::{Error, Result};
@@ -120,6 +122,26 @@ impl Location {
 
     pub fn is_pipe(&self) -> bool {
         matches!(self.target, Target::Pipe(_))
+    }
+
+    /// A link within an allowed folder may lead out of it, so each file is checked too.
+    pub async fn list_allowed(&self, state: &SessionState) -> Result<Listing> {
+        if !Access::is_limited(state) {
+            return self.list(state.runtime_env()).await;
+        }
+        let start = match &self.target {
+            Target::Web(url, _) => Some(url.to_string()),
+            _ => self.start(),
+        };
+        let mut place =
+            start.map(|start| stores::resolve(&start, state.runtime_env())).transpose()?;
+        Access::check(state, &self.text, place.as_ref())?;
+        let listing = self.list(state.runtime_env()).await?;
+        for file in listing.files.iter().filter(|_| self.local_base().is_some()) {
+            place.iter_mut().for_each(|place| place.path.clone_from(&file.meta.location));
+            Access::check(state, &file.name, place.as_ref())?;
+        }
+        Ok(listing)
     }
 
     pub async fn list(&self, runtime: &RuntimeEnv) -> Result<Listing> {

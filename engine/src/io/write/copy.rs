@@ -20,6 +20,7 @@ use super::formats::{Kind, extensions};
 use super::options::{Options, WriteSettings};
 use super::plan::{Write, executed, unwritable};
 use super::task::Column;
+use crate::io::Access;
 use crate::io::stores::resolve;
 use crate::{Error, Result};
 
@@ -82,6 +83,7 @@ impl CopyRequest {
         let (path, mut options) = (&self.path, self.options.clone());
         let refusal = |cause: &str| Error::sql(format!("cannot write to '{path}': {cause}"));
         let place = resolve(path, state.runtime_env())?;
+        Access::check(state, path, Some(&place))?;
         if place.url.as_str().starts_with("http") {
             return Err(refusal("a web address can only be read"));
         }

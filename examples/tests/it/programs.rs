@@ -1,23 +1,10 @@
 //! Runs each example as `cargo test --workspace` has built it, and checks what it gives.
 
 use std::fs;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-fn built(name: &str) -> PathBuf {
-    let program = std::env::current_exe().unwrap().parent().unwrap().with_file_name(name);
-    assert!(program.exists(), "{} is missing: test with --workspace", program.display());
-    program
-}
-
-/// Its words, without the borders of tables.
-fn output(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let text = String::from_utf8(output.stdout).unwrap();
-    Vec::from_iter(text.split_whitespace().filter(|word| !word.starts_with(['+', '|']))).join(" ")
-}
+use crate::{built, device_available, output, with_pelton};
 
 #[test]
 fn programs_with_sql() {
@@ -43,7 +30,7 @@ fn everywhere(input: &str, check: impl Fn(&str, &Path)) {
 }
 
 fn submit(name: &str, arguments: &[&str], master: &str, folder: &Path) -> String {
-    let mut command = Command::new(built("pelton"));
+    let mut command = with_pelton("pelton");
     command.args(["submit", "--master", master]).arg(built(&format!("examples/{name}")));
     output(command.arg("--").args(arguments).current_dir(folder))
 }
@@ -61,15 +48,6 @@ fn written_lines(folder: &Path) -> Vec<String> {
 fn sorted(mut lines: Vec<String>) -> Vec<String> {
     lines.sort();
     lines
-}
-
-fn device_available() -> bool {
-    let is_available = pelton::devices().iter().any(|device| device.unusable.is_none());
-    if !is_available {
-        assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none(), "there is no OpenCL device");
-        writeln!(std::io::stderr(), "an example DID NOT RUN: there is no OpenCL device").ok();
-    }
-    is_available
 }
 
 #[test]
@@ -105,9 +83,7 @@ fn secondary_sort() {
     let readings =
         "oslo,05-01,9\nlima,01-02,27.5\noslo,07-01,21\nbad\nnuuk,01-01,-12\nnuuk,02-01,-3\n";
     everywhere(readings, |master, folder| {
-        let own = built("pelton").parent().unwrap().display().to_string();
-        let mut run = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/secondary_sort/run"));
-        run.env("PATH", format!("{own}:{}", std::env::var("PATH").unwrap()));
+        let mut run = with_pelton(concat!(env!("CARGO_MANIFEST_DIR"), "/secondary_sort/run"));
         output(run.args(["input", "output", "--master", master]).current_dir(folder));
         let records = ["lima\t27.5 on 01-02", "nuuk\t-3.0 on 02-01", "oslo\t21.0 on 07-01"];
         assert_eq!(sorted(written_lines(folder)), records);

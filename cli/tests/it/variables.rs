@@ -1,0 +1,45 @@
+//! `--var`.
+
+use crate::support::{Folder, pelton};
+
+#[test]
+fn a_value_stays_a_value_in_either_dialect() {
+    for dialect in ["--conf=dialect=pelton", "--conf=dialect=spark"] {
+        for (value, json) in [
+            ("x'); DROP TABLE t; --", r#""x'); DROP TABLE t; --""#),
+            (r"a\n$v", r#""a\\n$v""#),
+            ("007", r#""007""#),
+            ("", r#""""#),
+            ("-1.50", "-1.50"),
+        ] {
+            let (variable, sql) = (format!("--var=V={value}"), "SELECT $v AS v, '$v' AS t");
+            let row = pelton(&["sql", "--format=jsonl", dialect, &variable, "-e", sql]).quiet();
+            assert_eq!(row, format!("{{\"v\":{json},\"t\":\"$v\"}}\n"));
+        }
+    }
+}
+
+#[test]
+fn a_value_can_be_a_path_a_limit_or_a_date() {
+    let folder = Folder::new();
+    folder.write("it's.csv", "day,n\n2025-01-01,1\n2025-01-02,2\n2025-01-03,3\n");
+    folder.write("tables.sql", "CREATE VIEW days AS FROM $file;");
+    let sql = "SELECT n -$less AS n FROM days WHERE day > $day ORDER BY n LIMIT $most";
+    let values = ["--var=file=it's.csv", "--var=day=2025-01-01", "--var=most=1", "--var=less=-5"];
+    let command = [&["sql", "--format=csv", "--init=tables.sql", "-e", sql][..], &values].concat();
+    assert_eq!(folder.run(&command).quiet(), "n\n7\n");
+}
+
+#[test]
+fn a_missing_value_or_a_bad_name_is_an_error() {
+    pelton(&["sql", "-e", "SELECT $day"]).fails(1, &["$day", "--var"]);
+    pelton(&["sql", "--var=1st=a", "-e", "SELECT 1"]).fails(2, &["'1st'"]);
+}
+
+#[test]
+fn a_script_in_sparks_dialect_is_cut_outside_its_strings() {
+    let script =
+        r#"SET dialect = spark; SELECT 'it\'s;' AS a, "\";" AS b, r'\' AS c; SELECT 2 AS a"#;
+    let rows = pelton(&["sql", "--format=tsv", "-e", script]).quiet();
+    assert_eq!(rows, "a\tb\tc\nit's;\t\"\"\";\"\t\\\na\n2\n");
+}

@@ -1,0 +1,154 @@
+//! A plan that runs in this process, as the stages that a cluster would make of it.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use datafusion::physical_plan::metrics::MetricValue;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use pelton_operators::GpuExec;
+
+use crate::{Attempt, AttemptState, JobState, JobStatus, StageStatus};
+
+type Node = Arc<dyn ExecutionPlan>;
+
+/// Those that only carry rows, or only explain.
+const UNNAMED: [&str; 9] = [
+    "CoalescePartitions",
+    "Cooperative",
+    "GpuInput",
+    "OnClient",
+    "OnCpu",
+    "Projection",
+    "Repartition",
+    "ShuffleRead",
+    "Gpu",
+];
+
+fn all_nodes(plan: &Node) -> Vec<&Node> {
+    plan.children().into_iter().flat_map(all_nodes).chain([plan]).collect()
+}
+
+fn names<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<String> {
+    let names = nodes.into_iter().map(|node| node.name().trim_end_matches("Exec"));
+    let names =
+        names.map(|name| if matches!(name, "DataSource" | "LazyMemory") { "Scan" } else { name });
+    let mut names = Vec::from_iter(names.filter(|name| !UNNAMED.contains(name)).map(String::from));
+    names.dedup();
+    names
+}
+
+/// From the first to the last.
+pub(crate) fn operators(plan: &Node) -> Vec<String> {
+    names(all_nodes(plan))
+}
+
+pub(crate) fn spilled_bytes(plan: &Node) -> u64 {
+    all_nodes(plan).into_iter().filter_map(|node| node.metrics()?.spilled_bytes()).sum::<usize>()
+        as u64
+}
+
+pub(super) fn of(plan: &Node, job: &JobStatus) -> Vec<StageStatus> {
+    let mut stages = Vec::new();
+    add(plan, job, &mut stages);
+    stages
+}
+
+/// Whether the rows of its input change partition.
+fn shuffles(node: &Node) -> bool {
+    let partitions = |node: &Node| node.output_partitioning().partition_count();
+    match node.is::<RepartitionExec>() {
+        true => matches!(node.output_partitioning(), Partitioning::Hash(..)),
+        false => {
+            partitions(node) == 1 && matches!(node.children()[..], [only] if partitions(only) > 1)
+        }
+    }
+}
+
+/// Adds the stage that ends in `last`, after those that it reads.
+fn add(last: &Node, job: &JobStatus, stages: &mut Vec<StageStatus>) {
+    let (mut own, mut pending, mut inputs) = (Vec::new(), vec![last], Vec::new());
+    let on_gpu = last.is::<GpuExec>();
+    while let Some(node) = pending.pop().filter(|_| !on_gpu) {
+        own.push(node);
+        for child in node.children() {
+            if shuffles(node) || child.is::<GpuExec>() {
+                add(child, job, stages);
+                inputs.push(stages.len() - 1);
+            } else {
+                pending.push(child);
+            }
+        }
+    }
+    own.reverse();
+    let tasks = last.output_partitioning().partition_count();
+    let mut attempts = attempts(last, tasks, job);
+    let fell_back = last.metrics().is_some_and(|all| all.sum_by_name("fell_back_to_cpu").is_some());
+    attempts.iter_mut().for_each(|attempt| attempt.on_gpu = on_gpu && !fell_back);
+    for metric in own
+        .iter()
+        .filter_map(|node| node.metrics())
+        .flat_map(|all| Vec::from_iter(all.iter().cloned()))
+    {
+        if let (MetricValue::SpilledBytes(bytes), Some(attempt)) =
+            (metric.value(), attempts.get_mut(metric.partition().unwrap_or(0)))
+        {
+            attempt.spilled_bytes += bytes.value() as u64;
+        }
+    }
+    let operators = if on_gpu { operators(last) } else { names(own.iter().copied()) };
+    stages.push(StageStatus { tasks, inputs, attempts, operators, share_read: share_read(&own) });
+}
+
+/// Of the rows that its scans are thought to have.
+fn share_read(nodes: &[&Node]) -> Option<f64> {
+    let scan = |node: &&Node| {
+        #[allow(deprecated)]
+        let all = *node.partition_statistics(None).ok()?.num_rows.get_value()?;
+        Some((node.metrics()?.output_rows()?, all))
+    };
+    let scans = nodes.iter().filter(|node| node.children().is_empty()).filter_map(scan);
+    let (read, all) = scans.reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
+    Some((read as f64 / all.max(1) as f64).min(1.0))
+}
+
+fn attempts(last: &Node, tasks: usize, job: &JobStatus) -> Vec<Attempt> {
+    let unfinished = match job.state {
+        JobState::Running => AttemptState::Running,
+        JobState::Succeeded => AttemptState::Succeeded,
+        _ => AttemptState::Cancelled,
+    };
+    let attempt = |task| Attempt {
+        state: unfinished,
+        elapsed: job.elapsed,
+        ..Attempt::here(task, job.started)
+    };
+    let mut attempts = Vec::from_iter((0..tasks).map(attempt));
+    let metrics = last.metrics().unwrap_or_default();
+    for metric in metrics.iter() {
+        let Some(attempt) = attempts.get_mut(metric.partition().unwrap_or(0)) else { continue };
+        match metric.value() {
+            MetricValue::OutputRows(rows) => attempt.rows += rows.value() as u64,
+            MetricValue::OutputBytes(bytes) => attempt.bytes += bytes.value() as u64,
+            MetricValue::StartTimestamp(time) if let Some(time) = time.value() => {
+                attempt.started = time.into();
+                attempt.elapsed =
+                    (job.started + job.elapsed).duration_since(attempt.started).unwrap_or_default();
+            }
+            _ => {}
+        }
+    }
+    for metric in metrics.iter().filter(|_| job.state != JobState::Failed) {
+        if let MetricValue::EndTimestamp(time) = metric.value()
+            && let Some((time, attempt)) =
+                time.value().zip(attempts.get_mut(metric.partition().unwrap_or(0)))
+        {
+            attempt.elapsed =
+                SystemTime::from(time).duration_since(attempt.started).unwrap_or_default();
+            if job.state == JobState::Running {
+                attempt.state = AttemptState::Succeeded;
+            }
+        }
+    }
+    attempts
+}

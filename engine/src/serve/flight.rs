@@ -1,0 +1,334 @@
+//! Flight SQL's calls.
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::compute::cast;
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::ipc::writer::IpcWriteOptions;
+use arrow_flight::decode::FlightRecordBatchStream;
+use arrow_flight::encode::FlightDataEncoderBuilder;
+use arrow_flight::error::FlightError;
+use arrow_flight::sql::server::{FlightSqlService, PeekableFlightDataStream};
+use arrow_flight::sql::{
+    ActionClosePreparedStatementRequest, ActionCreatePreparedStatementRequest,
+    ActionCreatePreparedStatementResult, Any, Command, CommandGetCatalogs, CommandGetDbSchemas,
+    CommandGetSqlInfo, CommandGetTableTypes, CommandGetTables, CommandPreparedStatementQuery,
+    CommandPreparedStatementUpdate, CommandStatementQuery, CommandStatementUpdate,
+    DoPutPreparedStatementResult, ProstMessageExt, SqlInfo, TicketStatementQuery,
+};
+use arrow_flight::{
+    Action, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightData,
+    FlightDescriptor, FlightEndpoint, FlightInfo, HandshakeRequest, HandshakeResponse, IpcMessage,
+    SchemaAsIpc, Ticket,
+};
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use prost::Message;
+use tonic::{Code, Request, Response, Status, Streaming};
+
+use super::statements::{Prepared, Statements};
+use super::{catalog, gate};
+use crate::io::write::without_encodings;
+use crate::{Error, ErrorKind};
+
+pub(super) struct Flight(pub Statements);
+
+type Answer<T> = Result<Response<T>, Status>;
+type Many<T> = BoxStream<'static, Result<T, Status>>;
+
+fn status(error: Error) -> Status {
+    let code = match error.kind() {
+        ErrorKind::Sql | ErrorKind::Setting | ErrorKind::Input => Code::InvalidArgument,
+        ErrorKind::Cancelled => Code::Cancelled,
+        ErrorKind::Cluster => Code::Unavailable,
+        _ => Code::Internal,
+    };
+    Status::new(code, error.to_string())
+}
+
+fn invalid(cause: impl ToString) -> Status {
+    Status::invalid_argument(cause.to_string())
+}
+
+/// Few clients can read Arrow's views of strings.
+fn plain(schema: &Schema) -> SchemaRef {
+    let field =
+        |field: &FieldRef| Field::new(field.name(), without_encodings(field.data_type()), true);
+    Schema::new(Vec::from_iter(schema.fields().iter().map(field))).into()
+}
+
+fn info(schema: &Schema, ticket: &Any) -> Answer<FlightInfo> {
+    let endpoint = FlightEndpoint::new().with_ticket(Ticket::new(ticket.encode_to_vec()));
+    let info = FlightInfo::new().try_with_schema(schema).map_err(invalid)?;
+    Ok(Response::new(info.with_endpoint(endpoint).with_ordered(true)))
+}
+
+fn encoded(
+    schema: SchemaRef,
+    batches: impl Stream<Item = Result<RecordBatch, FlightError>> + Send + 'static,
+) -> Answer<Many<FlightData>> {
+    Ok(Response::new(
+        FlightDataEncoderBuilder::new().with_schema(schema).build(batches).err_into().boxed(),
+    ))
+}
+
+impl Flight {
+    async fn plan(&self, statement: Prepared) -> Answer<FlightInfo> {
+        let (statement_handle, frame) = self.0.plan(statement).await.map_err(status)?;
+        info(&plain(&frame.schema()), &TicketStatementQuery { statement_handle }.as_any())
+    }
+
+    async fn bind(
+        &self,
+        handle: &[u8],
+        values: Request<PeekableFlightDataStream>,
+    ) -> Result<(), Status> {
+        // The first message may hold only the command.
+        let data =
+            values.into_inner().try_filter(|data| std::future::ready(!data.data_header.is_empty()));
+        let batches: Vec<_> =
+            FlightRecordBatchStream::new_from_flight_data(data.err_into()).try_collect().await?;
+        self.0.bind(handle, &batches).map_err(status)
+    }
+
+    async fn describe(&self, command: Command) -> Answer<FlightInfo> {
+        let ticket = command.clone().into_any();
+        info(catalog::list(command, &self.0.session.state()).await?.schema_ref(), &ticket)
+    }
+
+    async fn list(&self, command: Command) -> Answer<Many<FlightData>> {
+        let rows = catalog::list(command, &self.0.session.state()).await?;
+        encoded(rows.schema(), stream::iter([Ok(rows)]))
+    }
+}
+
+fn ipc(schema: &Schema) -> Result<Bytes, Status> {
+    let message = IpcMessage::try_from(SchemaAsIpc::new(schema, &IpcWriteOptions::default()));
+    message.map(|message| message.0).map_err(invalid)
+}
+
+#[async_trait]
+impl FlightSqlService for Flight {
+    type FlightService = Self;
+
+    /// The gate has checked the password, which is then the client's token.
+    async fn do_handshake(
+        &self,
+        call: Request<Streaming<HandshakeRequest>>,
+    ) -> Answer<Many<HandshakeResponse>> {
+        let token = gate::token_in(&call.metadata().clone().into_headers()).unwrap_or_default();
+        let mut answer = Response::new(stream::iter([Ok(HandshakeResponse::default())]).boxed());
+        answer
+            .metadata_mut()
+            .insert("authorization", format!("Bearer {token}").parse().map_err(invalid)?);
+        Ok(answer)
+    }
+
+    async fn get_flight_info_statement(
+        &self,
+        command: CommandStatementQuery,
+        _: Request<FlightDescriptor>,
+    ) -> Answer<FlightInfo> {
+        self.plan(Prepared::new(&command.query)).await
+    }
+
+    async fn get_flight_info_prepared_statement(
+        &self,
+        command: CommandPreparedStatementQuery,
+        _: Request<FlightDescriptor>,
+    ) -> Answer<FlightInfo> {
+        self.plan(self.0.prepared(&command.prepared_statement_handle).map_err(status)?).await
+    }
+
+    async fn do_get_statement(
+        &self,
+        ticket: TicketStatementQuery,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        let (batches, schema, listed) =
+            self.0.start(ticket.statement_handle).await.map_err(status)?;
+        let schema = plain(&schema);
+        let wanted = SchemaRef::clone(&schema);
+        let convert = move |batch: crate::Result<RecordBatch>| {
+            let (batch, _until_it_ends) = (batch.map_err(status)?, &listed);
+            let columns = batch
+                .columns()
+                .iter()
+                .zip(wanted.fields())
+                .map(|(column, field)| cast(column, field.data_type()));
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(
+                wanted.clone(),
+                columns.collect::<Result<_, _>>()?,
+                &options,
+            )?)
+        };
+        encoded(schema, batches.map(convert))
+    }
+
+    async fn do_put_statement_update(
+        &self,
+        command: CommandStatementUpdate,
+        _: Request<PeekableFlightDataStream>,
+    ) -> Result<i64, Status> {
+        self.0.update(Prepared::new(&command.query)).await.map_err(status)
+    }
+
+    async fn do_action_create_prepared_statement(
+        &self,
+        command: ActionCreatePreparedStatementRequest,
+        _: Request<Action>,
+    ) -> Result<ActionCreatePreparedStatementResult, Status> {
+        let (prepared_statement_handle, outline) =
+            self.0.prepare(&command.query).await.map_err(status)?;
+        let encode = |schema: Option<SchemaRef>| {
+            schema.map_or(Ok(Bytes::new()), |schema| ipc(&plain(&schema)))
+        };
+        let (dataset_schema, parameter_schema) =
+            (encode(outline.result)?, encode(outline.parameters)?);
+        Ok(ActionCreatePreparedStatementResult {
+            prepared_statement_handle,
+            dataset_schema,
+            parameter_schema,
+        })
+    }
+
+    async fn do_put_prepared_statement_query(
+        &self,
+        command: CommandPreparedStatementQuery,
+        values: Request<PeekableFlightDataStream>,
+    ) -> Result<DoPutPreparedStatementResult, Status> {
+        self.bind(&command.prepared_statement_handle, values).await?;
+        Ok(DoPutPreparedStatementResult {
+            prepared_statement_handle: Some(command.prepared_statement_handle),
+        })
+    }
+
+    async fn do_put_prepared_statement_update(
+        &self,
+        command: CommandPreparedStatementUpdate,
+        values: Request<PeekableFlightDataStream>,
+    ) -> Result<i64, Status> {
+        let handle = command.prepared_statement_handle;
+        self.bind(&handle, values).await?;
+        self.0.update(self.0.prepared(&handle).map_err(status)?).await.map_err(status)
+    }
+
+    async fn do_action_close_prepared_statement(
+        &self,
+        command: ActionClosePreparedStatementRequest,
+        _: Request<Action>,
+    ) -> Result<(), Status> {
+        self.0.close(&command.prepared_statement_handle);
+        Ok(())
+    }
+
+    async fn do_action_fallback(
+        &self,
+        call: Request<Action>,
+    ) -> Answer<Many<arrow_flight::Result>> {
+        let Action { r#type: kind, body } = call.into_inner();
+        if kind != "CancelFlightInfo" {
+            return Err(Status::unimplemented(format!("the action {kind} is not supported")));
+        }
+        let info = CancelFlightInfoRequest::decode(body).map_err(invalid)?.info.unwrap_or_default();
+        let handle = |endpoint: FlightEndpoint| {
+            Any::decode(endpoint.ticket?.ticket).ok()?.unpack::<TicketStatementQuery>().ok()?
+        };
+        let outcome = match info
+            .endpoint
+            .into_iter()
+            .filter_map(handle)
+            .any(|own| self.0.cancel(&own.statement_handle))
+        {
+            true => CancelStatus::Cancelled,
+            false => CancelStatus::NotCancellable,
+        };
+        let result =
+            arrow_flight::Result::new(CancelFlightInfoResult::new(outcome).encode_to_vec());
+        Ok(Response::new(stream::iter([Ok(result)]).boxed()))
+    }
+
+    async fn get_flight_info_catalogs(
+        &self,
+        command: CommandGetCatalogs,
+        _: Request<FlightDescriptor>,
+    ) -> Answer<FlightInfo> {
+        self.describe(Command::CommandGetCatalogs(command)).await
+    }
+
+    async fn do_get_catalogs(
+        &self,
+        command: CommandGetCatalogs,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        self.list(Command::CommandGetCatalogs(command)).await
+    }
+
+    async fn get_flight_info_schemas(
+        &self,
+        command: CommandGetDbSchemas,
+        _: Request<FlightDescriptor>,
+    ) -> Answer<FlightInfo> {
+        self.describe(Command::CommandGetDbSchemas(command)).await
+    }
+
+    async fn do_get_schemas(
+        &self,
+        command: CommandGetDbSchemas,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        self.list(Command::CommandGetDbSchemas(command)).await
+    }
+
+    async fn get_flight_info_tables(
+        &self,
+        command: CommandGetTables,
+        _: Request<FlightDescriptor>,
+    ) -> Answer<FlightInfo> {
+        self.describe(Command::CommandGetTables(command)).await
+    }
+
+    async fn do_get_tables(
+        &self,
+        command: CommandGetTables,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        self.list(Command::CommandGetTables(command)).await
+    }
+
+    async fn get_flight_info_table_types(
+        &self,
+        command: CommandGetTableTypes,
+        _: Request<FlightDescriptor>,
+    ) -> Answer<FlightInfo> {
+        self.describe(Command::CommandGetTableTypes(command)).await
+    }
+
+    async fn do_get_table_types(
+        &self,
+        command: CommandGetTableTypes,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        self.list(Command::CommandGetTableTypes(command)).await
+    }
+
+    async fn get_flight_info_sql_info(
+        &self,
+        command: CommandGetSqlInfo,
+        _: Request<FlightDescriptor>,
+    ) -> Answer<FlightInfo> {
+        self.describe(Command::CommandGetSqlInfo(command)).await
+    }
+
+    async fn do_get_sql_info(
+        &self,
+        command: CommandGetSqlInfo,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        self.list(Command::CommandGetSqlInfo(command)).await
+    }
+
+    async fn register_sql_info(&self, _: i32, _: &SqlInfo) {}
+}

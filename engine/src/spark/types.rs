@@ -1,0 +1,45 @@
+//! Spark's names for types.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::common::Result;
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::sql::sqlparser::ast::{DataType as Named, ExactNumberInfo, TimezoneInfo};
+
+use super::is_dialect;
+
+/// Spark's `TIMESTAMP`, which is shown in the session's zone.
+pub(super) fn instant(options: &ConfigOptions) -> DataType {
+    DataType::Timestamp(
+        TimeUnit::Microsecond,
+        options.execution.time_zone.as_deref().map(Into::into),
+    )
+}
+
+#[derive(Debug)]
+pub(crate) struct Types(pub Arc<ConfigOptions>);
+
+impl TypePlanner for Types {
+    fn plan_type_field(&self, named: &Named) -> Result<Option<FieldRef>> {
+        let is_spark = is_dialect(&self.0);
+        let data_type = match named {
+            Named::Binary(None) => DataType::Binary,
+            Named::TimestampNtz(None) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Named::Timestamp(_, TimezoneInfo::None) if is_spark => instant(&self.0),
+            Named::Decimal(ExactNumberInfo::None) if is_spark => DataType::Decimal128(10, 0),
+            Named::Custom(name, sizes) if sizes.is_empty() => {
+                match name.to_string().to_lowercase().as_str() {
+                    "byte" => DataType::Int8,
+                    "short" => DataType::Int16,
+                    "long" => DataType::Int64,
+                    "timestamp_ltz" => instant(&self.0),
+                    _ => return Ok(None),
+                }
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(Field::new("", data_type, true).into()))
+    }
+}
