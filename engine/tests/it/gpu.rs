@@ -199,3 +199,23 @@ fn a_last_sort_that_does_not_fit_is_left_to_the_cpu() {
         rows(&session, "SELECT n FROM t WHERE k <> 1 ORDER BY n DESC").into_iter().eq(expected)
     );
 }
+
+#[test]
+fn other_values_and_other_luck_need_no_other_kernels() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 200_000) else { return };
+    let dump = TempDir::new().unwrap();
+    session.set("gpu.dump_source", dump.path().to_str().unwrap()).unwrap();
+    let programs = || std::fs::read_dir(dump.path()).unwrap().count();
+    let joined = |most| {
+        let few = format!("SELECT n % 100000 AS key FROM t WHERE n % 200 = 0 AND n < {most}");
+        rows(&session, &format!("SELECT count(*) FROM ({few}) JOIN t ON key = n"))
+    };
+    let shifted = |by| rows(&session, &format!("SELECT max(n * 100000 + {by}) FROM t"));
+    assert_eq!((joined(100_000), shifted(1_i64)), (vec!["500".into()], vec!["19999900001".into()]));
+    let before = programs();
+    assert_eq!(
+        (joined(110_000), shifted(1 << 32)),
+        (vec!["550".into()], vec!["24294867296".into()])
+    );
+    assert_eq!(programs(), before);
+}

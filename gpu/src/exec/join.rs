@@ -10,7 +10,7 @@ use super::partition::{Outcome, Partition};
 use super::pile::Pile;
 use super::stream::filtered;
 use super::{Consumer, Pipeline, Runner};
-use crate::column::Batch;
+use crate::column::{Batch, Encoding};
 use crate::error::Result;
 use crate::ir::{Existence, Join, JoinKind};
 use crate::runtime::Buffer;
@@ -178,14 +178,25 @@ impl Prober<'_> {
                 let pad = |column: &Value| {
                     if keep_build { column.with_null_flag() } else { column.clone() }
                 };
-                pipeline.columns = table
-                    .columns(&row)
-                    .into_iter()
-                    .chain(pipeline.columns.iter().map(pad))
-                    .collect();
+                let mut columns = table.columns(&row);
+                if !keep_probe {
+                    self.spare_gathers(&mut columns, &pipeline.columns);
+                }
+                columns.extend(pipeline.columns.iter().map(pad));
+                pipeline.columns = columns;
             }
         }
         Ok(())
+    }
+
+    /// A matched row's integer keys are those of the probe row, which are at hand.
+    fn spare_gathers(&self, build: &mut [Value], probe: &[Value]) {
+        for &(own, partner) in self.join.keys.iter().filter(|_| !self.join.nulls_match) {
+            if let Encoding::Int(_) = build[own].encoding {
+                let key = probe[partner].known().assume(build[own].encoding.clone());
+                build[own] = if build[own].nullable { key.with_null_flag() } else { key };
+            }
+        }
     }
 
     fn mark(&self, row: &Value, pipeline: &mut Pipeline) {

@@ -63,10 +63,20 @@ pub(super) struct JoinTable<'a> {
     join: &'a Join,
     pub batch: Batch,
     index: Index,
-    /// Absent if no two rows have the same keys.
+    /// Present at least if two rows have the same keys.
     next: Option<Buffer>,
     /// For the probe side's key columns.
     pub filters: Vec<KeyFilter>,
+}
+
+/// Kernels for unique keys are other kernels. Where they would gain little, or where the keys may be
+/// unique by mere chance, other parameters should not have to wait for a compiler.
+fn always_chains(join: &Join, rows: u128, ranges: &[Option<Range>]) -> bool {
+    match (join.kind, ranges) {
+        (JoinKind::Pairs { .. }, [Some(range)]) => rows >= 256 && rows * rows < 8 * range.span(),
+        (JoinKind::Pairs { .. }, _) => false,
+        _ => join.residual.is_some(),
+    }
 }
 
 impl<'a> JoinTable<'a> {
@@ -99,7 +109,7 @@ impl<'a> JoinTable<'a> {
             let bits = range.span() + 1;
             let is_useful =
                 only_existence || (2 * rows <= bits && !join.keeps_unmatched_probe_rows());
-            if is_useful && bits <= (rows << 18).max(1 << 26) && bits <= 2 * share {
+            if is_useful && bits <= (rows << 18).max(1 << 26).max(share / 16) && bits <= 2 * share {
                 let density = rows as f64 / bits as f64;
                 let bits = runner.zeros(bits.div_ceil(32) as usize * 4)?;
                 let filter = KeyFilter { column, bits, range, density };
@@ -139,7 +149,9 @@ impl<'a> JoinTable<'a> {
         };
         let duplicates = runner.zeros(4)?;
         runner.run_kernel(&codegen::each_row(&pipeline.steps)?, &pipeline, &duplicates)?;
-        table.next = (runner.read::<i32>(&duplicates, 1)?[0] != 0).then_some(next);
+        let is_chained =
+            always_chains(join, rows, &ranges) || runner.read::<i32>(&duplicates, 1)?[0] != 0;
+        table.next = is_chained.then_some(next);
         Ok(table)
     }
 

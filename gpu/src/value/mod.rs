@@ -279,6 +279,11 @@ impl Value {
     pub(crate) fn to(&self, ctype: CType) -> Self {
         let template = match (self.ctype, ctype) {
             (from, to) if from == to => return self.clone(),
+            // So that the kernel is the same whether or not a literal needs 64 bits.
+            (CType::Int, CType::Long) if let Op::Argument(Arg::I32(number)) = self.op => {
+                let op = Op::Argument(Arg::I64(number.into()));
+                return Self::new(op, ctype, self.encoding.clone(), false, Cost::Cheap);
+            }
             (_, CType::Wide) => "wide_of($0)".to_owned(),
             (CType::Wide, _) => format!("({})$0.x", ctype.name()),
             _ => format!("({})$0", ctype.name()),
