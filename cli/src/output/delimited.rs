@@ -5,7 +5,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 
-use super::{Cells, Layout};
+use super::{Cells, Layout, in_parallel};
 
 pub struct Delimited {
     delimiter: u8,
@@ -25,11 +25,8 @@ impl Delimited {
         header.push(b'\n');
         Self { delimiter, header }
     }
-}
 
-impl Layout for Delimited {
-    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError> {
-        text.append(&mut self.header);
+    fn write(&self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError> {
         let columns = Cells::of(batch)?;
         let mut buffer = String::new();
         for row in 0..batch.num_rows() {
@@ -47,6 +44,13 @@ impl Layout for Delimited {
             text.push(b'\n');
         }
         Ok(())
+    }
+}
+
+impl Layout for Delimited {
+    fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError> {
+        text.append(&mut self.header);
+        in_parallel(batch, text, |rows, text| self.write(rows, text))
     }
 
     fn finish(&mut self, text: &mut Vec<u8>) {

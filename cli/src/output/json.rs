@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, FieldRef, Float64Type, Schema};
 use arrow::error::ArrowError;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 
-use super::{Cells, Layout};
+use super::{Cells, Layout, in_parallel};
 
 pub struct Json {
     /// Each column's name as a JSON string, with its colon.
@@ -26,6 +26,28 @@ impl Json {
 
     pub fn lines(schema: &Schema) -> Self {
         Self { is_array: false, ..Self::array(schema) }
+    }
+
+    /// In an array, each row comes after a comma.
+    fn write(&self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError> {
+        let options = EncoderOptions::default()
+            .with_explicit_nulls(true)
+            .with_encoder_factory(Arc::new(Lossless));
+        let mut encoders = Vec::new();
+        for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            encoders.push(make_encoder(field, column.as_ref(), &options)?);
+        }
+        for row in 0..batch.num_rows() {
+            if self.is_array {
+                text.extend_from_slice(b",\n");
+            }
+            text.push(b'{');
+            for (index, (key, encoder)) in self.keys.iter().zip(&mut encoders).enumerate() {
+                write_member(index == 0, key, encoder, row, text);
+            }
+            text.extend_from_slice(if self.is_array { b"}" } else { b"}\n" });
+        }
+        Ok(())
     }
 }
 
@@ -51,23 +73,10 @@ fn quoted(text: &str) -> String {
 
 impl Layout for Json {
     fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError> {
-        let options = EncoderOptions::default()
-            .with_explicit_nulls(true)
-            .with_encoder_factory(Arc::new(Lossless));
-        let mut encoders = Vec::new();
-        for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            encoders.push(make_encoder(field, column.as_ref(), &options)?);
-        }
-        for row in 0..batch.num_rows() {
-            if self.is_array {
-                text.extend_from_slice(if self.has_rows { b",\n" } else { b"[\n" });
-            }
-            self.has_rows = true;
-            text.push(b'{');
-            for (index, (key, encoder)) in self.keys.iter().zip(&mut encoders).enumerate() {
-                write_member(index == 0, key, encoder, row, text);
-            }
-            text.extend_from_slice(if self.is_array { b"}" } else { b"}\n" });
+        let start = text.len();
+        in_parallel(batch, text, |rows, text| self.write(rows, text))?;
+        if self.is_array && batch.num_rows() > 0 && !std::mem::replace(&mut self.has_rows, true) {
+            text[start] = b'[';
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use clap::ValueEnum;
+use rayon::prelude::*;
 
 pub use self::messages::{Progress, note, show_events};
 use crate::failure::{self, Failure};
@@ -54,6 +55,24 @@ impl Format {
 trait Layout {
     fn batch(&mut self, batch: &RecordBatch, text: &mut Vec<u8>) -> Result<(), ArrowError>;
     fn finish(&mut self, text: &mut Vec<u8>);
+}
+
+/// Has several threads `write` the rows of a long batch.
+fn in_parallel(
+    batch: &RecordBatch,
+    text: &mut Vec<u8>,
+    write: impl Fn(&RecordBatch, &mut Vec<u8>) -> Result<(), ArrowError> + Sync,
+) -> Result<(), ArrowError> {
+    const ROWS: usize = 1024;
+    if batch.num_rows() < 2 * ROWS {
+        return write(batch, text);
+    }
+    let pieces = (0..batch.num_rows()).into_par_iter().step_by(ROWS).map(|start| {
+        let mut piece = Vec::new();
+        write(&batch.slice(start, ROWS.min(batch.num_rows() - start)), &mut piece).map(|()| piece)
+    });
+    pieces.collect::<Result<Vec<_>, _>>()?.iter().for_each(|piece| text.extend_from_slice(piece));
+    Ok(())
 }
 
 /// Prints one result to standard output.
