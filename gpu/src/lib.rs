@@ -1,4 +1,6 @@
 //! Compiles and runs Pelton's pipelines on OpenCL devices.
+//!
+//! It is a part of `pelton`. Only what that re-exports is kept from one release to the next.
 
 mod codegen;
 mod column;

@@ -3,6 +3,8 @@
 //! [`Placement`] swaps the parts of a DataFusion plan that a device can run for [`GpuExec`]s. It
 //! has `lower` translate each part, `cache` keeps the columns of files on the device, and
 //! `transfer` converts between Arrow's layout and the device's.
+//!
+//! It is a part of `pelton`. Only what that re-exports is kept from one release to the next.
 
 mod cache;
 mod decoded;

@@ -52,7 +52,7 @@ pub struct StageStatus {
     /// What it does, from first to last.
     pub operators: Vec<String>,
     /// How much of its files it has read, from 0 to 1, if that is known.
-    pub share_read: Option<f64>,
+    pub(crate) share_read: Option<f64>,
 }
 
 /// One start of a task.

@@ -2,9 +2,10 @@
 //! asks for it.
 
 mod bars;
+mod history;
 mod stages;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -14,10 +15,10 @@ use parking_lot::Mutex;
 
 use self::bars::Bars;
 pub(crate) use self::bars::DisplayOptions;
+pub(crate) use self::history::{History, Totals};
 pub(crate) use self::stages::{operators, spilled_bytes};
 use crate::{Error, ErrorKind, JobState, JobStatus};
 
-const JOBS_REMEMBERED: usize = 200;
 pub(crate) const NAME_CHARACTERS: usize = 2000;
 
 /// The running jobs, and the latest that ended.
@@ -27,9 +28,8 @@ pub(crate) struct Monitor(Mutex<Record>);
 #[derive(Default)]
 struct Record {
     running: BTreeMap<u64, Job>,
-    ended: VecDeque<JobStatus>,
+    history: History,
     started: u64,
-    totals: Totals,
     is_drawn: bool,
 }
 
@@ -38,27 +38,6 @@ struct Job {
     /// Its stages are read off its metrics when they are asked for.
     plan: Option<Arc<dyn ExecutionPlan>>,
     bars: Option<Bars>,
-}
-
-/// Over all jobs that have ended.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Totals {
-    /// By state.
-    pub jobs: BTreeMap<String, u64>,
-    pub seconds: f64,
-    pub shuffled_bytes: u64,
-    pub spilled_bytes: u64,
-}
-
-impl Totals {
-    pub fn add(&mut self, job: &JobStatus) {
-        *self.jobs.entry(job.state.to_string()).or_default() += 1;
-        self.seconds += job.elapsed.as_secs_f64();
-        for attempt in job.stages.iter().flat_map(|stage| &stage.attempts) {
-            self.shuffled_bytes += attempt.bytes;
-            self.spilled_bytes += attempt.spilled_bytes;
-        }
-    }
 }
 
 impl Job {
@@ -73,14 +52,9 @@ impl Job {
 }
 
 impl Monitor {
-    /// Oldest first.
-    pub fn running(&self) -> Vec<JobStatus> {
-        self.0.lock().running.values().map(Job::now).collect()
-    }
-
-    pub fn ended(&self) -> (Vec<JobStatus>, Totals) {
+    pub fn jobs(&self) -> (Vec<JobStatus>, Totals) {
         let record = self.0.lock();
-        (record.ended.iter().cloned().collect(), record.totals.clone())
+        record.history.with(record.running.values().map(Job::now))
     }
 
     pub fn start(self: &Arc<Self>, name: &str, has_bars: bool) -> Entry {
@@ -159,12 +133,7 @@ impl Entry {
             Some(_) => JobState::Failed,
         };
         job.status.error = error.map(ToString::to_string);
-        let status = job.now();
-        record.totals.add(&status);
-        record.ended.push_back(status);
-        if record.ended.len() > JOBS_REMEMBERED {
-            record.ended.pop_front();
-        }
+        record.history.add(job.now());
     }
 }
 

@@ -14,7 +14,7 @@ use super::caching;
 use super::job::{Job, scan};
 use super::parameters::{Effect, bind};
 use crate::error::Plain;
-use crate::io::stores::redact;
+use crate::io::stores::shown_statement;
 use crate::io::write::CopyRequest;
 use crate::monitor::NAME_CHARACTERS;
 use crate::sql::parse_statement;
@@ -27,7 +27,8 @@ impl Job {
         parameters: Vec<ScalarValue>,
         permit: impl Fn(Effect) -> Result<()>,
     ) -> Result<DataFrame> {
-        self.title = redact(text).chars().take(NAME_CHARACTERS).collect::<String>().into();
+        self.title =
+            shown_statement(text.trim()).chars().take(NAME_CHARACTERS).collect::<String>().into();
         self.statement(text, parameters, permit).await
     }
 

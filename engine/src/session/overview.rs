@@ -33,10 +33,7 @@ impl Session {
 
     /// Its own jobs, and the workers that run them.
     pub(crate) async fn overview(self) -> Result<Overview> {
-        let monitor = self.monitor();
-        let (mut jobs, totals) = monitor.ended();
-        jobs.extend(monitor.running());
-        jobs.sort_by_key(|job| job.started);
+        let (jobs, totals) = self.monitor().jobs();
         let workers = match &self.0.cluster {
             Some(cluster) => cluster.workers().await?,
             None => {

@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::io::stores::redact;
+use crate::io::stores::shown_statement;
 
 /// On each side of the place.
 const SHOWN_CHARACTERS: usize = 38;
@@ -11,7 +11,7 @@ pub(crate) fn excerpt(message: &str, sql: &str) -> Option<String> {
     let (line, rest) = message.split_once(" at Line: ")?.1.split_once(", Column: ")?;
     let column = rest.split(|sign: char| !sign.is_ascii_digit()).next()?;
     let [line, column] = [line, column].map(|number| number.parse::<usize>().ok()?.checked_sub(1));
-    let line = sql.lines().nth(line?).filter(|line| redact(line) == *line)?;
+    let line = sql.lines().nth(line?).filter(|_| shown_statement(sql) == sql)?;
     let signs = Vec::from_iter(line.chars().map(|sign| if sign.is_control() { ' ' } else { sign }));
     let (before, after) = signs.split_at_checked(column?)?;
     let cut = |length: usize| if length > SHOWN_CHARACTERS { "…" } else { "" };

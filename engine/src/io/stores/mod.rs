@@ -25,7 +25,7 @@ use url::{Position, Url};
 pub(super) use self::address::Address;
 pub(super) use self::cloud::network;
 pub(super) use self::local::{absolute, file_path, read_at};
-pub(crate) use self::secrets::{redact, shown};
+pub(crate) use self::secrets::{redact, shown, shown_statement};
 pub(super) use self::spool::Spooled;
 use crate::error::Plain;
 use crate::{Error, Result};

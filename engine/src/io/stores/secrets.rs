@@ -35,6 +35,24 @@ pub(crate) fn redact(text: &str) -> Cow<'_, str> {
     if shown.is_empty() { text.into() } else { (shown + rest).into() }
 }
 
+/// A statement as it can be shown. No option takes a key, but other engines' do, so people try.
+pub(crate) fn shown_statement(sql: &str) -> Cow<'_, str> {
+    let lower = sql.to_ascii_lowercase();
+    let has_secret = |at: &usize| {
+        ["key", "password", "secret", "token"].iter().any(|word| lower[*at..].contains(word))
+    };
+    let is_clause = |at: &usize| lower[*at..].trim_start().starts_with('(');
+    match lower
+        .match_indices("options")
+        .map(|(at, word)| at + word.len())
+        .find(is_clause)
+        .filter(has_secret)
+    {
+        Some(end) => format!("{} ({HIDDEN})", redact(&sql[..end])).into(),
+        None => redact(sql),
+    }
+}
+
 /// A path or a URL as it can be shown. Unlike one within a text, it does not end at a space.
 pub(crate) fn shown(location: &str) -> String {
     let escaped = location.replace(' ', "%20").replace('\'', "%27").replace('"', "%22");
@@ -72,6 +90,13 @@ mod tests {
             assert_eq!(redact(text), shown);
             assert_eq!(redact(shown), shown);
         }
+    }
+
+    #[test]
+    fn options_that_may_hold_a_secret_are_hidden() {
+        let copy = |options| format!("COPY keys TO 'options/' Options ({options})");
+        assert_eq!(shown_statement(&copy("'aws.SECRET_access_key' 'x'")), copy("***"));
+        assert_eq!(shown_statement(&copy("'mode' 'append'")), copy("'mode' 'append'"));
     }
 
     #[test]

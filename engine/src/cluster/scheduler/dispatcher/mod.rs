@@ -1,33 +1,28 @@
 //! Carries news from workers and clients to the graphs, and ready tasks from the graphs to workers.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::time::{Duration, Instant};
+mod starting;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::channel::oneshot::Sender as Reply;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
-use super::graph::{Graph, Graphs, Outcome, Ready};
+use super::graph::{Graphs, Outcome};
 use super::holdings::Holdings;
-use super::job::{Job, Run};
+use super::job::Job;
 use super::workers::{Worker, Workers};
 use crate::cluster::net::Outgoing;
 use crate::cluster::protocol::{
-    Failure, Fault, FromClient, FromWorker, JobSpec, Report, RunId, Source, TaskSpec, ToClient,
-    ToWorker, WorkerInfo,
+    Failure, Fault, FromClient, FromWorker, JobSpec, Report, RunId, ToClient, ToWorker, WorkerInfo,
 };
 use crate::cluster::{AttemptState, JobState, JobStatus};
-use crate::monitor::Totals;
+use crate::monitor::{History, Totals};
 use crate::{Error, ErrorKind, Result};
 
 /// Ballista gives no sign when it puts a task back, so running jobs are looked at this often.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
-const WAIT_FOR_WORKERS: Duration = Duration::from_secs(30);
-/// After several losses, a graph can be left with nothing to run.
-const STALLED: Duration = Duration::from_secs(5);
-/// A task that so many workers were lost with may be what kills them.
-const MAX_LOSSES: usize = 4;
-const JOBS_REMEMBERED: usize = 200;
 /// What the graphs take all clients for.
 const CLIENT: &str = "client";
 
@@ -67,8 +62,7 @@ pub(super) struct Dispatcher {
     workers: Workers,
     /// Their ids sort by age.
     jobs: BTreeMap<String, Job>,
-    ended: VecDeque<JobStatus>,
-    totals: Totals,
+    history: History,
     next_run: RunId,
     holdings: Holdings,
     /// Whether anyone on its network can submit a job.
@@ -80,15 +74,14 @@ impl Dispatcher {
     pub async fn new(events: UnboundedSender<Event>, is_open: bool) -> Result<Self> {
         let waker = events.clone();
         let graphs = Graphs::start(move || _ = waker.send(Event::GraphChanged)).await?;
-        let (workers, jobs, ended, holdings, totals) = Default::default();
+        let (workers, jobs, history, holdings) = Default::default();
         Ok(Self {
             graphs,
             events,
             workers,
             jobs,
-            ended,
+            history,
             holdings,
-            totals,
             is_open,
             next_run: 0,
             is_stopping: false,
@@ -165,9 +158,7 @@ impl Dispatcher {
             }
             Event::ListJobs(reply) => {
                 let running = self.jobs.values().map(|job| job.status(JobState::Running));
-                let mut jobs: Vec<_> = self.ended.iter().cloned().chain(running).collect();
-                jobs.sort_by(|a, b| a.id.cmp(&b.id));
-                reply.send((jobs, self.totals.clone())).ok();
+                reply.send(self.history.with(running)).ok();
             }
             Event::Kill(id, reply) => {
                 reply.send(self.jobs.contains_key(&id)).ok();
@@ -244,124 +235,6 @@ impl Dispatcher {
         }
     }
 
-    async fn dispatch(&mut self) {
-        let mut loads = HashMap::new();
-        for run in self.jobs.values().flat_map(Job::running) {
-            *loads.entry(run.source.worker.clone()).or_default() += 1;
-        }
-        for (id, graph) in BTreeMap::from_iter(self.graphs.running()) {
-            let Some(mut job) = self.jobs.remove(&id) else {
-                self.graphs.cancel(&id).await;
-                continue;
-            };
-            let ending = self.advance(&mut job, &mut graph.lock().await, &mut loads).err();
-            self.jobs.insert(id.clone(), job);
-            if let Some(ending) = ending {
-                self.end(&id, ending);
-                self.graphs.cancel(&id).await;
-            }
-        }
-    }
-
-    /// Stops the attempts that the graph has given up, and starts those that it has ready.
-    fn advance(
-        &mut self,
-        job: &mut Job,
-        graph: &mut Graph,
-        loads: &mut HashMap<String, usize>,
-    ) -> Result<(), Ending> {
-        for run in job.runs.values_mut() {
-            if run.state == AttemptState::Running && !graph.awaits(run.slot) {
-                run.state = AttemptState::Cancelled;
-                self.workers.forget([&run.source]);
-            }
-        }
-        job.fetching.take_if(|(slot, _)| !graph.awaits(*slot));
-
-        let mut ready = graph.ready();
-        let files = |ready: &Ready| job.spec.stages.get(ready.stage)?.files[ready.task];
-        ready.sort_by_key(|ready| !self.workers.has_home(files(ready)));
-        for &ready in &ready {
-            match ready.stage == job.plans.len() {
-                true => Self::hand_over(job, graph, ready)?,
-                false if self.workers.room(job) == 0 => break,
-                false => self.start(job, graph, ready, loads)?,
-            }
-        }
-
-        let has_workers = !self.workers.able(job).is_empty();
-        if job.running().next().is_some()
-            || job.fetching.is_some()
-            || (has_workers && !ready.is_empty())
-        {
-            job.last_busy = Instant::now();
-        }
-        match job.last_busy.elapsed() {
-            idle if ready.is_empty() && idle > STALLED => Err(start_again()),
-            idle if idle > WAIT_FOR_WORKERS => Err(Ending::Failed(failure(format!(
-                "the cluster has had no worker{} for {} s. Start one with `pelton worker`",
-                if job.spec.needs_device { " with a device" } else { "" },
-                WAIT_FOR_WORKERS.as_secs()
-            )))),
-            _ => Ok(()),
-        }
-    }
-
-    fn start(
-        &mut self,
-        job: &mut Job,
-        graph: &mut Graph,
-        ready: Ready,
-        loads: &mut HashMap<String, usize>,
-    ) -> Result<(), Ending> {
-        let Ready { stage, task, .. } = ready;
-        let waited = job.waiting.entry((stage, task)).or_insert_with(Instant::now).elapsed();
-        let chosen = self.workers.choose(job, (stage, task), waited, loads);
-        chosen
-            .as_ref()
-            .inspect(|id| self.holdings.supply(&job.spec.parcels, id, &mut self.workers));
-        let Some(worker) = chosen.and_then(|id| self.workers.get(&id)) else { return Ok(()) };
-        if !job.spec.is_repeatable && job.count((stage, task), AttemptState::Succeeded) > 0 {
-            return Err(start_again());
-        }
-        if job.count((stage, task), AttemptState::Lost) >= MAX_LOSSES {
-            return Err(Ending::Failed(failure(format!(
-                "{MAX_LOSSES} workers were lost while they ran task {task} of stage {stage}. If they \
-                 ran out of memory, start them with --memory"
-            ))));
-        }
-        let (slot, runs) = graph.start(ready, &worker.info.id).ok_or_else(start_again)?;
-        let spec = &job.spec.stages[stage];
-        let inputs = spec.inputs.iter().map(|&input| Some((input, job.sources(input, &runs)?)));
-        let inputs = inputs.collect::<Option<_>>().ok_or_else(start_again)?;
-
-        self.next_run += 1;
-        let (run, WorkerInfo { id, address, .. }) = (self.next_run, worker.info.clone());
-        let (settings, is_analyzed) = (job.spec.settings.clone(), job.spec.is_analyzed);
-        let (layout, is_from_anyone) = (spec.layout, self.is_open);
-        let spec = TaskSpec { run, layout, inputs, settings, is_analyzed, is_from_anyone };
-        worker.stream.send_with(&ToWorker::Run(spec), job.plans[stage][task].clone());
-        *loads.entry(id.clone()).or_default() += 1;
-        job.waiting.remove(&(stage, task));
-        let (source, state) = (Source { worker: id, address, run }, AttemptState::Running);
-        let (started, elapsed, report) = (Instant::now(), Duration::ZERO, Report::default());
-        job.runs.insert(
-            run,
-            Run { stage, task, slot, source, state, started, elapsed, report, error: None },
-        );
-        job.tell_progress();
-        Ok(())
-    }
-
-    /// The job runs on while its client fetches, so that rows lost meanwhile are made again.
-    fn hand_over(job: &mut Job, graph: &mut Graph, ready: Ready) -> Result<(), Ending> {
-        let (slot, runs) = graph.start(ready, CLIENT).ok_or_else(start_again)?;
-        let sources = job.sources(ready.stage - 1, &runs).ok_or_else(start_again)?;
-        job.client.send(&ToClient::Ready(sources));
-        job.fetching = Some((slot, runs));
-        Ok(())
-    }
-
     /// The next dispatch drops its graph.
     fn end(&mut self, id: &str, ending: Ending) {
         let Some(mut job) = self.jobs.remove(id) else { return };
@@ -399,9 +272,7 @@ impl Dispatcher {
         if !retained.is_empty() {
             self.holdings.hold_rows(id, retained, job.client);
         }
-        self.totals.add(&status);
-        self.ended.push_back(status);
-        self.ended.drain(..self.ended.len().saturating_sub(JOBS_REMEMBERED));
+        self.history.add(status);
     }
 
     fn release_drained(&mut self) {
@@ -420,8 +291,4 @@ impl Dispatcher {
             worker.stream.send(&ToWorker::Drained);
         }
     }
-}
-
-fn start_again() -> Ending {
-    Ending::Restart(failure("rows were lost with a worker, and the job must start again".into()))
 }
