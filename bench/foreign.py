@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import duckdb
@@ -43,6 +44,10 @@ class Input:
 
     def expected_rows(self) -> list[Row]:
         rows = [row[: len(self.columns)] for row in ALL_ROWS]
+        if self.format == "orc":
+            # Spark writes it in a calendar that lacks this day.
+            moved: dict[object, object] = {date(1582, 10, 10): date(1582, 10, 15)}
+            rows = [(*row[:4], moved.get(row[4], row[4]), *row[5:]) for row in rows]
         if self.is_partitioned and self.path.name.startswith("spark"):
             return [tuple(None if cell == HIVE_NULL else cell for cell in row) for row in rows]
         return rows
@@ -88,8 +93,10 @@ def write_with_spark(folder: Path) -> Iterator[Input]:
         ("json", "gzip", True),
     ]:
         written = Input(folder / f"spark-{form}-{codec}", form, is_partitioned)
+        # Spark fails on a partition that has the name of that for nulls.
+        rows = source.replace(HIVE_NULL, None, ["region"]) if is_partitioned else source
         # By default Spark itself would trim text and round times.
-        writer = source.select(*written.columns).write.options(
+        writer = rows.select(*written.columns).write.options(
             compression=codec,
             header=True,
             ignoreLeadingWhiteSpace=False,

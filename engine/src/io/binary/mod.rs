@@ -3,7 +3,9 @@
 
 mod avro;
 mod ipc;
+mod julian;
 mod orc;
+mod orc_footer;
 pub(super) mod parquet;
 
 use std::ops::Range;

@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use orc_rust::ArrowReaderBuilder;
@@ -11,7 +12,9 @@ use orc_rust::reader::ChunkReader;
 use orc_rust::schema::TimestampPrecision;
 use pelton_operators::Wanted;
 
-use super::{Decoded, StoredBatches, positions};
+use super::julian::to_gregorian;
+use super::orc_footer::Footer;
+use super::{Decoded, StoredBatches, conform, positions};
 use crate::io::blob::{Blob, BlobReader};
 
 struct Chunks(Blob);
@@ -33,23 +36,32 @@ impl ChunkReader for Chunks {
     }
 }
 
-fn open(blob: &Blob) -> Decoded<ArrowReaderBuilder<Chunks>> {
+fn open(blob: &Blob) -> Decoded<(ArrowReaderBuilder<Chunks>, Footer)> {
     let builder = ArrowReaderBuilder::try_new(Chunks(blob.clone()))?;
+    let footer = Footer::read(blob, builder.file_metadata().compression())?;
     // In nanoseconds, the year 9999 would not fit.
-    Ok(builder.with_timestamp_precision(TimestampPrecision::Microsecond))
+    Ok((builder.with_timestamp_precision(TimestampPrecision::Microsecond), footer))
 }
 
 pub(super) fn schema_and_rows(blob: &Blob) -> Decoded<(SchemaRef, usize)> {
-    let builder = open(blob)?;
-    Ok((builder.schema(), builder.file_metadata().number_of_rows() as usize))
+    let (builder, footer) = open(blob)?;
+    Ok((footer.schema(&builder.schema()).into(), builder.file_metadata().number_of_rows() as usize))
 }
 
 pub(super) fn read(blob: &Blob, bytes: Range<u64>, wanted: &Wanted) -> Decoded<StoredBatches> {
-    let builder = open(blob)?;
-    let (stored, root) = (builder.schema(), builder.file_metadata().root_data_type());
-    let names: Vec<_> =
-        positions(&stored, wanted).into_iter().map(|at| stored.field(at).name()).collect();
-    let columns = ProjectionMask::named_roots(root, &names);
+    let (builder, footer) = open(blob)?;
+    let whole = footer.schema(&builder.schema());
+    let schema = SchemaRef::new(whole.project(&positions(&whole, wanted))?);
+    let names: Vec<_> = schema.fields().iter().map(|field| field.name()).collect();
+    let columns = ProjectionMask::named_roots(builder.file_metadata().root_data_type(), &names);
     let builder = builder.with_projection(columns).with_batch_size(wanted.batch_rows);
-    Ok(Box::new(builder.with_file_byte_range(bytes.start as usize..bytes.end as usize).build()))
+    let batches = builder.with_file_byte_range(bytes.start as usize..bytes.end as usize).build();
+    Ok(Box::new(batches.map(move |batch| {
+        let mut batch = batch?;
+        if footer.is_julian() && batch.num_columns() > 0 {
+            let columns = batch.columns().iter().map(to_gregorian).collect::<Decoded<_>>()?;
+            batch = RecordBatch::try_new(batch.schema(), columns)?;
+        }
+        Ok(conform(&batch, &schema)?)
+    })))
 }

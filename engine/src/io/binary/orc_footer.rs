@@ -1,0 +1,119 @@
+//! What a footer says and the ORC reader drops: the file's calendar, and Spark's notes on the types
+//! that it stores as integers.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef, IntervalUnit, Schema, TimeUnit};
+use orc_rust::compression::{Compression, Decompressor};
+use prost::Message;
+
+use crate::io::blob::Blob;
+
+const NOTE: &str = "spark.sql.catalyst.type";
+
+#[derive(Message)]
+struct PostScript {
+    #[prost(uint64, tag = "1")]
+    footer_length: u64,
+}
+
+#[derive(Message)]
+pub(super) struct Footer {
+    #[prost(message, repeated, tag = "4")]
+    types: Vec<Type>,
+    #[prost(uint32, tag = "9")]
+    writer: u32,
+    #[prost(uint32, tag = "11")]
+    calendar: u32,
+}
+
+#[derive(Message)]
+struct Type {
+    #[prost(uint32, repeated, tag = "2")]
+    subtypes: Vec<u32>,
+    #[prost(message, repeated, tag = "7")]
+    attributes: Vec<Attribute>,
+}
+
+#[derive(Message)]
+struct Attribute {
+    #[prost(string, tag = "1")]
+    key: String,
+    #[prost(string, tag = "2")]
+    value: String,
+}
+
+impl Footer {
+    /// The ORC reader must have accepted it.
+    pub fn read(blob: &Blob, compression: Option<Compression>) -> io::Result<Self> {
+        let tail = blob.bytes(blob.meta.size.saturating_sub(256)..blob.meta.size)?;
+        let (&length, tail) = tail.split_last().ok_or(io::ErrorKind::UnexpectedEof)?;
+        let postscript = PostScript::decode(&tail[tail.len() - usize::from(length)..])?;
+        let (end, mut footer) = (blob.meta.size - 1 - u64::from(length), Vec::new());
+        let packed = blob.bytes(end - postscript.footer_length..end)?;
+        Decompressor::new(packed, compression, Vec::new()).read_to_end(&mut footer)?;
+        Ok(Self::decode(&footer[..])?)
+    }
+
+    /// The schema that the writer meant.
+    pub fn schema(&self, stored: &Schema) -> Schema {
+        Schema::new(fields(stored.fields(), &self.types[0], &self.types))
+    }
+
+    pub fn is_julian(&self) -> bool {
+        const UNSTATED: u32 = 0;
+        const JULIAN: u32 = 1;
+        const JAVA: u32 = 0;
+        matches!((self.calendar, self.writer), (JULIAN, _) | (UNSTATED, JAVA))
+    }
+}
+
+fn fields(stored: &[FieldRef], parent: &Type, all: &[Type]) -> Vec<FieldRef> {
+    let field = |(field, &at): (&FieldRef, &u32)| {
+        let data_type = meant(field.data_type(), &all[at as usize], all);
+        Arc::new(field.as_ref().clone().with_data_type(data_type))
+    };
+    stored.iter().zip(&parent.subtypes).map(field).collect()
+}
+
+fn meant(stored: &DataType, own: &Type, all: &[Type]) -> DataType {
+    let note = own.attributes.iter().find(|note| note.key == NOTE).map_or("", |note| &note.value);
+    match stored {
+        DataType::Int64 if note == "timestamp_ntz" => {
+            DataType::Timestamp(TimeUnit::Microsecond, None)
+        }
+        DataType::Int64 if note.starts_with("interval") => {
+            DataType::Duration(TimeUnit::Microsecond)
+        }
+        DataType::Int32 if note.starts_with("interval") => {
+            DataType::Interval(IntervalUnit::YearMonth)
+        }
+        DataType::Struct(parts) => DataType::Struct(fields(parts, own, all).into()),
+        DataType::List(item) => {
+            DataType::List(fields(std::slice::from_ref(item), own, all).remove(0))
+        }
+        DataType::Map(pair, is_sorted) => {
+            let meant = pair.as_ref().clone().with_data_type(meant(pair.data_type(), own, all));
+            DataType::Map(meant.into(), *is_sorted)
+        }
+        other => other.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_note_counts_at_any_depth_and_only_where_it_stands() {
+        let of = |subtypes: &[u32], note: &str| Type {
+            subtypes: subtypes.into(),
+            attributes: vec![Attribute { key: NOTE.into(), value: note.into() }],
+        };
+        let all = [of(&[1, 2], ""), of(&[], "bigint"), of(&[3], ""), of(&[], "timestamp_ntz")];
+        let shape =
+            |item: &str| format!(r#"Struct("a": Int64, "b": List({item}))"#).parse().unwrap();
+        assert_eq!(meant(&shape("Int64"), &all[0], &all), shape("Timestamp(µs)"));
+    }
+}
