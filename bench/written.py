@@ -86,7 +86,7 @@ def source_query() -> str:
 
     rows = (", ".join(map(literal, row, TYPES.values())) for row in awkward_rows())
     values = ", ".join(f"({row})" for row in rows)
-    filler = "value, true, value / 8e0, NULL, NULL, NULL, NULL, 'row ' || value, 'r' || value % 2"
+    filler = "value, true, value / 8e0, NULL, NULL, NULL, NULL, 'row ' || value, 'r' || (value & 1)"
     awkward = f"FROM (VALUES {values}) AS t ({', '.join(TYPES)})"
     return f"{awkward} UNION ALL SELECT {filler} FROM range({FILLER_ROWS})"
 
@@ -157,6 +157,7 @@ def read_with_duckdb(output: Output, folder: Path) -> Iterable[Row] | None:
     options = "" if output.format == "parquet" else f", columns = {stored}"
     if not output.is_nested:
         options += f", delim = '{output.delimiter}', header = true, nullstr = '{output.null}'"
+        options += ", quote = '\"', escape = '\"'"
     function = "csv" if output.format == "tsv" else output.format
     files = f"read_{function}('{folder / output.name}/**/*.{output.format}*'{options})"
     return duckdb.execute(f"SELECT {', '.join(types)} FROM {files}").fetchall()

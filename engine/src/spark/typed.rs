@@ -133,7 +133,9 @@ impl Typed {
             ("moment", _) => x,
             ("day", Timestamp(_, Some(_))) => cast(cast(x, instant), Date32),
             ("day", _) => cast(x, Date32),
-            ("parse", _) if types[0].is_string() => to_timestamp_micros(&self.0).call(all),
+            ("parse", _) if types[0].is_string() => {
+                cast(to_timestamp_micros(&self.0).call(all), instant)
+            }
             ("parse", _) => cast(x, instant),
             ("part", _) if is_seconds(&x) => {
                 let micros = cast(date_part(lit("microsecond"), y), DataType::Decimal128(10, 0));

@@ -1,4 +1,4 @@
-//! Spark's names for types.
+//! Spark's names for types, and timestamps with a zone.
 
 use std::sync::Arc;
 
@@ -10,11 +10,16 @@ use datafusion::sql::sqlparser::ast::{DataType as Named, ExactNumberInfo, Timezo
 
 use super::is_dialect;
 
-/// Spark's `TIMESTAMP`, which is shown in the session's zone.
+/// Spark's `TIMESTAMP`.
 pub(super) fn instant(options: &ConfigOptions) -> DataType {
+    zoned(TimeUnit::Microsecond, options)
+}
+
+/// Where the session has no zone, DataFusion's would be no instant, and be written as a local time.
+fn zoned(unit: TimeUnit, options: &ConfigOptions) -> DataType {
     DataType::Timestamp(
-        TimeUnit::Microsecond,
-        options.execution.time_zone.as_deref().map(Into::into),
+        unit,
+        Some(options.execution.time_zone.as_deref().unwrap_or("+00:00").into()),
     )
 }
 
@@ -28,6 +33,14 @@ impl TypePlanner for Types {
             Named::Binary(None) => DataType::Binary,
             Named::TimestampNtz(None) => DataType::Timestamp(TimeUnit::Microsecond, None),
             Named::Timestamp(_, TimezoneInfo::None) if is_spark => instant(&self.0),
+            Named::Timestamp(digits, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => match digits
+            {
+                Some(0) => zoned(TimeUnit::Second, &self.0),
+                Some(3) => zoned(TimeUnit::Millisecond, &self.0),
+                Some(6) => instant(&self.0),
+                None | Some(9) => zoned(TimeUnit::Nanosecond, &self.0),
+                Some(_) => return Ok(None),
+            },
             Named::Decimal(ExactNumberInfo::None) if is_spark => DataType::Decimal128(10, 0),
             Named::Custom(name, sizes) if sizes.is_empty() => {
                 match name.to_string().to_lowercase().as_str() {
