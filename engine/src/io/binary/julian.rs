@@ -49,7 +49,7 @@ mod tests {
 
     #[test]
     fn a_date_keeps_its_name() {
-        let days = [-719_164, -682_945, -682_944, -141_428, -141_427, 0].map(Some);
+        let days = [-719_164, -682_946, -682_945, -141_428, -141_427, 0].map(Some);
         let list = ListArray::from_iter_primitive::<Date32Type, _, _>([Some(days)]);
         let corrected = to_gregorian(&(Arc::new(list) as ArrayRef)).unwrap();
         let names = "[0001-01-01, 0100-03-01, 0100-03-01, 1582-10-04, 1582-10-15, 1970-01-01]";
