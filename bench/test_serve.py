@@ -4,6 +4,7 @@ import datetime
 import decimal
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -14,12 +15,12 @@ from pathlib import Path
 
 import polars
 from adbc_driver_manager import Error
+from pyarrow import ArrowException, flight
 
 from server import serve
 
-PELTON = str(
-    os.environ.get("PELTON", Path(__file__).resolve().parent.parent / "target/release/pelton")
-)
+ROOT = Path(__file__).resolve().parent.parent
+PELTON = str(os.environ.get("PELTON", ROOT / "target/release/pelton"))
 ENDLESS = "SELECT max(value % 7) FROM range(1000000000000000000)"
 TOKEN = "a-token-of-some-length"
 NUMBERS = 1000
@@ -35,6 +36,11 @@ def metric(server, name):
     with urllib.request.urlopen(server.page + "metrics") as answer:
         lines = answer.read().decode().splitlines()
     return next(float(line.split()[-1]) for line in lines if line.startswith(f"pelton_{name} "))
+
+
+def field(number, content):
+    """Bytes in a protocol buffer."""
+    return bytes([number << 3 | 2, len(content) & 127 | 128, len(content) >> 7]) + content
 
 
 def wait_until(holds):
@@ -70,6 +76,16 @@ class Statements(Served):
         for master in ["local[2]", "local-cluster[2]"]:
             frame = polars.read_database(sql, self.connect(f"--master={master}"))
             self.assertEqual((frame.columns, frame.rows()), (["name", "total"], expected))
+
+    def test_the_manuals_example(self):
+        manual = (ROOT / "docs/serve.md").read_text().split("```python\n")[1].split("```")[0]
+        (self.folder / "sales.sql").write_text(
+            f"CREATE VIEW sales AS FROM '{ROOT}/examples/sales.csv'"
+        )
+        server = self.serve("--init=sales.sql")
+        example = manual.replace("grpc://127.0.0.1:4040", server.flight)
+        self.assertNotEqual(example, manual)
+        self.assertEqual(subprocess.check_output([sys.executable, "-c", example]), b"(3,)\n")
 
     def test_types_and_results_of_any_length(self):
         link = self.connect()
@@ -139,6 +155,26 @@ class Statements(Served):
             cursor.fetchall()
         wait_until(lambda: metric(server, 'jobs_total{state="cancelled"}') == 1)
         self.assertEqual(metric(server, "jobs_running"), 0)
+
+    def start_endless(self, server):
+        """Through Arrow's own client, which knows nothing of SQL."""
+        client = self.enterContext(flight.connect(server.flight))
+        kind = b"type.googleapis.com/arrow.flight.protocol.sql.CommandStatementQuery"
+        command = field(1, kind) + field(2, field(1, ENDLESS.encode()))
+        info = client.get_flight_info(flight.FlightDescriptor.for_command(command))
+        return client, info, client.do_get(info.endpoints[0].ticket)
+
+    def test_another_call_can_cancel_a_query(self):
+        client, info, reader = self.start_endless(self.serve())
+        list(client.do_action(("CancelFlightInfo", field(1, info.serialize()))))
+        self.assertRaisesRegex(ArrowException, "was cancelled", reader.read_chunk)
+
+    def test_sigterm_ends_it_in_the_middle_of_a_query(self):
+        server = self.serve()
+        *_, reader = self.start_endless(server)
+        server.process.terminate()
+        self.assertEqual(server.process.wait(120), 0)
+        self.assertRaises((ArrowException, flight.FlightError), reader.read_chunk)
 
 
 class Load(Served):

@@ -35,6 +35,7 @@ use crate::{Error, ErrorKind};
 pub(super) struct Flight(pub Statements);
 
 type Answer<T> = Result<Response<T>, Status>;
+type Asked = Request<FlightDescriptor>;
 type Many<T> = BoxStream<'static, Result<T, Status>>;
 
 fn status(error: Error) -> Status {
@@ -58,10 +59,12 @@ fn plain(schema: &Schema) -> SchemaRef {
     Schema::new(Vec::from_iter(schema.fields().iter().map(field))).into()
 }
 
-fn info(schema: &Schema, ticket: &Any) -> Answer<FlightInfo> {
+fn info(schema: &Schema, ticket: &Any, asked: Asked) -> Answer<FlightInfo> {
     let endpoint = FlightEndpoint::new().with_ticket(Ticket::new(ticket.encode_to_vec()));
     let info = FlightInfo::new().try_with_schema(schema).map_err(invalid)?;
-    Ok(Response::new(info.with_endpoint(endpoint).with_ordered(true)))
+    Ok(Response::new(
+        info.with_descriptor(asked.into_inner()).with_endpoint(endpoint).with_ordered(true),
+    ))
 }
 
 fn encoded(
@@ -74,9 +77,9 @@ fn encoded(
 }
 
 impl Flight {
-    async fn plan(&self, statement: Prepared) -> Answer<FlightInfo> {
+    async fn plan(&self, statement: Prepared, asked: Asked) -> Answer<FlightInfo> {
         let (statement_handle, frame) = self.0.plan(statement).await.map_err(status)?;
-        info(&plain(&frame.schema()), &TicketStatementQuery { statement_handle }.as_any())
+        info(&plain(&frame.schema()), &TicketStatementQuery { statement_handle }.as_any(), asked)
     }
 
     async fn bind(
@@ -92,9 +95,9 @@ impl Flight {
         self.0.bind(handle, &batches).map_err(status)
     }
 
-    async fn describe(&self, command: Command) -> Answer<FlightInfo> {
+    async fn describe(&self, command: Command, asked: Asked) -> Answer<FlightInfo> {
         let ticket = command.clone().into_any();
-        info(catalog::list(command, &self.0.session.state()).await?.schema_ref(), &ticket)
+        info(catalog::list(command, &self.0.session.state()).await?.schema_ref(), &ticket, asked)
     }
 
     async fn list(&self, command: Command) -> Answer<Many<FlightData>> {
@@ -128,17 +131,17 @@ impl FlightSqlService for Flight {
     async fn get_flight_info_statement(
         &self,
         command: CommandStatementQuery,
-        _: Request<FlightDescriptor>,
+        asked: Asked,
     ) -> Answer<FlightInfo> {
-        self.plan(Prepared::new(&command.query)).await
+        self.plan(Prepared::new(&command.query), asked).await
     }
 
     async fn get_flight_info_prepared_statement(
         &self,
         command: CommandPreparedStatementQuery,
-        _: Request<FlightDescriptor>,
+        asked: Asked,
     ) -> Answer<FlightInfo> {
-        self.plan(self.0.prepared(&command.prepared_statement_handle).map_err(status)?).await
+        self.plan(self.0.prepared(&command.prepared_statement_handle).map_err(status)?, asked).await
     }
 
     async fn do_get_statement(
@@ -253,9 +256,9 @@ impl FlightSqlService for Flight {
     async fn get_flight_info_catalogs(
         &self,
         command: CommandGetCatalogs,
-        _: Request<FlightDescriptor>,
+        asked: Asked,
     ) -> Answer<FlightInfo> {
-        self.describe(Command::CommandGetCatalogs(command)).await
+        self.describe(Command::CommandGetCatalogs(command), asked).await
     }
 
     async fn do_get_catalogs(
@@ -269,9 +272,9 @@ impl FlightSqlService for Flight {
     async fn get_flight_info_schemas(
         &self,
         command: CommandGetDbSchemas,
-        _: Request<FlightDescriptor>,
+        asked: Asked,
     ) -> Answer<FlightInfo> {
-        self.describe(Command::CommandGetDbSchemas(command)).await
+        self.describe(Command::CommandGetDbSchemas(command), asked).await
     }
 
     async fn do_get_schemas(
@@ -285,9 +288,9 @@ impl FlightSqlService for Flight {
     async fn get_flight_info_tables(
         &self,
         command: CommandGetTables,
-        _: Request<FlightDescriptor>,
+        asked: Asked,
     ) -> Answer<FlightInfo> {
-        self.describe(Command::CommandGetTables(command)).await
+        self.describe(Command::CommandGetTables(command), asked).await
     }
 
     async fn do_get_tables(
@@ -301,9 +304,9 @@ impl FlightSqlService for Flight {
     async fn get_flight_info_table_types(
         &self,
         command: CommandGetTableTypes,
-        _: Request<FlightDescriptor>,
+        asked: Asked,
     ) -> Answer<FlightInfo> {
-        self.describe(Command::CommandGetTableTypes(command)).await
+        self.describe(Command::CommandGetTableTypes(command), asked).await
     }
 
     async fn do_get_table_types(
@@ -317,9 +320,9 @@ impl FlightSqlService for Flight {
     async fn get_flight_info_sql_info(
         &self,
         command: CommandGetSqlInfo,
-        _: Request<FlightDescriptor>,
+        asked: Asked,
     ) -> Answer<FlightInfo> {
-        self.describe(Command::CommandGetSqlInfo(command)).await
+        self.describe(Command::CommandGetSqlInfo(command), asked).await
     }
 
     async fn do_get_sql_info(

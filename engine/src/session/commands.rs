@@ -12,13 +12,19 @@ use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Set, Statement};
 
 use super::caching;
 use super::job::{Job, scan};
-use super::parameters::{Effect, bind};
+use super::parameters::bind;
 use crate::error::Plain;
 use crate::io::stores::shown_statement;
 use crate::io::write::CopyRequest;
 use crate::monitor::NAME_CHARACTERS;
 use crate::sql::parse_statement;
 use crate::{DataFrame, Error, Result, config};
+
+/// What a statement changes for everyone who shares the session, apart from tables.
+pub(crate) enum Effect {
+    Setting,
+    Function,
+}
 
 impl Job {
     pub(crate) async fn statement_with(

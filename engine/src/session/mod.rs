@@ -32,8 +32,9 @@ use crate::{DataFrame, DeviceInfo, Error, JobStatus, Result, config};
 
 pub(crate) use builder::initial_state;
 pub use builder::{SessionBuilder, init};
+pub(crate) use commands::Effect;
 pub(crate) use job::{Job, OnlyExplains, Plans, scan};
-pub(crate) use parameters::{Effect, Outline};
+pub(crate) use parameters::Outline;
 
 /// Tables, settings and the threads that run their queries.
 ///

@@ -20,12 +20,6 @@ pub(crate) struct Outline {
     pub parameters: Option<SchemaRef>,
 }
 
-/// What a statement changes for everyone who shares the session, apart from tables.
-pub(crate) enum Effect {
-    Setting,
-    Function,
-}
-
 impl Job {
     /// Carries nothing out.
     pub(crate) async fn outline(&self, text: &str) -> Result<Outline> {
