@@ -1,4 +1,5 @@
-//! `datafusion-spark`'s functions. One whose name DataFusion uses too is known as `spark_NAME`.
+//! `datafusion-spark`'s functions, and some that it lacks. One whose name DataFusion uses too is
+//! known as `spark_NAME`.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};

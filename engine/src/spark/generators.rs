@@ -144,17 +144,39 @@ fn lateral_views(select: &mut Select) -> Result<Vec<Ident>> {
 
 /// Takes a view's name off the columns that have it.
 fn unqualify(tree: &mut impl VisitMut, views: &[Ident]) {
-    let _ = visit_expressions_mut(tree, |expr| {
-        if let Expr::CompoundIdentifier(parts) = expr
-            && views.iter().any(|view| view.value.eq_ignore_ascii_case(&parts[0].value))
+    let _ = tree.visit(&mut Unqualify { views, depth: 0 });
+}
+
+/// It leaves subqueries alone, where a bare name could be that of another column.
+struct Unqualify<'a> {
+    views: &'a [Ident],
+    depth: usize,
+}
+
+impl VisitorMut for Unqualify<'_> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let (0, Expr::CompoundIdentifier(parts)) = (self.depth, &*expr)
+            && self.views.iter().any(|view| view.value.eq_ignore_ascii_case(&parts[0].value))
         {
             *expr = match &parts[1..] {
                 [only] => Expr::Identifier(only.clone()),
                 rest => Expr::CompoundIdentifier(rest.to_vec()),
             };
         }
-        ControlFlow::<()>::Continue(())
-    });
+        ControlFlow::Continue(())
+    }
 }
 
 fn rewrite(select: &mut Select) -> Result<Vec<Ident>> {
@@ -175,6 +197,15 @@ impl VisitorMut for Generators {
             Err(error) => return ControlFlow::Break(error),
         }
         ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        match Generator::of(expr) {
+            Some(_) => ControlFlow::Break(Error::sql(
+                "explode must be a whole column of a SELECT, or a LATERAL VIEW",
+            )),
+            None => ControlFlow::Continue(()),
+        }
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {

@@ -69,6 +69,11 @@ pub(super) fn rewrite(whole: &mut Expr) -> Result<()> {
             array,
             format,
         },
+        Expr::RLike { negated, expr, pattern, .. } => match call("regexp_like", [*expr, *pattern])?
+        {
+            matches if negated => Expr::UnaryOp { op: UnaryOperator::Not, expr: matches.into() },
+            matches => matches,
+        },
         Expr::Ceil { expr, field } if field == WHOLE => call("ceil", [*expr])?,
         Expr::Floor { expr, field } if field == WHOLE => call("floor", [*expr])?,
         Expr::Extract { field, expr, .. } => call("date_part", [text(field.to_string()), *expr])?,

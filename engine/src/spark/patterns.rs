@@ -28,6 +28,28 @@ pub(super) fn translate(pattern: &Expr) -> Result<Expr> {
     Ok(Expr::value(Value::SingleQuotedString(new)))
 }
 
+/// What to add to a text, and a pattern for the whole. The parser would drop a time that lacks a part.
+pub(super) fn completed(pattern: &str) -> (String, String) {
+    let (mut defaults, mut whole, plain) =
+        (String::new(), pattern.to_owned(), pattern.replace("%%", "").replace("%-", "%"));
+    let has = |letters: &str| letters.chars().any(|letter| plain.contains(&format!("%{letter}")));
+    for (is_given, field, default) in [
+        (has("Yy"), "%Y", "1970"),
+        (has("mbBj"), "%m", "1"),
+        (has("dj"), "%d", "1"),
+        (has("HI"), "%H", "0"),
+        (has("p") || !has("I"), "%p", "AM"),
+        (has("M"), "%M", "0"),
+        (has("S"), "%S", "0"),
+    ] {
+        if !is_given {
+            defaults.extend(["|", default]);
+            whole.extend(["|", field]);
+        }
+    }
+    (defaults, whole)
+}
+
 fn field(letter: char, count: usize) -> Option<&'static str> {
     let by_count: &[&str] = match letter {
         'y' => &["%-Y", "%y", "", "%Y"],

@@ -22,7 +22,7 @@ pub(super) fn functions() -> [Arc<ScalarUDF>; 4] {
         function("regexp_extract", 2, text.clone(), |regex, text, _, group| {
             extract(regex, text, group, 1)
         }),
-        function("regexp_substitute", 3, text, substitute),
+        function("regexp_replace", 3, text, substitute),
     ]
 }
 

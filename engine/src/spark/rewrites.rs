@@ -182,9 +182,13 @@ impl VisitorMut for Rewrites<'_> {
     /// A column is named for what was written.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         for item in &mut select.projection {
-            if let SelectItem::UnnamedExpr(expr @ Expr::Function(call)) = &*item
-                && self.rule(call).is_some()
-            {
+            let SelectItem::UnnamedExpr(expr) = &*item else { continue };
+            let may_change = match expr {
+                Expr::Function(call) if self.rule(call).is_some() => true,
+                Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Nested(_) => false,
+                _ => self.is_spark,
+            };
+            if may_change {
                 let alias = Ident::with_quote('"', expr.to_string());
                 *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
             }

@@ -22,6 +22,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 use datafusion_spark::function::{datetime, string};
 
 use super::operators::null;
+use super::patterns;
 use super::types::instant;
 
 /// No statement can spell an operator with a space.
@@ -133,8 +134,10 @@ impl Typed {
             ("moment", _) => x,
             ("day", Timestamp(_, Some(_))) => cast(cast(x, instant), Date32),
             ("day", _) => cast(x, Date32),
-            ("parse", _) if types[0].is_string() => {
-                cast(to_timestamp_micros(&self.0).call(all), instant)
+            ("parse", _) if kind.is_string() => {
+                let (defaults, pattern) = patterns::completed(text_of(&y));
+                let text = string::concat().call(vec![x, lit(defaults)]);
+                cast(to_timestamp_micros(&self.0).call(vec![text, lit(pattern)]), instant)
             }
             ("parse", _) => cast(x, instant),
             ("part", _) if is_seconds(&x) => {
@@ -150,9 +153,12 @@ impl Typed {
     }
 }
 
+fn text_of(literal: &Expr) -> &str {
+    literal.as_literal().and_then(ScalarValue::try_as_str).flatten().unwrap_or_default()
+}
+
 fn is_seconds(part: &Expr) -> bool {
-    let name = part.as_literal().and_then(ScalarValue::try_as_str).flatten().unwrap_or_default();
-    ["s", "sec", "secs", "second", "seconds"].contains(&name.to_lowercase().as_str())
+    ["s", "sec", "secs", "second", "seconds"].contains(&text_of(part).to_lowercase().as_str())
 }
 
 /// A zero divisor is an error, as it is for the integers themselves.

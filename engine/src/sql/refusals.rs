@@ -215,6 +215,23 @@ fn check_alias(alias: Option<&TableAlias>) -> Result<()> {
     ])
 }
 
+/// With only a part of a time of day, the parser would give midnight.
+fn check_formats(call: &Function) -> Result<()> {
+    let FunctionArguments::List(list) = &call.args else { return Ok(()) };
+    for format in list.args.iter().skip(1).map(ToString::to_string) {
+        let plain = format.replace("%%", "").replace("%-", "%");
+        let has =
+            |letters: &str| letters.chars().any(|letter| plain.contains(&format!("%{letter}")));
+        let is_whole = has("RTXrc+s") || (has("M") && (has("Hk") || (has("Il") && has("pP"))));
+        if has("HkIlMS") && !is_whole {
+            return Err(Error::sql(format!(
+                "the format {format} needs both %H and %M, or %I, %M and %p"
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn check_call(call: &Function, state: &SessionState) -> Result<()> {
     let name = call.name.to_string().to_lowercase();
     let (distinct, has_clauses) = match &call.args {
@@ -226,6 +243,9 @@ fn check_call(call: &Function, state: &SessionState) -> Result<()> {
         }
         FunctionArguments::None => (false, false),
     };
+    if name.starts_with("to_timestamp") || name == "to_unixtime" {
+        check_formats(call)?;
+    }
     let is_scalar = state.scalar_functions().contains_key(&name);
     let is_ranking = state.window_functions().contains_key(&name)
         && !state.aggregate_functions().contains_key(&name);
