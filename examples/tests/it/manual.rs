@@ -84,6 +84,15 @@ fn the_commands_run() {
 }
 
 #[test]
+fn the_settings_file_is_read() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, examples("ini").concat()).unwrap();
+    let mut show = with_pelton("pelton");
+    show.env("PELTON_SETTINGS", file.path()).args(["sql", "-e", "SHOW gpu.memory"]);
+    assert_eq!(output(&mut show), "name value gpu.memory 4294967296");
+}
+
+#[test]
 fn the_rust_is_that_of_programs_that_run() {
     let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
     let programs =
