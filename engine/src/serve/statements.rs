@@ -121,7 +121,7 @@ impl Statements {
             )),
             Effect::Function => Ok(()),
         };
-        self.session.run(|job| async move { job.statement_with(&text, values, permit).await }).await
+        self.session.run(|job| async move { job.statement(&text, values, permit).await }).await
     }
 
     /// Plans a query or carries out another statement, and gives the ticket for its rows.

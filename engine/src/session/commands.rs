@@ -27,7 +27,7 @@ pub(crate) enum Effect {
 }
 
 impl Job {
-    pub(crate) async fn statement_with(
+    pub(crate) async fn statement(
         mut self,
         text: &str,
         parameters: Vec<ScalarValue>,
@@ -35,15 +35,6 @@ impl Job {
     ) -> Result<DataFrame> {
         self.title =
             shown_statement(text.trim()).chars().take(NAME_CHARACTERS).collect::<String>().into();
-        self.statement(text, parameters, permit).await
-    }
-
-    async fn statement(
-        &self,
-        text: &str,
-        parameters: Vec<ScalarValue>,
-        permit: impl Fn(Effect) -> Result<()>,
-    ) -> Result<DataFrame> {
         let mut parsed = parse_statement(text, &self.state)?;
         if let Parsed::Statement(statement) = &mut parsed {
             match statement.as_mut() {
@@ -66,7 +57,7 @@ impl Job {
         let copy = CopyRequest::detach(&mut parsed)?;
         let mut plan = match self.plan(parsed, Vec::new()).await? {
             LogicalPlan::Statement(Command::Execute(call)) => {
-                self.session.0.prepared.bind(call, self)?
+                self.session.0.prepared.bind(call, &self)?
             }
             plan => bind(plan, parameters)?,
         };

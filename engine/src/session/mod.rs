@@ -73,7 +73,7 @@ impl Session {
     /// [`StatementSplitter`](crate::StatementSplitter) cuts a script.
     pub async fn sql(&self, text: &str) -> Result<DataFrame> {
         let text = text.to_owned();
-        self.run(|job| async move { job.statement_with(&text, Vec::new(), |_| Ok(())).await }).await
+        self.run(|job| async move { job.statement(&text, Vec::new(), |_| Ok(())).await }).await
     }
 
     /// A frame of a file, a folder or a pattern, as `FROM 'path'` reads it.
