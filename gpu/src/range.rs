@@ -45,6 +45,11 @@ impl Range {
         }
     }
 
+    /// What stored values are counted from.
+    pub fn base(self) -> i128 {
+        if self.width() <= 4 { self.min } else { 0 }
+    }
+
     /// Whether every value of `other` lies in this range.
     pub fn covers(self, other: Self) -> bool {
         self.min <= other.min && other.max <= self.max

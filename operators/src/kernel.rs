@@ -4,12 +4,12 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array};
+use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
@@ -22,6 +22,7 @@ use crate::cache::{Store, Stores};
 use crate::lower::Node;
 use crate::offload::{Downloads, Uploads};
 use crate::options::{GpuMode, GpuOptions};
+use crate::{batch_of, coerce};
 
 const TYPES: [(DataType, Scalar); 11] = [
     (DataType::Boolean, Scalar::Bool),
@@ -36,33 +37,6 @@ const TYPES: [(DataType, Scalar); 11] = [
     (DataType::Float32, Scalar::Float32),
     (DataType::Float64, Scalar::Float64),
 ];
-
-/// Whether a cast could lose the digits after the point.
-pub fn drops_fraction(from: &DataType, to: &DataType) -> bool {
-    use DataType::{Decimal32, Decimal64, Decimal128, Decimal256};
-    let has_scale = matches!(
-        from,
-        Decimal32(_, 1..) | Decimal64(_, 1..) | Decimal128(_, 1..) | Decimal256(_, 1..)
-    );
-    (from.is_floating() || has_scale) && to.is_integer()
-}
-
-/// The types of a user's function's parameters, if arguments of the `given` ones can be passed.
-pub fn coerce(name: &str, given: &[DataType], wanted: &[DataType]) -> Result<Vec<DataType>> {
-    fn fits(from: &DataType, to: &DataType) -> bool {
-        match from {
-            DataType::Dictionary(_, values) => fits(values, to),
-            _ if from.is_numeric() && to.is_numeric() => !drops_fraction(from, to),
-            _ => from == to || from.is_null() || (from.is_string() && to.is_string()),
-        }
-    }
-    if given.len() == wanted.len() && given.iter().zip(wanted).all(|(from, to)| fits(from, to)) {
-        return Ok(wanted.to_vec());
-    }
-    let list =
-        |types: &[DataType]| Vec::from_iter(types.iter().map(ToString::to_string)).join(", ");
-    plan_err!("{name} takes ({}), not ({})", list(wanted), list(given))
-}
 
 /// The function.
 #[derive(Debug)]
@@ -199,11 +173,8 @@ impl ScalarUDFImpl for Kernel {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let columns = call.args.into_iter().map(|value| value.into_array(call.number_rows));
         let fields = self.parameters.iter().map(|wanted| Field::new("", wanted.clone(), true));
-        let arguments = RecordBatch::try_new_with_options(
-            Arc::new(Schema::new(Vec::from_iter(fields))),
-            columns.collect::<Result<_>>()?,
-            &RecordBatchOptions::new().with_row_count(Some(call.number_rows)),
-        )?;
+        let schema = Schema::new(Vec::from_iter(fields)).into();
+        let arguments = batch_of(&schema, columns.collect::<Result<_>>()?, call.number_rows)?;
         let results = tokio::task::block_in_place(|| self.run(arguments, &call.config_options));
         let results = results.map_err(|error| DataFusionError::External(error.into()))?;
         Ok(ColumnarValue::Array(concat(&Vec::from_iter(results.iter().map(AsRef::as_ref)))?))

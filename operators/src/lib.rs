@@ -6,7 +6,9 @@
 //!
 //! It is a part of `pelton`. Only what that re-exports is kept from one release to the next.
 
+mod batch;
 mod cache;
+mod coercion;
 mod decoded;
 mod kernel;
 mod lower;
@@ -16,8 +18,10 @@ mod placement;
 mod reuse;
 mod transfer;
 
+pub use batch::batch_of;
+pub use coercion::{coerce, drops_fraction};
 pub use decoded::{DecodedSource, Decoder, Wanted};
-pub use kernel::{Kernel, coerce, drops_fraction};
+pub use kernel::Kernel;
 pub use lower::computes;
 pub use offload::GpuExec;
 pub use options::{Bytes, GpuMode, GpuOptions};

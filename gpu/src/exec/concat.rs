@@ -19,7 +19,7 @@ struct Recoding {
 /// What a stored value is counted from.
 fn base(encoding: &Encoding) -> i64 {
     match encoding {
-        Encoding::Int(range) if range.width() <= 4 => range.min as i64,
+        Encoding::Int(range) => range.base() as i64,
         _ => 0,
     }
 }

@@ -21,10 +21,6 @@ use crate::error::Result;
 pub struct Limits {
     /// The bytes of the largest buffer.
     pub max_buffer: u64,
-    /// The bytes of local memory for one work group.
-    pub local_memory: u64,
-    /// The most work items in a group.
-    pub max_group_size: usize,
     /// The bytes of all the arguments of a kernel.
     pub max_parameter_bytes: usize,
     /// The number of multiprocessors or cores.
@@ -64,8 +60,6 @@ impl Context {
             max_buffer: ask(device::CL_DEVICE_MAX_MEM_ALLOC_SIZE)?
                 .to_ulong()
                 .saturating_sub(2 * SLACK as u64),
-            local_memory: ask(device::CL_DEVICE_LOCAL_MEM_SIZE)?.into(),
-            max_group_size: ask(device::CL_DEVICE_MAX_WORK_GROUP_SIZE)?.into(),
             max_parameter_bytes: ask(device::CL_DEVICE_MAX_PARAMETER_SIZE)?.into(),
             compute_units: info.compute_units,
         };

@@ -9,6 +9,7 @@ use opencl3::device::{self, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TY
 use opencl3::platform::{Platform, get_platforms};
 use opencl3::types::{cl_int, cl_platform_id, cl_uint};
 
+use crate::codegen::GROUP_SIZE;
 use crate::error::{Error, Result};
 
 /// Containers often have NVIDIA's driver without the file that registers it with the loader.
@@ -16,7 +17,8 @@ const NVIDIA_DRIVERS: [&str; 2] =
     ["libnvidia-opencl.so.1", "/usr/local/nvidia/lib64/libnvidia-opencl.so.1"];
 
 /// What sort of processor a device is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DeviceKind {
     /// A graphics processor.
     Gpu,
@@ -125,7 +127,7 @@ fn discover() -> Vec<DeviceInfo> {
             }
         }
     }
-    devices.sort_by_key(|device| (device.kind, device.shares_host_memory));
+    devices.sort_by_key(|device| (device.kind as u8, device.shares_host_memory));
     let mut picked = None;
     for (index, device) in devices.iter_mut().enumerate() {
         device.index = index;
@@ -167,6 +169,7 @@ fn describe(platform: Platform, device: device::Device) -> opencl3::Result<Devic
         (device.available()?, "its driver reports it as unavailable"),
         (device.compiler_available()?, "its driver has no compiler"),
         (device.endian_little()?, "it is big-endian"),
+        (device.max_work_group_size()? >= GROUP_SIZE, "its work groups are too small"),
         (has("cl_khr_fp64"), "it has no double precision"),
         (
             has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),

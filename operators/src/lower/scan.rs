@@ -44,7 +44,7 @@ fn scan_of<'a>(source: usize, fields: impl Iterator<Item = &'a FieldRef>) -> Low
 impl Lowering {
     pub(super) fn scan(&mut self, node: &Node) -> Lowered<Relation> {
         let Some((table, scan)) = FileTable::of(node.as_ref()) else {
-            return refuse!("only whole Parquet, CSV and JSON files are scanned on the GPU");
+            return refuse!("the GPU cannot read this source itself");
         };
         let Some(projection) = scan.file_source.projection() else {
             return refuse!("the scan does not say which columns it reads");

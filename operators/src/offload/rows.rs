@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, SchemaRef};
 use pelton_gpu::{Batch, Device, Error, Output, Query, Result, Source};
 use rayon::prelude::*;
 
+use crate::batch_of;
 use crate::transfer::{Encoder, HostColumn, download, stream_slices};
 
 /// So much of a result is held back, so that a failure can still be made good.
@@ -74,12 +75,7 @@ impl Downloads<'_> {
     ) -> Result<RecordBatch, arrow::error::ArrowError> {
         let fields = arrays.iter().zip(self.schema.fields());
         let arrays = fields.map(|(array, field)| cast(array, field.data_type()));
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        RecordBatch::try_new_with_options(
-            self.schema.clone(),
-            arrays.collect::<Result<_, _>>()?,
-            &options,
-        )
+        batch_of(&self.schema, arrays.collect::<Result<_, _>>()?, rows)
     }
 }
 

@@ -9,7 +9,7 @@ use pelton_gpu::runtime::Read;
 use pelton_gpu::{Batch, Column, Device, Encoding, Error, Result, text_span};
 use rayon::prelude::*;
 
-use super::numbers::{Numbers, base_of};
+use super::numbers::Numbers;
 use super::unreadable;
 
 /// The bytes of one column.
@@ -48,7 +48,7 @@ pub(crate) fn download(
 
 fn array(encoding: &Encoding, raw: Raw, rows: usize, data_type: &DataType) -> Result<ArrayRef> {
     let is_valid = |row: usize| raw.nulls.get(row).is_none_or(|null| *null == 0);
-    let base = if let Encoding::Int(range) = encoding { base_of(*range) } else { 0 };
+    let base = if let Encoding::Int(range) = encoding { range.base() } else { 0 };
     let numbers = Numbers { words: raw.values.into(), width: encoding.width(), base };
     let word = |row: usize| numbers.word(row);
     let values = match (encoding, data_type.primitive_width()) {

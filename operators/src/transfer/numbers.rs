@@ -46,11 +46,6 @@ macro_rules! with_word {
 }
 pub(super) use with_word;
 
-/// What the stored values of a column with this range are counted from.
-pub(super) fn base_of(range: Range) -> i128 {
-    if range.width() <= 4 { range.min } else { 0 }
-}
-
 /// Each value is `base` plus a stored word.
 #[derive(Debug)]
 pub(super) struct Numbers {
@@ -72,7 +67,7 @@ impl Numbers {
             Some(nulls) => bounds(nulls.valid_indices().map(|row| values[row])),
         };
         let range = bounds.unwrap_or(Range::point(0));
-        let (width, base) = (range.width(), base_of(range));
+        let (width, base) = (range.width(), range.base());
         let words = with_word!(width, W => {
             let words = values.iter().map(|value| W::wrap(value.wide().wrapping_sub(base)));
             Buffer::from_vec(words.collect::<Vec<W>>())

@@ -13,7 +13,7 @@ use pelton_gpu::{
 use rayon::prelude::*;
 
 use super::encode::{Piece, Values};
-use super::numbers::{Numbers, Word, base_of, with_word};
+use super::numbers::{Numbers, Word, with_word};
 use super::strings::Strings;
 
 /// Every range of its rows is uploaded with the same encoding, so all share their kernels.
@@ -120,7 +120,7 @@ impl HostColumn {
             let shift = heap.shifts.get(piece - first).copied().unwrap_or(0);
             match (&self.pieces[piece].values, &encoding) {
                 (Values::Integers(numbers, _), Encoding::Int(range)) => {
-                    numbers.write(part, -base_of(*range), width, to);
+                    numbers.write(part, -range.base(), width, to);
                 }
                 (Values::Integers(numbers, _) | Values::Floats(numbers), _) => {
                     numbers.write(part, 0, width, to);
