@@ -44,7 +44,7 @@ class Input:
 
     def expected_rows(self) -> list[Row]:
         rows = [row[: len(self.columns)] for row in ALL_ROWS]
-        if self.format == "orc":
+        if self.format == "orc" or self.path.name.endswith("julian"):
             # Spark writes it in a calendar that lacks this day.
             moved: dict[object, object] = {date(1582, 10, 10): date(1582, 10, 15)}
             rows = [(*row[:4], moved.get(row[4], row[4]), *row[5:]) for row in rows]
@@ -105,6 +105,13 @@ def write_with_spark(folder: Path) -> Iterator[Input]:
             timestampNTZFormat="yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
         )
         writer.save(str(written.path), form, partitionBy=["region"] * is_partitioned)
+        yield written
+    for values in ["datetime", "int96"]:
+        spark.conf.set(f"spark.sql.parquet.{values}RebaseModeInWrite", "LEGACY")
+    for times in ["INT96", "TIMESTAMP_MICROS"]:
+        spark.conf.set("spark.sql.parquet.outputTimestampType", times)
+        written = Input(folder / f"spark-{times.lower()}-julian", "parquet")
+        source.write.parquet(str(written.path))
         yield written
 
 

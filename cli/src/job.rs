@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::Args;
+use pelton::daemon::Bytes;
 use pelton::{ErrorKind, GpuMode, Session, SessionBuilder};
 
 use crate::allocator;
@@ -36,10 +37,10 @@ pub struct MachineFlags {
     device: Option<String>,
     /// The budget of host memory, such as 4G
     #[arg(long, value_name = "SIZE")]
-    memory: Option<pelton::Bytes>,
+    memory: Option<Bytes>,
     /// The budget of device memory, such as 512M
     #[arg(long, value_name = "SIZE")]
-    gpu_memory: Option<pelton::Bytes>,
+    gpu_memory: Option<Bytes>,
     /// Any setting, as with SET. Can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
     conf: Vec<(String, String)>,

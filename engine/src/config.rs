@@ -37,6 +37,10 @@ pub(crate) struct Entry {
 /// The `scratch` setting. It is no extension of the options, which are sent to workers.
 struct Scratch(PathBuf);
 
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 pub(crate) fn default_config(threads: usize) -> SessionConfig {
     let mut config = SessionConfig::new()
         .with_target_partitions(threads)

@@ -64,7 +64,7 @@ pub use functions::{Arguments, Outcome, SqlValue};
 pub use io::write::FrameWriter;
 pub use io::write::commit::{WriteMode, wait_for_writes};
 pub use pelton_gpu::{DeviceInfo, DeviceKind, devices};
-pub use pelton_operators::{Bytes, GpuMode};
+pub use pelton_operators::GpuMode;
 pub use session::{Session, SessionBuilder, init};
 pub use sql::{Statement, StatementSplitter};
 pub use stream::{BatchStream, CancelHandle};
@@ -73,6 +73,8 @@ pub use workers::Wait;
 /// What the `pelton` command runs. It is no part of the library's interface, and may change.
 #[doc(hidden)]
 pub mod daemon {
+    pub use pelton_operators::Bytes;
+
     pub use crate::cluster::{Scheduler, Security, Worker, make_certificates};
     pub use crate::mapreduce::{Counters, StreamingJob};
     pub use crate::serve::{Server, ServerOptions};

@@ -140,7 +140,7 @@ fn a_long_job_shows_its_stages_and_takes_the_bars_away() {
     ] {
         let screen = Screen::start(&folder, command);
         wait_until("a bar is shown", || screen.text().contains(" tasks, 1 s"));
-        assert!(screen.text().contains("Stage 1 of "), "{}", screen.text());
+        assert!(screen.text().contains("Stage 0, "), "{}", screen.text());
         screen.pelton.interrupt();
         wait_until("it has stopped", || screen.text().contains("Interrupted"));
     }

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use pelton_operators::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::JobStatus;
 use crate::flow::Tally;
-use crate::{Bytes, DeviceInfo, DeviceKind, Error, ErrorKind};
+use crate::{DeviceInfo, DeviceKind, Error, ErrorKind};
 
 /// Names one attempt at a task, and the rows that it gave.
 pub(crate) type RunId = u64;

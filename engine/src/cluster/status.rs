@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 /// A job on a cluster, at one moment. A statement can start several, such as one for each subquery.
+///
+/// Its serde form is for the cluster's own messages, and may change between releases.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobStatus {
@@ -71,7 +73,7 @@ pub struct Attempt {
     pub error: Option<String>,
     /// What it moved to disk for lack of memory.
     pub spilled_bytes: u64,
-    /// How long it took, once it has succeeded.
+    /// How long it ran, once it has ended.
     pub elapsed: Duration,
     /// The rows that it gave.
     pub rows: u64,

@@ -15,6 +15,7 @@ use super::{input_schema, keep_name};
 
 /// The scalar functions that compare their arguments, or the items in them.
 pub(super) const COMPARING_FUNCTIONS: &[&str] = &[
+    "array_contains",
     "array_distinct",
     "array_except",
     "array_has",

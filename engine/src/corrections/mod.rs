@@ -42,8 +42,7 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     builder.with_optimizer_rule(Arc::new(float_keys::FloatKeys))
 }
 
-/// Swaps operators and aggregates for exact ones. It needs coerced types, and must come before
-/// constants are folded.
+/// Applies the corrections that need coerced types, and must come before constants are folded.
 #[derive(Debug)]
 struct ExactNumbers;
 

@@ -10,7 +10,7 @@ use super::Data;
 use crate::flow::{BLOCK_BYTES, Block, Items, OrStop};
 use crate::{Error, Result};
 
-/// All of a task's unfinished blocks together stay below this.
+/// All of a task's unfinished blocks together stay below this, unless it has thousands of buckets.
 const COLLECTED_BYTES: usize = 16 << 20;
 const LEAST_BLOCK_BYTES: usize = 4 << 10;
 const MAX_ITEM_BYTES: usize = 1 << 30;

@@ -57,8 +57,8 @@ pub(crate) unsafe fn conjure<F: Copy>() -> F {
     const {
         assert!(
             size_of::<F>() == 0,
-            "a closure for Pelton cannot capture anything. Pass the value to the step's `_with` \
-             form, such as `map_with(value, |value, item| ...)`"
+            "a closure for Pelton cannot capture anything. Pass the value to a `_with` \
+             step, such as `map_with(value, |value, item| ...)`"
         );
     }
     // SAFETY: it has no bytes, and may be copied.

@@ -11,8 +11,15 @@ use arrow::datatypes::DataType;
 
 use crate::{Error, Result};
 
+trait Sealed {}
+
+impl<T> Sealed for Option<T> {}
+
+impl<T, E> Sealed for Result<T, E> {}
+
 /// `bool`, `i32`, `i64`, `f32`, `f64`, `String`, or an `Option` of one, which takes nulls too.
-pub trait SqlValue: Sized + 'static {
+#[expect(private_bounds, reason = "only Pelton implements it")]
+pub trait SqlValue: Sealed + Sized + 'static {
     #[doc(hidden)]
     const TYPE: DataType;
 
@@ -26,6 +33,8 @@ pub trait SqlValue: Sized + 'static {
 
 macro_rules! values {
     ($($type:ty: $name:ident $array:ty, $view:ident;)*) => {$(
+        impl Sealed for $type {}
+
         impl SqlValue for $type {
             const TYPE: DataType = DataType::$name;
 
@@ -62,7 +71,8 @@ impl<T: SqlValue> SqlValue for Option<T> {
 }
 
 /// What a function takes: one [`SqlValue`], or a tuple of up to eight.
-pub trait Arguments: Sized + 'static {
+#[expect(private_bounds, reason = "only Pelton implements it")]
+pub trait Arguments: Sealed + Sized + 'static {
     #[doc(hidden)]
     fn types() -> Vec<DataType>;
 
@@ -82,6 +92,8 @@ impl<T: SqlValue> Arguments for T {
 
 macro_rules! tuple {
     ($($part:ident $at:tt)*) => {
+        impl<$($part),*> Sealed for ($($part,)*) {}
+
         impl<$($part: SqlValue),*> Arguments for ($($part,)*) {
             fn types() -> Vec<DataType> {
                 vec![$($part::TYPE),*]
@@ -107,7 +119,8 @@ tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6);
 tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);
 
 /// What a function gives: a [`SqlValue`], or a `Result` of one, whose error fails the query.
-pub trait Outcome {
+#[expect(private_bounds, reason = "only Pelton implements it")]
+pub trait Outcome: Sealed {
     #[doc(hidden)]
     type Value: SqlValue;
 

@@ -19,6 +19,7 @@ const GLANCE_BYTES: u64 = 256 << 10;
 /// A known range is fetched in requests of this size, so many at a time.
 const REQUEST_BYTES: u64 = 4 << 20;
 const REQUESTS_AHEAD: usize = 4;
+const PIECES_AT_ONCE: usize = 16;
 
 const CHANGED: &str = "it changed while it was read";
 
@@ -69,12 +70,35 @@ impl Blob {
         let range = range.start.min(self.meta.size)..range.end.min(self.meta.size);
         match self.store {
             _ if range.is_empty() => Ok(Bytes::new()),
-            None => read_at(&self.local_file()?, &range),
             _ if range.end <= self.head.len() as u64 => {
                 Ok(self.head.slice(range.start as usize..range.end as usize))
             }
+            None => read_at(&self.local_file()?, &range),
             _ => self.request(range).block(),
         }
+    }
+
+    /// Several ranges, each whole. Those of a remote file are requested side by side.
+    pub fn pieces(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+        if ranges.iter().any(|range| range.end > self.meta.size) {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let mut pieces = Vec::with_capacity(ranges.len());
+        for ranges in ranges.chunks(PIECES_AT_ONCE) {
+            let requests = Vec::from_iter(ranges.iter().map(|range| {
+                let is_remote = self.store.is_some() && range.end > self.head.len() as u64;
+                (is_remote && !range.is_empty()).then(|| self.request(range.clone()))
+            }));
+            for (range, request) in ranges.iter().zip(requests) {
+                pieces.push(request.map_or_else(|| self.bytes(range.clone()), Request::block)?);
+            }
+        }
+        Ok(pieces)
+    }
+
+    /// The same file, with all of its bytes at hand.
+    pub fn in_memory(&self) -> io::Result<Self> {
+        Ok(Self { head: self.bytes(0..self.meta.size)?, ..self.clone() })
     }
 
     pub fn error(&self, cause: impl std::fmt::Display) -> Error {

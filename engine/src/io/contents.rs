@@ -15,7 +15,7 @@ use itertools::Itertools;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore};
 
-use super::binary::parquet::{Footers, are_many_and_small};
+use super::binary::parquet_footers::{Footers, are_many_and_small};
 use super::binary::{self, Description};
 use super::blob::Blob;
 use super::format::{Format, unknown_format};
@@ -50,6 +50,10 @@ pub(super) struct Known {
 impl Known {
     pub fn survey(&self, path: &Path) -> Option<&text::Survey> {
         Some(&self.surveys.get(path)?.1)
+    }
+
+    pub fn schema(&self, path: &Path) -> Option<&SchemaRef> {
+        Some(&self.descriptions.get(path)?.1.schema)
     }
 }
 
@@ -116,8 +120,9 @@ impl<'a> Inspection<'a> {
             let describe = |blob| Arc::clone(&footers).describe(blob);
             let descriptions = self.each(|known| &known.descriptions, describe).await?;
             let are_alike = || descriptions.iter().map(|file| &file.schema).all_equal();
-            let scanner = match are_small && options.is_empty() && declared.is_none() && are_alike()
-            {
+            let is_plain = options.is_empty() && declared.is_none();
+            let is_julian = descriptions.iter().any(|file| file.is_julian);
+            let scanner = match is_julian || (are_small && is_plain && are_alike()) {
                 true => self.readers(std::iter::repeat(None)),
                 false => Scanner::Parquet(parquet),
             };
@@ -151,8 +156,11 @@ impl<'a> Inspection<'a> {
         let survey = |blob| text::Survey::of(blob, Arc::clone(&options));
         let surveys = self.each(|known| &known.surveys, survey).await?;
         let (schema, readers) = text::table(&surveys, &options)?;
-        let statistics = surveys.iter().map(|survey| {
-            Statistics::new_unknown(&schema).with_num_rows(Precision::Exact(survey.rows)).into()
+        let statistics = surveys.iter().zip(&self.files).map(|(survey, file)| {
+            Statistics::new_unknown(&schema)
+                .with_num_rows(Precision::Exact(survey.rows))
+                .with_total_byte_size(Precision::Inexact(file.meta.size as usize))
+                .into()
         });
         let (statistics, scanner) =
             (statistics.collect(), self.readers(readers.into_iter().map(Some)));

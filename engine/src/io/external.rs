@@ -32,7 +32,6 @@ pub(crate) async fn open_external(
         partition_columns: command.table_partition_cols.clone(),
         names_files: false,
         order: command.order_exprs.clone(),
-        constraints: command.constraints.clone(),
         defaults: command.column_defaults.clone(),
         sql: command.definition.as_deref().map(|sql| redact(sql).into()),
     };

@@ -6,6 +6,7 @@
 mod access;
 mod binary;
 mod blob;
+mod compression;
 mod contents;
 mod external;
 mod format;

@@ -21,12 +21,24 @@ fn pairs(file: &File) -> impl Iterator<Item = (&str, &str)> {
         .filter(|(key, _)| !key.is_empty())
 }
 
+/// Letter case tells keys apart only where one file has both.
+fn text_of<'a>(file: &'a File, key: &str) -> Option<&'a str> {
+    let exact = pairs(file).find(|(name, _)| *name == key);
+    Some(exact.or_else(|| pairs(file).find(|(name, _)| name.eq_ignore_ascii_case(key)))?.1)
+}
+
 /// The keys of the files' folders, except those that the files hold as columns.
 pub(super) fn keys(files: &[&File], file_schema: &Schema) -> Vec<String> {
     let mut keys: Vec<String> = Vec::new();
-    for (key, _) in files.iter().copied().flat_map(pairs) {
-        if !keys.iter().any(|known| known == key) && file_schema.fields().find(key).is_none() {
-            keys.push(key.into());
+    for file in files {
+        for (key, _) in pairs(file) {
+            let stands_for_it = |known: &String| {
+                known == key
+                    || (known.eq_ignore_ascii_case(key) && pairs(file).all(|(own, _)| own != known))
+            };
+            if !keys.iter().any(stands_for_it) && file_schema.fields().find(key).is_none() {
+                keys.push(key.into());
+            }
         }
     }
     keys
@@ -39,11 +51,7 @@ pub(super) fn infer_field(key: &str, files: &[&File]) -> Field {
         text.parse::<T>().is_ok_and(|value| value.to_string() == text)
     }
     let all = |test: fn(&str) -> bool| {
-        files
-            .iter()
-            .copied()
-            .flat_map(pairs)
-            .all(|(name, text)| name != key || text == NULL || test(text))
+        files.iter().filter_map(|file| text_of(file, key)).all(|text| text == NULL || test(text))
     };
     let data_type = if all(|_| false) {
         DataType::Utf8View
@@ -60,13 +68,13 @@ pub(super) fn infer_field(key: &str, files: &[&File]) -> Field {
 /// A file's value in a partition column.
 pub(super) fn value(file: &File, column: &Field) -> Result<ScalarValue> {
     let name = column.name();
-    let value = match pairs(file).find(|(key, _)| key.eq_ignore_ascii_case(name)) {
+    let value = match text_of(file, name) {
         None => Err(Error::input(format!("it is in no folder named '{name}=...', as others are"))),
-        Some((_, NULL)) => ScalarValue::try_from(column.data_type()).plain(),
-        Some((_, text)) => {
-            let text = percent_decode_str(text).decode_utf8_lossy();
-            ScalarValue::try_from_string(text.into(), column.data_type()).plain()
-        }
+        Some(NULL) => ScalarValue::try_from(column.data_type()).plain(),
+        Some(text) => match percent_decode_str(text).decode_utf8() {
+            Ok(text) => ScalarValue::try_from_string(text.into(), column.data_type()).plain(),
+            Err(_) => Err(Error::input(format!("the escapes in '{name}={text}' are not UTF-8"))),
+        },
     };
     value.map_err(|cause| Error::unreadable(&file.name, cause))
 }

@@ -73,7 +73,7 @@ impl Decoder for Readers {
         let blob = Blob::new(&reader.name, &file.object_meta, &wanted.url, &wanted.store);
         let batches = match &reader.text {
             Some(text) => text.read(blob, start..end, wanted),
-            None => binary::read(self.format, blob, start..end, wanted),
+            None => binary::read(self.format, blob, file, wanted),
         };
         Ok(stream::iter(batches.map_err(Error::into_engine)?).map_err(Error::into_engine).boxed())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use datafusion::common::stats::{NdvFallback, Precision};
+use datafusion::common::stats::NdvFallback;
 use datafusion::common::{DataFusionError, ScalarValue, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileGroup;
@@ -72,18 +72,21 @@ impl Snapshot {
             keys.push(Field::new(FILE_COLUMN, DataType::Utf8View, false).into());
         }
         let schema = TableSchema::builder(contents.schema).with_table_partition_cols(keys).build();
-        let files = files.iter().zip(contents.statistics).map(|(file, mut statistics)| {
-            if statistics.total_byte_size == Precision::Absent {
-                let size = Precision::Inexact(file.meta.size as usize);
-                Arc::make_mut(&mut statistics).total_byte_size = size;
-            }
+        let is_own_parquet =
+            format == Format::Parquet && matches!(contents.scanner, Scanner::Own(_));
+        let files = files.iter().zip(contents.statistics).map(|(file, statistics)| {
             let columns = schema.table_partition_cols()[..in_folders].iter();
             let name =
                 declared.names_files.then(|| Ok(ScalarValue::Utf8View(Some(file.name.clone()))));
             let values = columns.map(|column| partitions::value(file, column)).chain(name);
-            Ok(PartitionedFile::new_from_meta(file.meta.clone())
+            let mut scanned = PartitionedFile::new_from_meta(file.meta.clone())
                 .with_partition_values(values.collect::<Result<_>>()?)
-                .with_statistics(statistics))
+                .with_statistics(statistics);
+            let own = contents.known.schema(&file.meta.location);
+            scanned.arrow_schema = own
+                .filter(|own| is_own_parquet && own.fields() != schema.file_schema().fields())
+                .cloned();
+            Ok(scanned)
         });
         let files = files.collect::<Result<_>>()?;
         let partition_count = state.config().target_partitions();

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use datafusion::common::Constraints;
 use datafusion::common::config::{CatalogOptions, ParquetOptions};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, SortExpr};
@@ -30,7 +29,6 @@ pub(crate) struct Declaration {
     /// Whether a last column gives each row's file.
     pub names_files: bool,
     pub order: Vec<Vec<SortExpr>>,
-    pub constraints: Constraints,
     pub defaults: HashMap<String, Expr>,
     pub sql: Option<String>,
 }

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::pruning::PrunableStatistics;
-use datafusion::common::{Constraints, DFSchema, Result, Statistics, project_schema};
+use datafusion::common::{DFSchema, Result, Statistics, project_schema};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::listing::helpers::{expr_applicable_for_cols, filter_partitioned_file};
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
@@ -100,7 +100,7 @@ impl FileTable {
         group(files.collect::<Result<_>>()?, &self.schema(), state.config().target_partitions())
     }
 
-    /// For each small Parquet file, whether its bounds allow a row that passes. That is left unsaid
+    /// For each Parquet file that Pelton reads itself, whether its bounds allow a row that passes. That is left unsaid
     /// if most do, since the GPU would cache each selection as a table of its own.
     fn by_statistics(&self, filters: Vec<Expr>, state: &dyn Session) -> Option<Vec<bool>> {
         let Snapshot { scanner: Scanner::Own(_), format: Format::Parquet, .. } = *self.snapshot
@@ -127,10 +127,6 @@ impl TableProvider for FileTable {
 
     fn table_type(&self) -> TableType {
         TableType::Base
-    }
-
-    fn constraints(&self) -> Option<&Constraints> {
-        Some(&self.source.declaration.constraints)
     }
 
     fn get_table_definition(&self) -> Option<&str> {
@@ -174,7 +170,6 @@ impl TableProvider for FileTable {
             .scan_builder()
             .with_file_groups(groups)
             .with_statistics(statistics)
-            .with_constraints(declared.constraints.clone())
             .with_projection_indices(projection.cloned())?
             .with_output_ordering(order)
             .with_limit(limit);

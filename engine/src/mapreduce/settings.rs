@@ -55,7 +55,6 @@ const CLASSES: &[(&str, &[&str])] = &[
 /// These would change a job's result, unless they have this value.
 const FIXED: &[(&str, &str)] = &[
     ("stream.map.input", "text"),
-    ("stream.map.input.ignoreKey", "true"),
     ("stream.map.output", "text"),
     ("stream.reduce.input", "text"),
     ("stream.reduce.output", "text"),

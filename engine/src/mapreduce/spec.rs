@@ -64,6 +64,12 @@ impl Spec {
             Fields::new(settings.separator(separator), settings.number(count)?.unwrap_or(1))
         };
         let has_pairs = settings.class(INPUT_FORMAT) == Some("KeyValueTextInputFormat");
+        // A mapper gets a key exactly if its input has one.
+        if settings.flag("stream.map.input.ignoreKey")? == Some(has_pairs) {
+            return Err(Error::setting(format!(
+                "stream.map.input.ignoreKey={has_pairs} is not supported with this input format"
+            )));
+        }
         let pairs =
             settings.separator("mapreduce.input.keyvaluelinerecordreader.key.value.separator");
         let reducers = match job.reducer.as_deref() {

@@ -3,20 +3,19 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions, UInt32Array,
-    make_array,
+    Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, UInt32Array, make_array,
 };
 use arrow::compute::take;
 use arrow::datatypes::{ByteViewType, DataType};
 use datafusion::common::Result;
+use pelton_operators::batch_of;
 
 /// Less waste than this is not worth a copy.
 const SLACK_BYTES: usize = 4096;
 
 pub(super) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
     let columns = batch.columns().iter().map(compact_column).collect::<Result<_>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
+    Ok(batch_of(batch.schema_ref(), columns, batch.num_rows())?)
 }
 
 fn compact_column(column: &ArrayRef) -> Result<ArrayRef> {

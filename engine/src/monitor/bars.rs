@@ -66,7 +66,7 @@ impl Bars {
             let (line, done, tasks) = (&self.lines[at], stage.tasks_done(), stage.tasks);
             let share = stage.share_read.unwrap_or(done as f64 / tasks as f64);
             let (seconds, steps) = (job.elapsed.as_secs(), stage.operators.join(", "));
-            line.set_prefix(format!("Stage {} of {}", number + 1, job.stages.len()));
+            line.set_prefix(format!("Stage {number}, {} to follow", job.stages.len() - number - 1));
             line.set_position((share * STEPS as f64) as u64);
             line.set_message(format!("{done}/{tasks} tasks, {seconds} s: {steps}"));
         }

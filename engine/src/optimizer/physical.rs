@@ -1,4 +1,4 @@
-//! DataFusion's physical rules, each run only on the plans that need it.
+//! DataFusion's physical rules, with its choice of build sides only where the planner made none.
 
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! Flight SQL's calls.
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::compute::cast;
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use arrow::ipc::writer::IpcWriteOptions;
@@ -24,6 +24,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use pelton_operators::batch_of;
 use prost::Message;
 use tonic::{Code, Request, Response, Status, Streaming};
 
@@ -160,12 +161,7 @@ impl FlightSqlService for Flight {
                 .iter()
                 .zip(wanted.fields())
                 .map(|(column, field)| cast(column, field.data_type()));
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(
-                wanted.clone(),
-                columns.collect::<Result<_, _>>()?,
-                &options,
-            )?)
+            Ok(batch_of(&wanted, columns.collect::<Result<_, _>>()?, batch.num_rows())?)
         };
         encoded(schema, batches.map(convert))
     }

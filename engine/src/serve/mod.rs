@@ -99,6 +99,7 @@ impl Server {
     }
 
     /// Serves until what it gives is dropped.
+    #[must_use]
     pub fn start(self) -> impl Sized {
         self.runtime.spawn(self.serving);
         self.runtime

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use serde::{Deserialize, Serialize};
 
 use super::settings::Settings;
 use super::{Session, Shared};
@@ -28,6 +29,16 @@ pub struct SessionBuilder {
 /// How `pelton submit` hands over a builder's fields. A program may be of another release.
 const SUBMITTED: &str = "PELTON_SUBMIT";
 
+/// By name, so that a later release can add fields.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Submitted {
+    master: Option<String>,
+    tls: Option<PathBuf>,
+    worker_program: Option<PathBuf>,
+    settings: Vec<(String, String)>,
+}
+
 /// Starts a program that has closures for Pelton, and gives the session that `pelton submit`
 /// describes, or else a local one.
 ///
@@ -36,8 +47,8 @@ const SUBMITTED: &str = "PELTON_SUBMIT";
 pub fn init() -> Result<Session> {
     flow::serve_if_child();
     let Ok(submitted) = std::env::var(SUBMITTED) else { return Session::new() };
-    let (master, tls, worker_program, settings) =
-        serde_json::from_str(&submitted).map_err(|cause| {
+    let Submitted { master, tls, worker_program, settings } = serde_json::from_str(&submitted)
+        .map_err(|cause| {
             Error::setting(format!("{SUBMITTED} is not from `pelton submit`: {cause}"))
         })?;
     SessionBuilder { master, tls, worker_program, settings }.build()
@@ -106,7 +117,7 @@ impl SessionBuilder {
     pub fn for_submit(self) -> Result<(&'static str, String)> {
         self.check()?;
         let Self { master, tls, worker_program, settings } = self;
-        let fields = serde_json::to_string(&(master, tls, worker_program, settings));
+        let fields = serde_json::to_string(&Submitted { master, tls, worker_program, settings });
         Ok((SUBMITTED, fields.map_err(|cause| Error::setting(cause.to_string()))?))
     }
 

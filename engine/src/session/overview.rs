@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
-use pelton_operators::Placement;
+use pelton_operators::{Bytes, Placement};
 
 use super::Session;
+use crate::Result;
 use crate::cluster::{CachedTable, DeviceShare, WorkerInfo};
 use crate::monitor::{DisplayOptions, Entry, Monitor};
 use crate::web::Overview;
-use crate::{Bytes, Result};
 
 impl Session {
     /// From the first call on, it keeps a record of its jobs.

@@ -49,7 +49,9 @@ pub(super) fn bind(plan: LogicalPlan, values: Vec<ScalarValue>) -> Result<Logica
     let names = plan.get_parameter_names().plain()?;
     let is_named = |name: &&String| !name[1..].starts_with(|first: char| first.is_ascii_digit());
     match names.iter().find(is_named) {
-        Some(name) => Err(Error::sql(format!("{name} has no value. Give it one with --var"))),
+        Some(name) => {
+            Err(Error::sql(format!("{name} has no value. Give it one with --var or set_variable")))
+        }
         None if names.len() != values.len() => Err(Error::sql(format!(
             "the statement takes {} parameters, not {}",
             names.len(),

@@ -3,17 +3,19 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, DataFusionError, TableReference};
 use datafusion::datasource::{MemTable, ViewTable};
 use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
+use pelton_operators::batch_of;
 
 use super::{Job, Session};
 use crate::error::Plain;
 use crate::io::open_external;
+use crate::sql::{has_table, replace_table};
 use crate::{Error, Result, functions};
 
 /// What to do if a table has the name already.
@@ -38,7 +40,9 @@ impl IfExists {
     pub fn admits(self, session: &Session, name: &TableReference) -> Result<bool> {
         let state = session.0.settings.lock().state();
         match self {
-            _ if !state.schema_for_ref(name.clone()).plain()?.table_exist(name.table()) => Ok(true),
+            _ if !has_table(state.schema_for_ref(name.clone()).plain()?.as_ref(), name.table()) => {
+                Ok(true)
+            }
             Self::Fail => Err(Error::sql(format!("the table '{name}' already exists"))),
             other => Ok(other == Self::Replace),
         }
@@ -54,16 +58,14 @@ pub(super) fn define(
     let _naming = session.0.naming.lock();
     if if_exists.admits(session, name)? {
         let schema = session.0.settings.lock().state().schema_for_ref(name.clone()).plain()?;
-        schema.deregister_table(name.table()).plain()?;
-        schema.register_table(name.table().into(), table).plain()?;
+        replace_table(schema.as_ref(), name.table(), table)?;
     }
     Ok(())
 }
 
 /// The same columns under another schema, if they have its types and heed its `NOT NULL`.
 pub(super) fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    RecordBatch::try_new_with_options(Arc::clone(schema), batch.columns().to_vec(), &options)
+    batch_of(schema, batch.columns().to_vec(), batch.num_rows())
         .map_err(DataFusionError::from)
         .plain()
 }
@@ -120,9 +122,7 @@ impl Job {
         let batches =
             batches.iter().map(|batch| with_schema(batch, &schema)).collect::<Result<_>>()?;
         let table = MemTable::try_new(schema, vec![batches]).plain()?;
-        Ok(table
-            .with_constraints(new.constraints)
-            .with_column_defaults(new.column_defaults.into_iter().collect()))
+        Ok(table.with_column_defaults(new.column_defaults.into_iter().collect()))
     }
 }
 

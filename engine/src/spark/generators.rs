@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::parser::Parser;
 
 use super::parse;
+use crate::sql::flow;
 use crate::{Error, Result};
 
 /// What a template's `items` stands for.
@@ -209,6 +210,6 @@ impl VisitorMut for Generators {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        rewrite(select).err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        flow(rewrite(select).map(drop))
     }
 }

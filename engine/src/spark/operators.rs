@@ -59,7 +59,18 @@ pub(super) fn rewrite(whole: &mut Expr) -> Result<()> {
         Expr::Cast {
             kind,
             expr,
-            data_type: data_type @ (DataType::BigInt(_) | DataType::Int(_) | DataType::Double(_)),
+            data_type:
+                data_type @ (DataType::BigInt(_)
+                | DataType::Int(_)
+                | DataType::Integer(_)
+                | DataType::SmallInt(_)
+                | DataType::TinyInt(_)
+                | DataType::Double(_)
+                | DataType::Float(_)
+                | DataType::Real
+                | DataType::Decimal(_)
+                | DataType::Dec(_)
+                | DataType::Numeric(_)),
             array,
             format,
         } => Expr::Cast {
@@ -69,6 +80,13 @@ pub(super) fn rewrite(whole: &mut Expr) -> Result<()> {
             array,
             format,
         },
+        Expr::Cast {
+            kind: CastKind::TryCast,
+            expr,
+            data_type: DataType::Timestamp(_, TimezoneInfo::None),
+            format: None,
+            ..
+        } => typed::call("try_instant", [*expr]),
         Expr::RLike { negated, expr, pattern, .. } => match call("regexp_like", [*expr, *pattern])?
         {
             matches if negated => Expr::UnaryOp { op: UnaryOperator::Not, expr: matches.into() },

@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 
 use super::functions::{is_built_in, is_taken};
 use super::{is_dialect, operators, parse, patterns, typed};
-use crate::sql::flow;
+use crate::sql::{flow, outcome};
 use crate::{Error, Result};
 
 /// A template that repeats an argument doubles it, so nested calls could grow without end.
@@ -119,7 +119,7 @@ impl<'a> Rewrites<'a> {
             }
             ControlFlow::Continue(())
         });
-        filled.break_value().map_or(Ok(()), Err)?;
+        outcome(filled)?;
         carry_clauses(call, &mut expr).map(|()| expr)
     }
 

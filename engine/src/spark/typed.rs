@@ -17,7 +17,7 @@ use datafusion::functions_nested::expr_fn::{
     array_concat, array_element, array_length, array_reverse, arrays_zip, cardinality, map_extract,
 };
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Expr, ExprSchemable, GroupingSet, cast, lit, when};
+use datafusion::logical_expr::{Expr, ExprSchemable, GroupingSet, cast, lit, try_cast, when};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 use datafusion_spark::function::{datetime, string};
 
@@ -123,10 +123,11 @@ impl Typed {
                 trim(trim(text, "0"), ".")
             }
             ("text", _) => cast(x, Utf8),
-            ("instant", _) if kind.is_numeric() => {
+            ("instant" | "try_instant", _) if kind.is_numeric() => {
                 cast(cast(x * lit(1_000_000_i64), Int64), instant)
             }
             ("instant", _) => cast(x, instant),
+            ("try_instant", _) => try_cast(x, instant),
             ("number", Timestamp(..)) => cast(cast(cast(x, instant), Int64), Float64) / lit(1e6),
             ("number", _) => x,
             ("moment", Timestamp(_, Some(_))) => cast(x, instant),

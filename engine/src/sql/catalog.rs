@@ -26,6 +26,7 @@ use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, VisitorMut};
 
 use super::file_functions::FileFunctions;
+use super::registry::{find_table, has_table};
 use crate::error::{Plain, nearest};
 use crate::io::{FileTable, PathSources, Request, path_exists, unknown_format};
 use crate::{Error, Result, spark};
@@ -109,7 +110,7 @@ impl<'a> Catalog<'a> {
 
 async fn registered(name: &TableReference, state: &SessionState) -> Result<Option<Table>> {
     let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(None) };
-    let table = schema.table(name.table()).await.plain()?;
+    let table = find_table(schema.as_ref(), name.table()).await?;
     match table.as_ref().and_then(|table| table.downcast_ref::<FileTable>()) {
         Some(files) => Ok(Some(Arc::new(files.source.open(state).await?))),
         None => Ok(table),
@@ -125,7 +126,7 @@ pub(crate) fn table_exists(name: &ObjectName, state: &SessionState) -> Result<bo
     let normalize = state.config_options().sql_parser.enable_ident_normalization;
     let table = object_name_to_table_reference(name.clone(), normalize).plain()?;
     let schema = state.schema_for_ref(table.clone());
-    Ok(schema.is_ok_and(|schema| schema.table_exist(table.table()))
+    Ok(schema.is_ok_and(|schema| has_table(schema.as_ref(), table.table()))
         || as_path(name).is_some_and(path_exists))
 }
 

@@ -8,6 +8,7 @@ mod literals;
 mod names;
 mod parse;
 mod refusals;
+mod registry;
 mod splitter;
 mod variables;
 
@@ -28,6 +29,7 @@ pub(crate) use catalog::{Bindings, table_exists};
 pub(crate) use excerpt::excerpt;
 pub(crate) use limits::too_deeply_nested;
 pub(crate) use parse::{parse_fragment, parse_statement};
+pub(crate) use registry::{has_table, replace_table};
 pub use splitter::{Statement, StatementSplitter};
 
 /// Plans a statement. The tables in `bindings` hide those of the session.
@@ -71,7 +73,7 @@ fn visit(statement: &mut Parsed, visitor: &mut impl VisitorMut<Break = Error>) -
     }
 }
 
-fn outcome(flow: ControlFlow<Error>) -> Result<()> {
+pub(crate) fn outcome(flow: ControlFlow<Error>) -> Result<()> {
     flow.break_value().map_or(Ok(()), Err)
 }
 

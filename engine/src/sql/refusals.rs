@@ -145,17 +145,15 @@ fn check_statement(statement: &Statement) -> Result<()> {
     }
 }
 
+/// The planner would trust a key that nothing checks, and drop a `DISTINCT` over it.
 fn check_columns(columns: &[ColumnDef], constraints: &[TableConstraint]) -> Result<()> {
-    use ColumnOption::{Comment, Default, NotNull, Null, PrimaryKey, Unique};
+    use ColumnOption::{Comment, Default, NotNull, Null};
     for option in columns.iter().flat_map(|column| &column.options).map(|named| &named.option) {
-        if !matches!(option, Null | NotNull | Default(_) | PrimaryKey(_) | Unique(_) | Comment(_)) {
+        if !matches!(option, Null | NotNull | Default(_) | Comment(_)) {
             return Err(Error::unsupported(format!("the column option {option}")));
         }
     }
-    let is_key = |constraint: &&TableConstraint| {
-        matches!(constraint, TableConstraint::PrimaryKey(_) | TableConstraint::Unique(_))
-    };
-    match constraints.iter().find(|constraint| !is_key(constraint)) {
+    match constraints.first() {
         Some(other) => Err(Error::unsupported(format!("the constraint {other}"))),
         None => Ok(()),
     }

@@ -130,3 +130,16 @@ fn threads_share_a_session() {
         });
     });
 }
+
+#[test]
+fn a_table_is_never_missing_while_it_is_replaced() {
+    let session = session(GpuMode::Off);
+    let view = frame(&session, "SELECT 1 AS n");
+    session.register_frame("t", &view).unwrap();
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| (0..300).for_each(|_| drop(frame(&session, "FROM t"))));
+        while !reader.is_finished() {
+            session.register_frame("t", &view).unwrap();
+        }
+    });
+}

@@ -142,6 +142,7 @@ fn what_cannot_be_done_is_refused_by_name() {
         (["-libjars", "x.jar"], "-libjars"),
         (["-D", "mapreduce.task.timeout=soon"], "not 'soon'"),
         (["-D", "mapred.output.compress=true"], "DefaultCodec"),
+        (["-D", "stream.map.input.ignoreKey=false"], "ignoreKey=false"),
     ] {
         job(&folder, &[&["-mapper", "cat"][..], &flags].concat()).fails(2, &[part]);
     }

@@ -1,5 +1,11 @@
 //! Buckets as folders.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Date32Array, RecordBatch};
+use parquet::arrow::ArrowWriter;
+use parquet::file::metadata::KeyValue;
+
 use super::{Prefix, command, file_of, large_csv, s3_endpoint, sql, sql_with};
 use crate::support::{Folder, Running, device_available};
 
@@ -44,6 +50,23 @@ fn every_format_is_read_by_ranges() {
         let total = |format| format!("SELECT sum(n) AS s FROM '{}t.{format}';", prefix.url);
         let script = ["csv", "json", "arrow", "parquet"].map(total).concat();
         assert_eq!(sql(&script).quiet(), "s\n40495500\n".repeat(4));
+    }
+}
+
+#[test]
+fn parquet_from_spark_2_is_read_by_its_columns() {
+    let days = |first| Arc::new(Date32Array::from_iter_values(first..first + 200_000)) as ArrayRef;
+    let batch = RecordBatch::try_from_iter([("a", days(-719_164)), ("b", days(0))]).unwrap();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    let version = KeyValue::new("org.apache.spark.version".into(), "2.4.8".to_owned());
+    writer.append_key_value_metadata(version);
+    writer.write(&batch).unwrap();
+    let file = writer.into_inner().unwrap();
+    assert!(file.len() > 1 << 20, "it is too large to be fetched at once");
+    for prefix in BUCKETS.into_iter().filter_map(Prefix::new) {
+        prefix.put("t.parquet", file.clone());
+        let query = format!("SELECT min(a) AS a, min(b) AS b FROM '{}t.parquet'", prefix.url);
+        assert_eq!(sql(&query).quiet(), "a,b\n0001-01-01,1970-01-01\n");
     }
 }
 

@@ -7,12 +7,13 @@ use datafusion::execution::{SessionState, TaskContext};
 
 use super::exec::ClusterExec;
 use super::holdings::{Patience, Retained};
-use super::{Cluster, Statement, cores};
+use super::{Cluster, Statement};
 use crate::Result;
 use crate::cluster::ClusterOptions;
 use crate::cluster::plan::{Node, Stage};
 use crate::cluster::protocol::Layout;
 use crate::cluster::shuffle::Fetcher;
+use crate::config::cores;
 use crate::error::Plain;
 use crate::flow::{FlowSource, Parcel};
 

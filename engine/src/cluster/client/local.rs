@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use datafusion::execution::SessionState;
 use pelton_operators::GpuOptions;
 
-use super::{TIME_TO_JOIN, cores};
+use super::TIME_TO_JOIN;
 use crate::cluster::options::{changed_settings, travels};
 use crate::cluster::worker::usable_gpus;
 use crate::cluster::{Scheduler, Security};
+use crate::config::cores;
 use crate::{Error, GpuMode, Result};
 
 /// The share of a GPU that workers divide among them. Each one's context takes some of the rest.

@@ -54,7 +54,7 @@ pub(super) struct Network {
 impl Network {
     pub fn start(certificates: Option<&Path>) -> Result<Self> {
         let keys = certificates.map(Keys::read).transpose()?;
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = crate::config::cores();
         let runtime = Builder::new_multi_thread()
             .worker_threads((cores / 4).clamp(1, 4))
             .thread_name("pelton-network")

@@ -42,6 +42,12 @@ pub(super) struct Run {
     pub error: Option<String>,
 }
 
+impl Run {
+    pub fn end(&mut self, state: AttemptState) {
+        (self.state, self.elapsed) = (state, self.started.elapsed());
+    }
+}
+
 impl Job {
     pub fn new(id: String, spec: JobSpec, plans: Vec<Vec<Bytes>>, client: Outgoing) -> Self {
         Self {

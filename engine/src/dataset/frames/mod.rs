@@ -76,6 +76,7 @@ impl<T: Data> Dataset<T> {
                 batches(items).flat_map(move |batch| shape.items(&or_fail(f(batch))).or_stop()),
             )
         })
+        .order_dependent()
         .bounded()
     }
 

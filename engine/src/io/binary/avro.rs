@@ -10,6 +10,7 @@ use bytes::Buf;
 use memchr::memmem;
 use pelton_operators::Wanted;
 
+use super::julian::{Julian, to_gregorian};
 use super::{Decoded, StoredBatches, positions};
 use crate::io::blob::Blob;
 
@@ -35,7 +36,12 @@ pub(super) fn read(blob: &Blob, bytes: Range<u64>, wanted: &Wanted) -> Decoded<S
     let stored = ReaderBuilder::new().build(head.as_ref())?.schema();
     let builder = ReaderBuilder::new().with_batch_size(wanted.batch_rows);
     let builder = builder.with_projection(positions(&stored, wanted));
-    Ok(Box::new(builder.build(BufReader::with_capacity(64 << 10, head.reader().chain(body)))?))
+    let batches = builder.build(BufReader::with_capacity(64 << 10, head.reader().chain(body)))?;
+    let julian = Julian::stated(|key| batches.avro_header().get(key));
+    if julian == Julian::default() {
+        return Ok(Box::new(batches));
+    }
+    Ok(Box::new(batches.map(move |batch| to_gregorian(&batch?, |leaf| julian.covers(leaf)))))
 }
 
 /// The first block that starts at a byte or after it, or else the file's end.

@@ -6,20 +6,21 @@ mod ipc;
 mod julian;
 mod orc;
 mod orc_footer;
-pub(super) mod parquet;
+mod parquet;
+pub(super) mod parquet_footers;
 
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{RecordBatch, new_null_array};
 use arrow::compute::CastOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use datafusion::common::nested_struct::cast_column;
 use datafusion::common::stats::Precision;
 use datafusion::common::{DataFusionError, Statistics};
-use pelton_operators::Wanted;
+use datafusion::datasource::listing::PartitionedFile;
+use pelton_operators::{Wanted, batch_of};
 
 use super::blob::Blob;
 use super::format::Format;
@@ -35,6 +36,17 @@ type StoredBatches = Box<dyn Iterator<Item = Decoded<RecordBatch>> + Send>;
 pub(super) struct Description {
     pub schema: SchemaRef,
     pub statistics: Arc<Statistics>,
+    /// Whether it is a Parquet file whose dates DataFusion could misread.
+    pub is_julian: bool,
+}
+
+impl Description {
+    fn new(blob: &Blob, schema: SchemaRef, mut statistics: Statistics) -> Self {
+        if statistics.total_byte_size == Precision::Absent {
+            statistics.total_byte_size = Precision::Inexact(blob.meta.size as usize);
+        }
+        Self { schema, statistics: statistics.into(), is_julian: false }
+    }
 }
 
 pub(super) fn describe(format: Format, blob: &Blob) -> Result<Description> {
@@ -53,21 +65,27 @@ pub(super) fn describe(format: Format, blob: &Blob) -> Result<Description> {
     });
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let rows = rows.map_or(Precision::Absent, Precision::Exact);
-    let statistics = Statistics::new_unknown(&schema).with_num_rows(rows).into();
-    Ok(Description { schema, statistics })
+    let statistics = Statistics::new_unknown(&schema).with_num_rows(rows);
+    Ok(Description::new(blob, schema, statistics))
 }
 
-/// The rows of the blocks that start among some bytes.
+/// The rows of the blocks that start in a file's range.
 pub(super) fn read(
     format: Format,
     blob: Blob,
-    bytes: Range<u64>,
+    file: &PartitionedFile,
     wanted: &Wanted,
 ) -> Result<Batches> {
+    let bytes = file.range().0..file.range().1;
     let mut batches = guarded(format, &blob, || match format {
         Format::Avro => avro::read(&blob, bytes, wanted),
         Format::Orc => orc::read(&blob, bytes, wanted),
-        Format::Parquet => parquet::read(&blob, bytes, wanted),
+        Format::Parquet => parquet::read(
+            &blob,
+            bytes,
+            file.arrow_schema.as_ref().unwrap_or(&wanted.schema),
+            wanted,
+        ),
         _ => ipc::read(&blob, bytes, wanted),
     })?;
     let schema = Arc::clone(&wanted.schema);
@@ -93,9 +111,7 @@ fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, DataF
         Some(column) => cast_column(column, field.data_type(), &exact),
         None => Ok(new_null_array(field.data_type(), batch.num_rows())),
     });
-    let columns = columns.collect::<Result<_, _>>()?;
-    let shape = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &shape)?)
+    Ok(batch_of(schema, columns.collect::<Result<_, _>>()?, batch.num_rows())?)
 }
 
 /// The decoders trust the lengths and offsets in a file, and panic on some that are wrong.

@@ -3,7 +3,6 @@
 use std::io;
 use std::ops::Range;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use orc_rust::ArrowReaderBuilder;
@@ -58,9 +57,8 @@ pub(super) fn read(blob: &Blob, bytes: Range<u64>, wanted: &Wanted) -> Decoded<S
     let batches = builder.with_file_byte_range(bytes.start as usize..bytes.end as usize).build();
     Ok(Box::new(batches.map(move |batch| {
         let mut batch = batch?;
-        if footer.is_julian() && batch.num_columns() > 0 {
-            let columns = batch.columns().iter().map(to_gregorian).collect::<Decoded<_>>()?;
-            batch = RecordBatch::try_new(batch.schema(), columns)?;
+        if footer.is_julian() {
+            batch = to_gregorian(&batch, |_| true)?;
         }
         Ok(conform(&batch, &schema)?)
     })))

@@ -25,7 +25,7 @@ use super::{azure, s3};
 /// The threads that move bytes. On those that compute, a long batch would make requests time out.
 pub(in crate::io) fn network() -> &'static Handle {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = crate::config::cores();
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(cores.div_ceil(2)).thread_name("pelton-network").enable_all();
         builder.build().expect("threads can be started")

@@ -3,13 +3,13 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
 use crate::io::blob::Blob;
+use crate::io::compression::Compression;
 use crate::io::format::{Format, extensions};
 use crate::{Error, Result};
 
@@ -17,46 +17,10 @@ const GLANCE_BYTES: u64 = 512;
 
 pub(super) type Text = Box<dyn Read + Send>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(in crate::io) enum Compression {
-    #[default]
-    None,
-    Gzip,
-    Bzip2,
-    Xz,
-    Zstd,
-}
-
-impl Compression {
-    /// The first bytes say it better than the name does: a server may have unpacked the file.
-    fn by_signature(start: &[u8]) -> Self {
-        match start {
-            [0x1f, 0x8b, ..] => Self::Gzip,
-            [b'B', b'Z', b'h', _, 0x31, 0x41, 0x59, ..] | [b'B', b'Z', b'h', _, 0x17, ..] => {
-                Self::Bzip2
-            }
-            [0xfd, b'7', b'z', b'X', b'Z', ..] => Self::Xz,
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
-            _ => Self::None,
-        }
-    }
-
-    fn unpack(self, bytes: impl Read + Send + 'static) -> io::Result<Text> {
-        let codec = match self {
-            Self::None => FileCompressionType::UNCOMPRESSED,
-            Self::Gzip => FileCompressionType::GZIP,
-            Self::Bzip2 => FileCompressionType::BZIP2,
-            Self::Xz => FileCompressionType::XZ,
-            Self::Zstd => FileCompressionType::ZSTD,
-        };
-        Ok(codec.convert_read(bytes)?)
-    }
-}
-
 /// How a file's bytes become text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Coding {
-    compression: Compression,
+    compression: Option<Compression>,
     /// Its name, unless it is UTF-8.
     encoding: Option<String>,
     /// Where the text starts, after a byte-order mark.
@@ -74,7 +38,7 @@ impl Input {
         let mut input = Self { blob, coding: Coding::default() };
         let mut start = input.glance()?;
         input.coding.compression = options.compression.unwrap_or(Compression::by_signature(&start));
-        if input.coding.compression != Compression::None {
+        if input.coding.compression.is_some() {
             start = input.glance()?;
         }
         let codecs = ["snappy", "lz4", "lzo", "deflate"];
@@ -105,7 +69,7 @@ impl Input {
 
     /// Whether a place in the text is that place in the file.
     pub fn is_seekable(&self) -> bool {
-        self.coding.compression == Compression::None && self.coding.encoding.is_none()
+        self.coding.compression.is_none() && self.coding.encoding.is_none()
     }
 
     /// The text from the start of a range on. The range is what will surely be read.
@@ -117,7 +81,10 @@ impl Input {
         if self.is_seekable() {
             return Ok(Box::new(self.blob.open(ahead)?));
         }
-        let mut text = self.coding.compression.unpack(self.blob.open(0..ahead.end)?)?;
+        let mut text: Text = Box::new(self.blob.open(0..ahead.end)?);
+        if let Some(compression) = self.coding.compression {
+            text = compression.unpack(text)?;
+        }
         if let Some(name) = &self.coding.encoding {
             let (mut decoder, encoding) =
                 (DecodeReaderBytesBuilder::new(), Encoding::for_label(name.as_bytes()));

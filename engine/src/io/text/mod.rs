@@ -18,9 +18,9 @@ mod window;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
-use pelton_operators::Wanted;
+use pelton_operators::{Wanted, batch_of};
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::input::Input;
@@ -135,9 +135,7 @@ impl Reader {
             if rows == 0 {
                 return Ok(None);
             }
-            let shape = RecordBatchOptions::new().with_row_count(Some(rows));
-            let batch =
-                RecordBatch::try_new_with_options(Arc::clone(&schema), gatherer.finish()?, &shape);
+            let batch = batch_of(&schema, gatherer.finish()?, rows);
             batch.map(Some).map_err(|cause| Fault::fatal(window.lines, cause))
         };
         Ok(Box::new(std::iter::from_fn(move || {

@@ -7,7 +7,7 @@ use chrono::format::StrftimeItems;
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use super::input::Compression;
+use crate::io::compression::Compression;
 use crate::io::format::Format;
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ pub(in crate::io) struct Options {
     pub declared: Option<SchemaRef>,
     #[serde(skip)]
     pub threads: usize,
-    pub compression: Option<Compression>,
+    pub compression: Option<Option<Compression>>,
     #[serde(skip)]
     pub encoding: Option<&'static Encoding>,
     pub skip_bad_records: bool,
@@ -62,14 +62,8 @@ impl Options {
         };
         match name {
             "compression" => {
-                self.compression = Some(match value.to_lowercase().as_str() {
-                    "gzip" | "gz" => Compression::Gzip,
-                    "bzip2" | "bz2" => Compression::Bzip2,
-                    "xz" => Compression::Xz,
-                    "zstd" | "zst" => Compression::Zstd,
-                    "" | "none" | "uncompressed" => Compression::None,
-                    _ => return Err(wants("gzip, bzip2, xz or zstd")),
-                });
+                let named = Compression::named(value);
+                self.compression = Some(named.ok_or_else(|| wants(Compression::NAMES))?);
             }
             "skip_bad_records" => self.skip_bad_records = flag()?,
             "encoding" => {

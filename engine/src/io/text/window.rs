@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use memchr::memchr;
+use memchr::{memchr, memchr2};
 
 use super::input::{Input, Text};
 use crate::Error;
@@ -79,6 +79,22 @@ impl Window {
                 return Ok((length > 0).then(|| (self.take(length, 0), number)));
             }
         }
+    }
+
+    /// Takes a line that ends at `terminator`, or else at any kind of line break.
+    pub fn line_of_csv(&mut self, terminator: Option<u8>) -> Result<&[u8], Fault> {
+        let [a, b] = terminator.map_or(*b"\n\r", |terminator| [terminator; 2]);
+        // The byte after a `\r` must be at hand too.
+        while memchr2(a, b, self.rest()).is_none_or(|at| at + 1 == self.rest().len())
+            && self.extend()?
+        {}
+        let rest = self.rest();
+        let length = match memchr2(a, b, rest) {
+            Some(at) if terminator.is_none() && rest[at..].starts_with(b"\r\n") => at + 2,
+            found => found.map_or(rest.len(), |at| at + 1),
+        };
+        let lines = rest[..length].ends_with(b"\n").into();
+        Ok(self.take(length, lines))
     }
 }
 

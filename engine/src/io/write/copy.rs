@@ -18,7 +18,7 @@ use pelton_operators::Bytes;
 use super::commit::{Target, WriteMode};
 use super::formats::{Kind, extensions};
 use super::options::{Options, WriteSettings};
-use super::plan::{Write, executed, unwritable};
+use super::plan::{Write, check_output, executed, unwritable};
 use super::task::Column;
 use crate::io::Access;
 use crate::io::stores::resolve;
@@ -84,12 +84,7 @@ impl CopyRequest {
         let refusal = |cause: &str| Error::sql(format!("cannot write to '{path}': {cause}"));
         let place = resolve(path, state.runtime_env())?;
         Access::check(state, path, Some(&place))?;
-        if place.url.as_str().starts_with("http") {
-            return Err(refusal("a web address can only be read"));
-        }
-        if path.contains(['*', '?', '[']) {
-            return Err(refusal("it is a pattern"));
-        }
+        check_output(path, &place)?;
         let keys = self.partition_by.iter().map(|key| find_column(key, rows));
         let keys = keys.collect::<Result<Vec<_>>>()?;
         let mode = options.parse("mode", MODES, parse_mode)?.unwrap_or(self.mode);

@@ -21,13 +21,13 @@ use crate::io::schema::common;
 use crate::io::{Declaration, FileTable, Source, stores};
 
 /// The commit refuses a folder that holds such a table, but does not look above it.
-pub(super) async fn refuse_lakehouse(write: &Write) -> Result<()> {
-    let cause = match lakehouse_around(&write.place).await {
+pub(super) async fn refuse_lakehouse(name: &str, place: &stores::Place) -> Result<()> {
+    let cause = match lakehouse_around(place).await {
         Ok(None) => return Ok(()),
         Ok(Some(format)) => format!("{format} tables are not supported"),
         Err(cause) => stores::cause_of(&cause),
     };
-    Err(unwritable(&write.name)(io::Error::other(cause)))
+    Err(unwritable(name)(io::Error::other(cause)))
 }
 
 /// Files whose types conflict would make the whole folder unreadable. One old file stands for all.

@@ -10,11 +10,12 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::commit::{NewFile, Output, Rules, Sink, Target, Transaction, WriteMode, new_job, stage};
-use super::formats::{Compression, Kind};
+use super::existing::refuse_lakehouse;
+use super::formats::Kind;
 use super::partitions::Arrangement;
-use super::plan::unwritable;
+use super::plan::{check_output, unwritable};
 use crate::error::Plain;
-use crate::io::listing::lakehouse_around;
+use crate::io::compression::Compression;
 use crate::io::stores::{Place, resolve};
 use crate::{Error, Result};
 
@@ -55,11 +56,8 @@ impl PartsWrite {
     ) -> Result<Self> {
         let refuse = |cause: &str| Err(unwritable(name)(io::Error::other(cause)));
         let place = resolve(name, runtime)?;
-        if place.url.as_str().starts_with("http") {
-            return refuse("a web address can only be read");
-        } else if name.contains(['*', '?', '[']) {
-            return refuse("it is a pattern");
-        } else if mode == WriteMode::OverwritePartitions {
+        check_output(name, &place)?;
+        if mode == WriteMode::OverwritePartitions {
             return refuse("lines have no columns to be partitioned by");
         } else if naming != Naming::Unique
             && Target::is_folder(&place).await.map_err(unwritable(name))?
@@ -67,10 +65,7 @@ impl PartsWrite {
             return refuse("it already exists. Remove it, or choose another output");
         }
         let target = Target::folder(&place).await.map_err(unwritable(name))?;
-        let around = lakehouse_around(&place).await;
-        if let Some(table) = around.map_err(|cause| unwritable(name)(cause.into()))? {
-            return refuse(&format!("it is in {table}, which is not supported"));
-        }
+        refuse_lakehouse(name, &place).await?;
         let job = new_job();
         let files = PartFiles {
             name: name.into(),
@@ -138,7 +133,7 @@ impl PartFile {
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.has_bytes |= !bytes.is_empty();
         let bytes = match self.files.compression {
-            Some(compression) => compression.apply(bytes.into()).await.plain()?.into(),
+            Some(compression) => compression.pack(bytes.into()).await.plain()?.into(),
             None => bytes,
         };
         self.sink.write(bytes).await.map_err(unwritable(&self.files.name))

@@ -50,6 +50,16 @@ pub(super) fn unwritable(name: &str) -> impl Fn(io::Error) -> Error {
     move |cause| Error::input(format!("cannot write to '{name}': {cause}"))
 }
 
+/// Refuses the locations that can only be read.
+pub(super) fn check_output(name: &str, place: &Place) -> Result<()> {
+    let cause = match place.url.as_str().starts_with("http") {
+        true => "a web address can only be read",
+        false if name.contains(['*', '?', '[']) => "it is a pattern",
+        false => return Ok(()),
+    };
+    Err(unwritable(name)(io::Error::other(cause)))
+}
+
 /// The statement itself, under any `EXPLAIN`.
 pub(super) fn executed(plan: &mut LogicalPlan) -> &mut LogicalPlan {
     match plan {
@@ -102,7 +112,7 @@ impl Write {
         };
         let target = target.map_err(unwritable(&self.name))?;
         if self.file_size.is_some() {
-            existing::refuse_lakehouse(&self).await?;
+            existing::refuse_lakehouse(&self.name, &self.place).await?;
         }
         existing::check_types(&self, &target, &stored, state).await?;
         let seen = existing::files_at_stake(&self, &target, rows, state).await?;

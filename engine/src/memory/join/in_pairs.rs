@@ -5,13 +5,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::joins::utils::build_join_schema;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use pelton_operators::batch_of;
 
 use super::keeping;
 use super::load::Loaded;
@@ -169,6 +170,5 @@ fn pad_with_nulls(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch
     let missing = &schema.fields()[..schema.fields().len() - batch.num_columns()];
     let nulls = missing.iter().map(|field| new_null_array(field.data_type(), batch.num_rows()));
     let columns = nulls.chain(batch.columns().iter().cloned()).collect();
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+    Ok(batch_of(schema, columns, batch.num_rows())?)
 }

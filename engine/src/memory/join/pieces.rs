@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{concat_batches, take_arrays};
 use arrow::datatypes::SchemaRef;
@@ -14,6 +14,7 @@ use datafusion::physical_plan::metrics::SpillMetrics;
 use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use futures::{StreamExt, TryStreamExt, stream};
+use pelton_operators::batch_of;
 
 use super::spec::Spec;
 use crate::memory::feed::{Batches, batches};
@@ -109,11 +110,10 @@ impl Cutter {
         while let Some(batch) = rows.try_next().await? {
             for (places, (writer, rows)) in self.deal(&batch, side)?.into_iter().zip(&mut writers) {
                 if !places.is_empty() {
-                    *rows += places.len();
-                    let options = RecordBatchOptions::new().with_row_count(Some(places.len()));
+                    let count = places.len();
+                    *rows += count;
                     let columns = take_arrays(batch.columns(), &UInt32Array::from(places), None)?;
-                    let part = RecordBatch::try_new_with_options(batch.schema(), columns, &options);
-                    writer.append_batch(&part?)?;
+                    writer.append_batch(&batch_of(batch.schema_ref(), columns, count)?)?;
                 }
             }
         }

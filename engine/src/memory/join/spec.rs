@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::execution::TaskContext;
@@ -12,6 +11,7 @@ use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, HashJoinExecBuilder, JoinOn, NestedLoopJoinExec, PartitionMode,
 };
 use futures::StreamExt;
+use pelton_operators::batch_of;
 
 use crate::memory::Plan;
 use crate::memory::feed::{Batches, Feed, batches};
@@ -106,8 +106,7 @@ impl Spec {
         let rows = rows.map(move |batch| {
             let batch = batch?;
             let columns = kept.iter().map(|&at| Arc::clone(batch.column(at))).collect();
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(Arc::clone(&output), columns, &options)?)
+            Ok(batch_of(&output, columns, batch.num_rows())?)
         });
         batches(schema, rows)
     }

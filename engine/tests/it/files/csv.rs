@@ -143,6 +143,11 @@ fn options_settle_what_a_file_leaves_open() {
         (b"x;y\n1.700;1,200\n", "'decimal_separator' '.'", "1.7 1200.0"),
         (b"x\ncaf\xe9\n", "'encoding' 'latin1'", "café"),
         (b"a,b\nx,y\n1,2\n", "'skip_rows' '1'", "1 2"),
+        (b"a,b\rx,y\r1,2\r", "'skip_rows' '1'", "1 2"),
+        (b"a,b\r\nc\r\nx,y\r\n1,2\r\n", "'skip_rows' '2'", "1 2"),
+        (b"x,y\r#no\r1,2\r", "'comment' '#'", "1 2"),
+        (b"x,y,z\n\"NA\",NA,1\n", "'null_value' 'NA'", "NA NULL 1"),
+        (b"x\n2.1.2024 12:00 +0200\n", "'date_format' '%d.%m.%Y %H:%M %z'", "2024-01-02T10:00:00"),
         (b"x,y\n,\n", "'keep_empty_rows' 'true'", "NULL NULL"),
         (b"x,y\n1\n", "'truncated_rows' 'true'", "1 NULL"),
         (b"# it's \"open\nx:y\n'a:b':2\n", "'comment' '#', 'delimiter' ':', 'quote' ''''", "a:b 2"),
@@ -248,4 +253,18 @@ fn columns_are_cached_on_the_gpu_however_they_are_written() {
         let sql = format!("SELECT sum(n) FROM read_csv('{path}', null_value => '{null}')");
         assert_eq!(rows(&session, &sql), [total]);
     }
+}
+
+#[test]
+fn columns_that_differ_in_case_stay_apart_after_a_file_with_one_of_them() {
+    let table = read(&[("1.csv", b"ID\n1\n"), ("2.csv", b"id,ID\n2,3\n")], "").unwrap();
+    assert_eq!(table.columns, "ID Int64, id Int64");
+    assert_eq!(table.rows, ["1 NULL", "3 2"]);
+}
+
+#[test]
+fn a_decimal_separator_leaves_declared_integers_alone() {
+    let declaration = "(n BIGINT, x DOUBLE) STORED AS CSV {} OPTIONS ('decimal_separator' ',')";
+    let table = read(&[("t.csv", b"n;x\n9007199254740993;1,5\n")], declaration).unwrap();
+    assert_eq!(table.rows, ["9007199254740993 1.5"]);
 }

@@ -162,3 +162,19 @@ fn what_cannot_be_read_is_refused_by_name() {
     let mixed = read(&[("a.csv", b"n\n1\n"), ("b.json", b"{}")], "").unwrap_err();
     assert_mentions(&mixed, &["a.csv", "b.json", "differ in format"]);
 }
+
+#[test]
+fn keys_match_in_any_letter_case_unless_a_file_has_both() {
+    let row: &[u8] = b"n\n0\n";
+    let mixed = read(&[("Year=1/a.csv", row), ("year=2/a.csv", row)], "").unwrap();
+    assert_eq!(mixed.columns, "n Int64, Year Int64");
+    assert_eq!(mixed.rows, ["0 1", "0 2"]);
+    let both = read(&[("k=1/K=2/a.csv", row), ("k=3/K=4/a.csv", row)], "").unwrap();
+    assert_eq!(both.rows, ["0 1 2", "0 3 4"]);
+}
+
+#[test]
+fn a_partition_value_that_is_not_text_is_refused() {
+    let files: [(_, &[u8]); 2] = [("k=a/a.csv", b"n\n0\n"), ("k=caf%E9/a.csv", b"n\n0\n")];
+    assert_mentions(&read(&files, "").unwrap_err(), &["k=caf%E9", "not UTF-8"]);
+}

@@ -176,7 +176,7 @@ impl Dispatcher {
         else {
             return;
         };
-        (run.state, run.elapsed) = (AttemptState::Failed, run.started.elapsed());
+        run.end(AttemptState::Failed);
         let (slot, worker) = (run.slot, run.source.worker.clone());
         run.error = outcome.as_ref().err().map(|fault| match fault {
             Fault::Final(failure) | Fault::Passing(failure) => failure.message.clone(),
@@ -200,7 +200,7 @@ impl Dispatcher {
             }
             Err(Fault::Passing(fault)) => (Outcome::MayPass, Some(fault)),
             Err(Fault::Lost(input, cause)) => {
-                run.state = AttemptState::Cancelled;
+                run.end(AttemptState::Cancelled);
                 let Some(input) = job.runs.get(&input) else { return };
                 let lost = Outcome::InputLost { slot: input.slot, worker: &input.source.worker };
                 (lost, Some(failure(cause)))
@@ -229,7 +229,7 @@ impl Dispatcher {
         self.graphs.lose(id).await;
         for run in self.jobs.values_mut().flat_map(|job| job.runs.values_mut()) {
             if run.state == AttemptState::Running && run.source.worker == id {
-                (run.state, run.elapsed) = (AttemptState::Lost, run.started.elapsed());
+                run.end(AttemptState::Lost);
                 run.error = Some(format!("its worker was lost: {reason}"));
             }
         }
@@ -239,7 +239,7 @@ impl Dispatcher {
     fn end(&mut self, id: &str, ending: Ending) {
         let Some(mut job) = self.jobs.remove(id) else { return };
         for run in job.runs.values_mut().filter(|run| run.state == AttemptState::Running) {
-            run.state = AttemptState::Cancelled;
+            run.end(AttemptState::Cancelled);
         }
         let mut retained = Vec::new();
         let mut status = job.status(JobState::Failed);

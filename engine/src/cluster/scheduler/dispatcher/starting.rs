@@ -44,7 +44,7 @@ impl Dispatcher {
     ) -> Result<(), Ending> {
         for run in job.runs.values_mut() {
             if run.state == AttemptState::Running && !graph.awaits(run.slot) {
-                run.state = AttemptState::Cancelled;
+                run.end(AttemptState::Cancelled);
                 self.workers.forget([&run.source]);
             }
         }

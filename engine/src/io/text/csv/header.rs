@@ -117,7 +117,10 @@ fn preamble(input: &Input, options: &Options) -> Result<(Place, Option<u8>)> {
         options.skip_rows.map_or_else(|| Ok(input.glance()?.starts_with(b"sep=").into()), Ok)?;
     let (mut window, mut named) = (Window::new(input.open(from..from)?, from), None);
     for _ in 0..count {
-        let Some((line, _)) = window.line().map_err(|fault| fault.at(input, 1))? else { break };
+        let line = window.line_of_csv(options.terminator).map_err(|fault| fault.at(input, 1))?;
+        if line.is_empty() {
+            break;
+        }
         if let Some(&[delimiter @ 0..128]) = line.trim_ascii_end().strip_prefix(b"sep=") {
             named = Some(delimiter);
         }

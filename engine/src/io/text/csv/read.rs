@@ -67,11 +67,11 @@ impl Reader {
             true => written,
             false => written.trim_ascii(),
         };
+        let is_quoted_text = || is_text && !self.quotes_all && record.is_quoted(index);
         if value.is_empty() {
-            let is_empty_text =
-                is_text && !self.quotes_all && record.is_quoted(index) && !record.is_blank();
+            let is_empty_text = is_quoted_text() && !record.is_blank();
             column.push(is_empty_text.then_some(""), record.line)
-        } else if self.options.null_value.as_deref() == Some(value) {
+        } else if self.options.null_value.as_deref() == Some(value) && !is_quoted_text() {
             column.push(None, record.line)
         } else if spelling.is_standard() {
             column.push(Some(value), record.line)

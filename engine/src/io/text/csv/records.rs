@@ -117,7 +117,7 @@ impl Records {
             window.take(1, u64::from(first == b'\n'));
             return Ok(Step::Nothing);
         } else if Some(first) == self.dialect.comment {
-            return window.line().map(|_| Step::Nothing);
+            return window.line_of_csv(self.dialect.terminator).map(|_| Step::Nothing);
         }
         let (length, lines, is_copied) = loop {
             match self.split(window.rest(), window.has_ended) {

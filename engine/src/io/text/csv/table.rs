@@ -51,7 +51,8 @@ fn names(survey: &Survey) -> Vec<String> {
 }
 
 fn infer(surveys: &[&Survey]) -> (SchemaRef, Vec<Vec<Cell>>) {
-    let (mut columns, mut positions) = (Vec::<(String, Vec<_>)>::new(), HashMap::new());
+    let mut columns = Vec::<(String, Vec<(usize, usize)>)>::new();
+    let (mut by_name, mut by_folded) = (HashMap::new(), HashMap::new());
     for (file, survey) in surveys.iter().enumerate() {
         let names = names(survey);
         let mut spelt = HashMap::<_, usize>::new();
@@ -59,13 +60,16 @@ fn infer(surveys: &[&Survey]) -> (SchemaRef, Vec<Vec<Cell>>) {
         for (index, name) in names.into_iter().enumerate() {
             // Letter case tells columns apart only where one file has both.
             let folded = name.to_lowercase();
-            let keys = [Some(name.clone()), (spelt[&folded] == 1).then_some(folded)];
-            let position = keys.iter().flatten().find_map(|key| positions.get(key).copied());
-            let position = position.unwrap_or(columns.len());
+            let is_free =
+                |at: &&usize| columns[**at].1.last().is_none_or(|&(last, _)| last != file);
+            let similar = by_folded.get(&folded).filter(|_| spelt[&folded] == 1);
+            let known = by_name.get(&name).filter(is_free).or(similar.filter(is_free));
+            let position = known.copied().unwrap_or(columns.len());
+            by_name.entry(name.clone()).or_insert(position);
+            by_folded.entry(folded).or_insert(position);
             if position == columns.len() {
                 columns.push((name, Vec::new()));
             }
-            positions.extend(keys.into_iter().flatten().map(|key| (key, position)));
             columns[position].1.push((file, index));
         }
     }

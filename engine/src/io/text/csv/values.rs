@@ -7,7 +7,7 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
 use arrow::datatypes::{DataType, Date32Type, TimeUnit};
-use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::io::text::Options;
@@ -187,12 +187,12 @@ impl Spellings {
         !self.has(GROUPED | DECIMAL_COMMA) && self.format().is_none()
     }
 
-    /// A value of this spelling as Arrow parses it, if it is one.
+    /// A value of this spelling, which is not standard, as Arrow parses it, if it is one.
     pub fn standardize<'a>(self, value: &'a str, options: &Options) -> Option<Cow<'a, str>> {
-        if self.is_standard() {
-            return Some(value.into());
-        }
         let Some(index) = self.format() else {
+            if !value.contains(is_separator) {
+                return Some(value.into());
+            }
             let point = if self == GROUPED { '.' } else { ',' };
             let kept = value.chars().filter(|&sign| sign == point || !is_separator(sign));
             let number = kept.map(|sign| if sign == point { '.' } else { sign }).collect();
@@ -337,7 +337,8 @@ fn parse_date(value: &str, format: &str) -> Option<(NaiveDateTime, bool)> {
         .ok()
         .filter(|(date, _)| date.year() >= 100)?;
     if rest.is_empty() {
-        let whole = NaiveDateTime::parse_from_str(value, format).ok();
+        let zoned = DateTime::parse_from_str(value, format).map(|time| time.naive_utc());
+        let whole = zoned.or_else(|_| NaiveDateTime::parse_from_str(value, format)).ok();
         return Some((whole.unwrap_or(date.into()), whole.is_some()));
     }
     let rest = rest.strip_prefix([' ', 'T'])?;

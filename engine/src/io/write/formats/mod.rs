@@ -19,11 +19,11 @@ pub(super) use self::csv::Cells;
 use self::csv::Dialect;
 use self::ipc::Ipc;
 use self::parquet::Parquet;
-pub(super) use self::text::Compression;
 use self::text::{Syntax, TextEncoder};
 pub(super) use self::types::convert;
 pub(crate) use self::types::without_encodings;
 use super::options::Options;
+use crate::io::compression::Compression;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -112,7 +112,7 @@ impl Format {
             (Kind::Json, _) => Syntax::Json,
             (Kind::Text, _) => Syntax::lines(schema)?,
         };
-        Ok(Self::Text(syntax, Compression::choose(suffix, options)?))
+        Ok(Self::Text(syntax, text::choose_compression(suffix, options)?))
     }
 
     /// What follows the format's own extension.

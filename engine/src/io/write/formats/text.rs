@@ -8,13 +8,12 @@ use arrow::datatypes::Schema;
 use arrow::util::display::FormatOptions;
 use async_trait::async_trait;
 use datafusion::common::Result;
-use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::csv::{Cells, Dialect};
 use super::{Encoder, Options, in_parallel, json};
 use crate::Error;
+use crate::io::compression::Compression;
 
 const BATCHES_PER_RUN: usize = 2;
 
@@ -52,60 +51,18 @@ impl Syntax {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::io::write) enum Compression {
-    Gzip,
-    Bzip2,
-    Xz,
-    Zstd,
-}
-
-impl Compression {
-    const ALL: [Self; 4] = [Self::Gzip, Self::Bzip2, Self::Xz, Self::Zstd];
-
-    pub fn extension(self) -> &'static str {
-        match self {
-            Self::Gzip => "gz",
-            Self::Bzip2 => "bz2",
-            Self::Xz => "xz",
-            Self::Zstd => "zst",
+/// That which the option asks for, or else the output's name.
+pub(super) fn choose_compression(
+    suffix: Option<&str>,
+    options: &mut Options,
+) -> crate::Result<Option<Compression>> {
+    let asked = options.parse("compression", Compression::NAMES, Compression::named)?;
+    let implied = suffix.and_then(Compression::by_extension);
+    match (asked, suffix) {
+        (Some(asked), Some(suffix)) if asked != implied => {
+            Err(Error::sql(format!("the option 'compression' contradicts the name's '.{suffix}'")))
         }
-    }
-
-    pub fn by_extension(text: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|known| known.extension().eq_ignore_ascii_case(text))
-    }
-
-    pub(super) fn choose(
-        suffix: Option<&str>,
-        options: &mut Options,
-    ) -> crate::Result<Option<Self>> {
-        let named = |name: &str| match name.to_lowercase().as_str() {
-            "uncompressed" | "none" => Some(None),
-            "gzip" => Some(Some(Self::Gzip)),
-            "bzip2" => Some(Some(Self::Bzip2)),
-            "zstd" => Some(Some(Self::Zstd)),
-            other => Self::by_extension(other).map(Some),
-        };
-        let asked = options.parse("compression", "gzip, bzip2, xz, zstd or none", named)?;
-        let implied = suffix.and_then(Self::by_extension);
-        match (asked, suffix) {
-            (Some(asked), Some(suffix)) if asked != implied => Err(Error::sql(format!(
-                "the option 'compression' contradicts the name's '.{suffix}'"
-            ))),
-            _ => Ok(asked.unwrap_or(implied)),
-        }
-    }
-
-    pub async fn apply(self, text: Vec<u8>) -> Result<Vec<u8>> {
-        let codec = match self {
-            Self::Gzip => FileCompressionType::GZIP,
-            Self::Bzip2 => FileCompressionType::BZIP2,
-            Self::Xz => FileCompressionType::XZ,
-            Self::Zstd => FileCompressionType::ZSTD,
-        };
-        let pieces = codec.convert_to_compress_stream(stream::iter([Ok(text.into())]).boxed())?;
-        Ok(pieces.try_collect::<Vec<_>>().await?.concat())
+        _ => Ok(asked.unwrap_or(implied)),
     }
 }
 
@@ -131,7 +88,7 @@ impl TextEncoder {
         async move {
             batches.iter().try_for_each(|batch| syntax.write_rows(batch, &mut text))?;
             match compression {
-                Some(compression) => compression.apply(text).await,
+                Some(compression) => compression.pack(text).await,
                 None => Ok(text),
             }
         }
