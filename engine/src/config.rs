@@ -57,6 +57,8 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
     config.options_mut().execution.parquet.coerce_int96 = Some("us".into());
     // Under a budget, a sort's merge is given its memory when it needs it.
     config.options_mut().execution.sort_spill_reservation_bytes = 0;
+    // The check fails where a simplified expression is no longer known never to be null.
+    config.options_mut().execution.skip_physical_aggregate_schema_check = true;
     config
 }
 

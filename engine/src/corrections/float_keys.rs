@@ -136,7 +136,7 @@ fn canonicalize_all<'a>(
 }
 
 fn canonical_column(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    keep_name(expr, &|mut expr| {
+    keep_name(expr, &mut |mut expr| {
         let changed = canonicalize(&mut expr, schema)?;
         Ok(Transformed::new_transformed(expr, changed))
     })

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, Operator, Subquery, lit,
 };
 
-use super::input_schema;
+use super::{input_schema, keep_name};
 
 /// What a condition's surroundings make of a null.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,10 +29,17 @@ pub(super) fn mind_nulls(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> 
     let place = match &plan {
         LogicalPlan::Filter(_) => Place::Term,
         LogicalPlan::Join(join) if join.filter.is_some() => Place::Condition,
+        LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) => Place::Value,
         _ => return Ok(Transformed::no(plan)),
     };
     let schema = input_schema(&plan)?;
-    plan.map_expressions(|condition| rewrite(condition, place, &schema))
+    plan.map_expressions(|expr| match place {
+        _ if !expr.exists(|part| Ok(matches!(part, Expr::InSubquery(_))))? => {
+            Ok(Transformed::no(expr))
+        }
+        Place::Value => keep_name(expr, &mut |expr| rewrite(expr, place, &schema)),
+        _ => rewrite(expr, place, &schema),
+    })
 }
 
 fn rewrite(expr: Expr, place: Place, schema: &DFSchema) -> Result<Transformed<Expr>> {

@@ -16,11 +16,24 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
 use super::float_keys::{COMPARING_FUNCTIONS, is_comparison};
+use super::rounding::settle_places;
 use super::{keep_name, rewrite_expressions};
 
 /// With the comparing ones, the functions that bring their arguments to one type.
-const UNIFYING_FUNCTIONS: &[&str] =
-    &["array_append", "array_concat", "array_prepend", "coalesce", "make_array", "nvl", "nvl2"];
+const UNIFYING_FUNCTIONS: &[&str] = &[
+    "array_append",
+    "array_concat",
+    "array_prepend",
+    "array_resize",
+    "coalesce",
+    "make_array",
+    "nvl",
+    "nvl2",
+];
+
+pub(super) fn unifies(function: &str) -> bool {
+    COMPARING_FUNCTIONS.contains(&function) || UNIFYING_FUNCTIONS.contains(&function)
+}
 
 /// Must run before DataFusion's type coercion.
 #[derive(Debug)]
@@ -34,7 +47,10 @@ impl AnalyzerRule for MixedNumbers {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let mut stale_schemas = false;
         let corrected = plan.transform_up_with_subqueries(|plan| {
-            let plan = rewrite_expressions(plan, in_expression)?.transform_data(in_node)?;
+            let plan = rewrite_expressions(plan, |expr, schema| {
+                settle_places(expr)?.transform_data(|expr| in_expression(expr, schema))
+            })?;
+            let plan = plan.transform_data(in_node)?;
             stale_schemas |= plan.transformed;
             if stale_schemas {
                 Ok(Transformed::yes(plan.data.recompute_schema()?))
@@ -46,7 +62,7 @@ impl AnalyzerRule for MixedNumbers {
     }
 }
 
-fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let changed = match &mut expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
             unify(vec![left, right], schema)
@@ -67,9 +83,7 @@ fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>>
             });
             operand_changed | unify(results, schema)
         }
-        Expr::ScalarFunction(call)
-            if [COMPARING_FUNCTIONS, UNIFYING_FUNCTIONS].concat().contains(&call.name()) =>
-        {
+        Expr::ScalarFunction(call) if unifies(call.name()) => {
             unify(call.args.iter_mut().collect(), schema)
         }
         Expr::InSubquery(test) => with_subquery(&mut test.expr, &mut test.subquery, schema)?,
@@ -164,7 +178,7 @@ fn columns_to_double(plan: &mut Arc<LogicalPlan>, chosen: &[bool]) -> Result<boo
         return Ok(false);
     }
     let columns = schema.columns().into_iter().enumerate().map(|(index, column)| {
-        let converted = keep_name(column.into(), &|mut column| {
+        let converted = keep_name(column.into(), &mut |mut column| {
             let changed =
                 converts(index) && to_double(&mut column, schema.field(index).data_type());
             Ok(Transformed::new_transformed(column, changed))
@@ -177,7 +191,7 @@ fn columns_to_double(plan: &mut Arc<LogicalPlan>, chosen: &[bool]) -> Result<boo
 }
 
 /// If one of the operands is a float, casts the decimals among them. Says whether it did.
-fn unify(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
+pub(super) fn unify(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
     // An operand with no type is left for type coercion to report.
     let types: Vec<_> =
         operands.iter().map(|operand| operand.get_type(schema).unwrap_or(DataType::Null)).collect();

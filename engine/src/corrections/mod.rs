@@ -8,13 +8,24 @@ mod aggregates;
 mod arithmetic;
 mod branches;
 mod canonical_float;
+mod correlation;
 mod far_timestamps;
+mod fences;
 mod float_keys;
 mod float_statistics;
 mod in_subquery;
+mod lists;
 mod mixed_numbers;
+mod quantifiers;
 mod quotients;
+mod rounding;
+mod scalar_subquery;
+mod selected_tests;
 mod set_operations;
+mod simplifier;
+mod total_filters;
+mod total_subquery;
+mod union_names;
 pub(crate) mod wire;
 mod zoned_timestamps;
 
@@ -30,15 +41,30 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 
 pub(crate) use float_statistics::{DistrustFloatStatistics, distrust_float_bounds};
+pub(crate) use lists::{ListCalls, MarkListCalls};
 pub(crate) use mixed_numbers::MixedNumbers;
+pub(crate) use quantifiers::{MarkQuantifiers, Quantifiers};
 pub(crate) use quotients::Quotients;
+pub(crate) use scalar_subquery::{MarkScalarSubqueries, ScalarSubqueries};
 pub(crate) use set_operations::count_duplicates;
 
 /// Adds the corrections to a session.
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let rules = &mut builder.analyzer().get_or_insert_default().rules;
     rules.insert(0, Arc::new(MixedNumbers));
+    rules.push(Arc::new(correlation::Correlation));
     rules.push(Arc::new(ExactNumbers));
+    let rules = &mut builder.optimizer().get_or_insert_default().rules;
+    for rule in std::mem::take(rules) {
+        match rule.name() {
+            "decorrelate_predicate_subquery" => {
+                rules.extend([Arc::new(selected_tests::SelectedTests), rule]);
+            }
+            "push_down_filter" => rules.push(Arc::new(total_filters::TotalFilters(rule))),
+            _ => rules.push(rule),
+        }
+    }
+    fences::around_pushdown(&mut builder.physical_optimizers().get_or_insert_default().rules);
     builder.with_optimizer_rule(Arc::new(float_keys::FloatKeys))
 }
 
@@ -59,9 +85,11 @@ impl AnalyzerRule for ExactNumbers {
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
                     .transform_data(|expr| far_timestamps::compare(expr, schema))?
                     .transform_data(|expr| zoned_timestamps::convert(expr, schema))?
+                    .transform_data(|expr| simplifier::respell(expr, schema))?
                     .transform_data(branches::defer_failing_casts)
             })?
             .transform_data(in_subquery::mind_nulls)?
+            .transform_data(union_names::rename_inputs)?
             .transform_data(float_keys::in_sort)
         })?;
         Ok(corrected.data)
@@ -100,10 +128,10 @@ fn rewrite_expressions(
             | LogicalPlan::Window(_)
             | LogicalPlan::Distinct(_)
     );
-    let rewrite = |expr: Expr| expr.transform_up(|expr| rule(expr, &schema));
+    let mut rewrite = |expr: Expr| expr.transform_up(|expr| rule(expr, &schema));
     plan.map_expressions(|expr| match expr {
         Expr::Column(_) | Expr::Literal(..) => Ok(Transformed::no(expr)),
-        _ if names_columns => keep_name(expr, &rewrite),
+        _ if names_columns => keep_name(expr, &mut rewrite),
         _ => rewrite(expr),
     })
 }
@@ -111,7 +139,7 @@ fn rewrite_expressions(
 /// Rewrites an expression that makes a column, or a grouping set's several, under the same name.
 fn keep_name(
     expr: Expr,
-    rewrite: &impl Fn(Expr) -> Result<Transformed<Expr>>,
+    rewrite: &mut impl FnMut(Expr) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<Expr>> {
     if let Expr::GroupingSet(_) = expr {
         return expr.map_children(|key| keep_name(key, rewrite));

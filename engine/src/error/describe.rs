@@ -41,6 +41,16 @@ fn carried(error: &std::io::Error) -> Option<Error> {
     error.get_ref()?.downcast_ref().cloned()
 }
 
+const NO_SUCH_SUBQUERY: &str =
+    "a subquery of this form, or in this place, is not supported. Write it as a join";
+
+/// DataFusion names a subquery so as it turns it into a join, when the user's names have been found.
+fn is_of_subquery(column: &Column) -> bool {
+    let is_given =
+        |name: &str| name.starts_with("__correlated_sq") || name.starts_with("__scalar_sq");
+    column.relation.as_ref().is_some_and(|relation| is_given(relation.table()))
+}
+
 fn describe_engine(error: &DataFusionError) -> Error {
     use DataFusionError as Engine;
     match error {
@@ -55,6 +65,11 @@ fn describe_engine(error: &DataFusionError) -> Error {
             }
         }),
         Engine::SchemaError(error, _) => Error::sql(match error.as_ref() {
+            SchemaError::FieldNotFound { field, valid_fields }
+                if valid_fields.iter().chain([field.as_ref()]).any(is_of_subquery) =>
+            {
+                NO_SUCH_SUBQUERY.into()
+            }
             SchemaError::FieldNotFound { field, valid_fields } => no_column(field, valid_fields),
             other => other.to_string(),
         }),
@@ -68,9 +83,11 @@ fn describe_engine(error: &DataFusionError) -> Error {
             let name = dump.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
             Error::unsupported(format!("an expression of the form {name}"))
         }
-        Engine::NotImplemented(text) if text.contains("<subquery>") => Error::sql(
-            "a subquery of this form, or in this place, is not supported. Write it as a join",
-        ),
+        Engine::NotImplemented(text)
+            if text.contains("<subquery>") || text.contains("OuterReferenceColumn") =>
+        {
+            Error::sql(NO_SUCH_SUBQUERY)
+        }
         Engine::NotImplemented(text) => {
             let says_so = ["support", "implement"].iter().any(|word| text.contains(word));
             Error::sql(if says_so { tidy(text) } else { format!("not supported: {}", tidy(text)) })

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Select, SelectItem,
-    VisitorMut, visit_expressions, visit_expressions_mut,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, VisitorMut,
+    visit_expressions, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::parser::Parser;
 
@@ -178,23 +178,6 @@ fn carry_clauses(old: &Function, new: &mut Expr) -> Result<()> {
 
 impl VisitorMut for Rewrites<'_> {
     type Break = Error;
-
-    /// A column is named for what was written.
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        for item in &mut select.projection {
-            let SelectItem::UnnamedExpr(expr) = &*item else { continue };
-            let may_change = match expr {
-                Expr::Function(call) if self.rule(call).is_some() => true,
-                Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Nested(_) => false,
-                _ => self.is_spark,
-            };
-            if may_change {
-                let alias = Ident::with_quote('"', expr.to_string());
-                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
-            }
-        }
-        ControlFlow::Continue(())
-    }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         if self.is_spark {

@@ -1,8 +1,6 @@
 //! The rewrites that depend on their arguments' types.
 //!
-//! Of an expression that is being planned, DataFusion shows the types only to the planners of
-//! operators. So a call becomes a chain of operators that collect its arguments, and one that has its
-//! name.
+//! A call becomes a chain of marks that collect its arguments, and one that has its name.
 
 use std::sync::Arc;
 
@@ -24,20 +22,14 @@ use datafusion_spark::function::{datetime, string};
 use super::operators::null;
 use super::patterns;
 use super::types::instant;
+use crate::sql::marks::Mark;
 
-/// No statement can spell an operator with a space.
-const PREFIX: &str = "spark ";
+const SPARK: Mark = Mark("spark");
 const ARGUMENT: &str = "argument";
 
 pub(super) fn call(name: &str, arguments: impl IntoIterator<Item = ast::Expr>) -> ast::Expr {
-    let chain = |name: &str, left: ast::Expr, right: ast::Expr| ast::Expr::BinaryOp {
-        left: left.into(),
-        op: BinaryOperator::Custom(format!("{PREFIX}{name}")),
-        right: right.into(),
-    };
-    let arguments =
-        arguments.into_iter().fold(null(), |earlier, next| chain(ARGUMENT, earlier, next));
-    chain(name, arguments, null())
+    let collect = |earlier, next| SPARK.join(earlier, ARGUMENT, next);
+    SPARK.join(arguments.into_iter().fold(null(), collect), name, null())
 }
 
 #[derive(Debug)]
@@ -49,10 +41,7 @@ impl ExprPlanner for Typed {
         expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
-        let name = match &expr.op {
-            BinaryOperator::Custom(name) if let Some(name) = name.strip_prefix(PREFIX) => name,
-            _ => return Ok(PlannerResult::Original(expr)),
-        };
+        let Some(name) = SPARK.read(&expr.op) else { return Ok(PlannerResult::Original(expr)) };
         // This is merely the one expression that is a plain list.
         let mut arguments = if let Expr::GroupingSet(GroupingSet::Rollup(list)) = expr.left {
             list

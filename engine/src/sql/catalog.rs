@@ -26,7 +26,9 @@ use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, VisitorMut};
 
 use super::file_functions::FileFunctions;
+use super::namesakes::Aliases;
 use super::registry::{find_table, has_table};
+use crate::corrections::{ListCalls, Quantifiers, ScalarSubqueries};
 use crate::error::{Plain, nearest};
 use crate::io::{FileTable, PathSources, Request, path_exists, unknown_format};
 use crate::{Error, Result, spark};
@@ -54,8 +56,15 @@ impl<'a> Catalog<'a> {
     ) -> Result<Self> {
         let mut quoted = QuotedPaths::default();
         super::visit(statement, &mut quoted)?;
-        let mut planners = state.expr_planners().to_vec();
-        planners.insert(0, Arc::new(spark::Typed(Arc::clone(state.config_options()))));
+        let typed = spark::Typed(Arc::clone(state.config_options()));
+        let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![
+            Arc::new(ListCalls),
+            Arc::new(Quantifiers),
+            Arc::new(ScalarSubqueries),
+            Arc::new(Aliases),
+            Arc::new(typed),
+        ];
+        planners.extend_from_slice(state.expr_planners());
         let mut catalog = Self { state, tables: HashMap::new(), planners };
         for (name, table) in bindings {
             catalog.tables.insert(catalog.full_name(name.into()), Ok(table));

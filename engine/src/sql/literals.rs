@@ -6,8 +6,8 @@ use arrow::compute::kernels::cast_utils::string_to_datetime;
 use chrono::Utc;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, DataType, ExactNumberInfo, Expr, Query, SetExpr, TypedString, Value, ValueWithSpan,
-    Values, VisitorMut,
+    self, DataType, ExactNumberInfo, Expr, Interval, Query, SetExpr, TypedString, Value,
+    ValueWithSpan, Values, VisitorMut,
 };
 
 use crate::{Error, Result};
@@ -38,6 +38,14 @@ impl VisitorMut for Literals {
                 if digits.contains(['e', 'E']) =>
             {
                 to_double(expr);
+            }
+            // A window's frame takes only a quoted count.
+            Expr::Interval(Interval { value, leading_field: Some(_), .. }) => {
+                if let Expr::Value(count) = value.as_mut()
+                    && let Value::Number(digits, _) = &count.value
+                {
+                    count.value = Value::SingleQuotedString(digits.clone());
+                }
             }
             Expr::TypedString(literal) => widen_timestamp(&mut literal.data_type, &literal.value),
             Expr::Cast { expr, data_type, .. } => match expr.as_ref() {

@@ -1,11 +1,15 @@
 //! From SQL text to a logical plan.
 
 mod catalog;
+mod distinct_order;
 mod excerpt;
 mod file_functions;
+mod headings;
 mod limits;
 mod literals;
+pub(crate) mod marks;
 mod names;
+mod namesakes;
 mod parse;
 mod refusals;
 mod registry;
@@ -15,14 +19,15 @@ mod variables;
 use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::parser::{CopyToSource, Statement as Parsed};
 use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
-use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
 
-use crate::corrections::count_duplicates;
+use crate::corrections::{MarkListCalls, MarkQuantifiers, MarkScalarSubqueries, count_duplicates};
 use crate::error::Plain;
 use crate::io::PathSources;
+use crate::io::stores::redact;
 use crate::{Error, Result, spark};
 
 pub(crate) use catalog::{Bindings, table_exists};
@@ -40,7 +45,9 @@ pub(crate) async fn plan(
     paths: &PathSources,
 ) -> Result<LogicalPlan> {
     limits::check_depth(&mut statement)?;
+    let written = view_definition(&statement);
     visit(&mut statement, &mut spark::Generators)?;
+    visit(&mut statement, &mut headings::Headings)?;
     visit(&mut statement, &mut spark::Rewrites::new(state))?;
     let is_spark = spark::is_dialect(state.config_options());
     visit(&mut statement, &mut spark::FormatPaths { is_spark })?;
@@ -51,12 +58,27 @@ pub(crate) async fn plan(
     if options.enable_ident_normalization {
         names::resolve(&mut statement, &catalog)?;
     }
+    visit(&mut statement, &mut distinct_order::DistinctOrder)?;
+    namesakes::tell_apart(&mut statement, state)?;
+    visit(&mut statement, &mut MarkListCalls(&catalog))?;
+    visit(&mut statement, &mut MarkScalarSubqueries)?;
+    visit(&mut statement, &mut MarkQuantifiers)?;
     let mut options = ParserOptions::from(options);
     if is_spark {
         options.default_null_ordering = NullOrdering::NullsMin;
     }
     let planner = SqlToRel::new_with_options(&catalog, options);
-    planner.statement_to_plan(statement).and_then(count_duplicates).plain()
+    let mut plan = planner.statement_to_plan(statement).and_then(count_duplicates).plain()?;
+    if let LogicalPlan::Ddl(DdlStatement::CreateView(view)) = &mut plan {
+        view.definition = written;
+    }
+    Ok(plan)
+}
+
+/// What a view shows of itself. Once rewritten, the statement is no longer SQL.
+fn view_definition(statement: &Parsed) -> Option<String> {
+    let Parsed::Statement(inner) = statement else { return None };
+    matches!(**inner, ast::Statement::CreateView(_)).then(|| redact(&inner.to_string()).into())
 }
 
 /// Walks the parts of a statement that can hold a query.

@@ -128,6 +128,6 @@ macro_rules! scripts {
 }
 
 scripts!(
-    floats, names, nested, nulls, overflow, queries, refusals, spark, statements, time, using,
-    windows
+    floats, names, nested, nulls, overflow, pushdown, queries, refusals, spark, statements,
+    subqueries, time, using, windows
 );

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Query, VisitMut, VisitorMut};
 
 use super::Resolver;
-use super::scope::{Column, descend, normalized, pick, pick_among, respell};
+use super::scope::{Column, descend, normalized, pick, pick_among, quoted, respell};
 use super::using::value_of;
 use crate::sql::{flow, outcome};
 use crate::{Error, Result};
@@ -97,6 +97,20 @@ impl Names<'_, '_> {
         }
     }
 
+    /// The full name of an aggregate's input that an output hides, as in `sum(x) AS x ORDER BY sum(x)`.
+    fn behind_output(&self, column: &Column) -> Option<Vec<Ident>> {
+        let Outputs::InFront(outputs) = self.outputs else { return None };
+        let is_namesake = |other: &Column| other.name == column.name;
+        if self.aggregates == 0 || !outputs.iter().any(is_namesake) {
+            return None;
+        }
+        let relations = self.resolver.scopes.last()?.iter();
+        let mut owners = relations.filter(|relation| relation.visible().any(is_namesake));
+        let mut name = owners.next().filter(|_| owners.next().is_none())?.full_name()?;
+        name.push(quoted(&column.name));
+        Some(name)
+    }
+
     fn access(&mut self, root: &mut Expr, chain: &mut [AccessExpr]) -> Result<()> {
         let members = chain.iter_mut().filter_map(|access| match access {
             AccessExpr::Dot(member) => Some(member),
@@ -137,8 +151,10 @@ impl VisitorMut for Names<'_, '_> {
         self.aggregates += usize::from(self.is_aggregate(expr));
         flow(match expr {
             Expr::Identifier(name) => self.path(&mut [name]).map(|column| {
-                if let Some(key) = column.filter(|column| !column.sources.is_empty()) {
-                    *expr = value_of(&key);
+                if let Some(key) = column.as_ref().filter(|column| !column.sources.is_empty()) {
+                    *expr = value_of(key);
+                } else if let Some(full) = column.and_then(|column| self.behind_output(&column)) {
+                    *expr = Expr::CompoundIdentifier(full);
                 }
             }),
             Expr::CompoundIdentifier(names) => self.path(&mut Vec::from_iter(names)).map(drop),

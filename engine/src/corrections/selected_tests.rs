@@ -1,0 +1,79 @@
+//! `EXISTS` and `IN (SELECT ...)` in a select list or an aggregate.
+//!
+//! DataFusion turns them into joins only in a filter. So each is put in one, whose join is then taken.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
+use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use super::keep_name;
+
+/// Must run just before DataFusion's rule for filters.
+#[derive(Debug)]
+pub(super) struct SelectedTests;
+
+impl OptimizerRule for SelectedTests {
+    fn name(&self) -> &str {
+        "selected_tests"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        let mut rows = match &plan {
+            LogicalPlan::Projection(step) => Arc::clone(&step.input),
+            LogicalPlan::Aggregate(step) => Arc::clone(&step.input),
+            _ => return Ok(Transformed::no(plan)),
+        };
+        let mut join_tests = |expr: Expr| {
+            expr.transform_up(|expr| {
+                let Some(marked) = is_test(&expr).then(|| join(&expr, &rows, config)) else {
+                    return Ok(Transformed::no(expr));
+                };
+                let Some(marked) = marked? else { return Ok(Transformed::no(expr)) };
+                rows = marked.input;
+                Ok(Transformed::yes(marked.predicate))
+            })
+        };
+        let joined =
+            plan.map_expressions(|expr| match expr.exists(|part| Ok(is_test(part)))? {
+                true => keep_name(expr, &mut join_tests),
+                false => Ok(Transformed::no(expr)),
+            })?;
+        if !joined.transformed {
+            return Ok(joined);
+        }
+        joined.map_data(|plan| {
+            plan.with_new_exprs(plan.expressions(), vec![Arc::unwrap_or_clone(rows)])
+        })
+    }
+}
+
+fn is_test(expr: &Expr) -> bool {
+    matches!(expr, Expr::Exists(_) | Expr::InSubquery(_))
+}
+
+/// The rows with a column that marks those which pass, and the test in terms of that column.
+fn join(
+    test: &Expr,
+    rows: &Arc<LogicalPlan>,
+    config: &dyn OptimizerConfig,
+) -> Result<Option<Filter>> {
+    let filter = LogicalPlan::Filter(Filter::try_new(test.clone().is_true(), Arc::clone(rows))?);
+    Ok(match &DecorrelatePredicateSubquery::new().rewrite(filter, config)?.data {
+        LogicalPlan::Projection(top) if let LogicalPlan::Filter(marked) = top.input.as_ref() => {
+            Some(marked.clone())
+        }
+        _ => None,
+    })
+}
