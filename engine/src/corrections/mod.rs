@@ -16,14 +16,15 @@ mod float_statistics;
 mod in_subquery;
 mod lists;
 mod mixed_numbers;
+mod null_safe_joins;
 mod quantifiers;
 mod quotients;
 mod rounding;
+mod rules;
 mod scalar_subquery;
 mod selected_tests;
 mod set_operations;
 mod simplifier;
-mod total_filters;
 mod total_subquery;
 mod union_names;
 pub(crate) mod wire;
@@ -54,16 +55,7 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     rules.insert(0, Arc::new(MixedNumbers));
     rules.push(Arc::new(correlation::Correlation));
     rules.push(Arc::new(ExactNumbers));
-    let rules = &mut builder.optimizer().get_or_insert_default().rules;
-    for rule in std::mem::take(rules) {
-        match rule.name() {
-            "decorrelate_predicate_subquery" => {
-                rules.extend([Arc::new(selected_tests::SelectedTests), rule]);
-            }
-            "push_down_filter" => rules.push(Arc::new(total_filters::TotalFilters(rule))),
-            _ => rules.push(rule),
-        }
-    }
+    rules::amend(&mut builder.optimizer().get_or_insert_default().rules);
     fences::around_pushdown(&mut builder.physical_optimizers().get_or_insert_default().rules);
     builder.with_optimizer_rule(Arc::new(float_keys::FloatKeys))
 }

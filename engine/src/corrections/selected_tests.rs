@@ -8,55 +8,39 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
 use super::keep_name;
 
-/// Must run just before DataFusion's rule for filters.
-#[derive(Debug)]
-pub(super) struct SelectedTests;
-
-impl OptimizerRule for SelectedTests {
-    fn name(&self) -> &str {
-        "selected_tests"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::TopDown)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let mut rows = match &plan {
-            LogicalPlan::Projection(step) => Arc::clone(&step.input),
-            LogicalPlan::Aggregate(step) => Arc::clone(&step.input),
-            _ => return Ok(Transformed::no(plan)),
-        };
-        let mut join_tests = |expr: Expr| {
-            expr.transform_up(|expr| {
-                let Some(marked) = is_test(&expr).then(|| join(&expr, &rows, config)) else {
-                    return Ok(Transformed::no(expr));
-                };
-                let Some(marked) = marked? else { return Ok(Transformed::no(expr)) };
+pub(super) fn join(
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let mut rows = match &plan {
+        LogicalPlan::Projection(step) => Arc::clone(&step.input),
+        LogicalPlan::Aggregate(step) => Arc::clone(&step.input),
+        _ => return Ok(Transformed::no(plan)),
+    };
+    let mut join_tests = |expr: Expr| {
+        expr.transform_up(|expr| {
+            if is_test(&expr)
+                && let Some(marked) = mark(&expr, &rows, config)?
+            {
                 rows = marked.input;
-                Ok(Transformed::yes(marked.predicate))
-            })
-        };
-        let joined =
-            plan.map_expressions(|expr| match expr.exists(|part| Ok(is_test(part)))? {
-                true => keep_name(expr, &mut join_tests),
-                false => Ok(Transformed::no(expr)),
-            })?;
-        if !joined.transformed {
-            return Ok(joined);
-        }
-        joined.map_data(|plan| {
-            plan.with_new_exprs(plan.expressions(), vec![Arc::unwrap_or_clone(rows)])
+                return Ok(Transformed::yes(marked.predicate));
+            }
+            Ok(Transformed::no(expr))
         })
+    };
+    let joined = plan.map_expressions(|expr| match expr.exists(|part| Ok(is_test(part)))? {
+        true => keep_name(expr, &mut join_tests),
+        false => Ok(Transformed::no(expr)),
+    })?;
+    if !joined.transformed {
+        return Ok(joined);
     }
+    joined
+        .map_data(|plan| plan.with_new_exprs(plan.expressions(), vec![Arc::unwrap_or_clone(rows)]))
 }
 
 fn is_test(expr: &Expr) -> bool {
@@ -64,7 +48,7 @@ fn is_test(expr: &Expr) -> bool {
 }
 
 /// The rows with a column that marks those which pass, and the test in terms of that column.
-fn join(
+fn mark(
     test: &Expr,
     rows: &Arc<LogicalPlan>,
     config: &dyn OptimizerConfig,
