@@ -13,6 +13,7 @@ mod far_timestamps;
 mod fences;
 mod float_keys;
 mod float_statistics;
+mod grouping_sets;
 mod in_subquery;
 mod lists;
 mod mixed_numbers;
@@ -56,7 +57,9 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     rules.push(Arc::new(correlation::Correlation));
     rules.push(Arc::new(ExactNumbers));
     rules::amend(&mut builder.optimizer().get_or_insert_default().rules);
-    fences::around_pushdown(&mut builder.physical_optimizers().get_or_insert_default().rules);
+    let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    fences::around_pushdown(rules);
+    rules.insert(0, Arc::new(grouping_sets::GroupingSets));
     builder.with_optimizer_rule(Arc::new(float_keys::FloatKeys))
 }
 
