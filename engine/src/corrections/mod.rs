@@ -1,19 +1,19 @@
 //! Makes DataFusion's answers mean what Pelton promises, on every path.
 //!
 //! Integer and decimal results are exact or an error. NaN equals itself and is the greatest float,
-//! and the two zeros are one value. The rules here keep every column's name, and applying one twice
-//! changes nothing.
+//! and the two zeros are one value. DataFusion's optimizer is kept from the rewrites that it gets
+//! wrong. The rules here keep every column's name, and applying one twice changes no answer.
 
 mod aggregates;
 mod arithmetic;
 mod branches;
 mod canonical_float;
 mod correlation;
+mod false_properties;
 mod far_timestamps;
 mod fences;
 mod float_keys;
 mod float_statistics;
-mod grouping_sets;
 mod in_subquery;
 mod lists;
 mod mixed_numbers;
@@ -59,7 +59,7 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     rules::amend(&mut builder.optimizer().get_or_insert_default().rules);
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
     fences::around_pushdown(rules);
-    rules.insert(0, Arc::new(grouping_sets::GroupingSets));
+    rules.insert(0, Arc::new(false_properties::FalseProperties));
     builder.with_optimizer_rule(Arc::new(float_keys::FloatKeys))
 }
 

@@ -1,0 +1,86 @@
+//! Hides the orders and constants that DataFusion would infer wrongly, and then rely on.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::logical_expr::SetMonotonicity;
+use datafusion::physical_expr::expressions::{Column, case, lit};
+use datafusion::physical_expr::window::{
+    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
+};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Must run before the rules that leave out sorts and shuffles.
+#[derive(Debug)]
+pub(super) struct FalseProperties;
+
+impl PhysicalOptimizerRule for FalseProperties {
+    fn name(&self) -> &str {
+        "false_properties"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        plan.transform_up(|plan| of_grouping_sets(plan)?.transform_data(of_windows)).data()
+    }
+}
+
+/// A key that is constant, sorted or equal to another in the input is taken to be so in the output,
+/// where some sets make it null. A union with no further rows has none of these properties.
+fn of_grouping_sets(plan: Plan) -> Result<Transformed<Plan>> {
+    let makes_nulls = plan.downcast_ref::<AggregateExec>().is_some_and(|step| {
+        step.mode().input_mode() == AggregateInputMode::Raw
+            && step.group_expr().groups().iter().any(|nulls| nulls.contains(&true))
+    });
+    if !makes_nulls {
+        return Ok(Transformed::no(plan));
+    }
+    plan.map_children(|input| {
+        let nothing = Arc::new(EmptyExec::new(input.schema()));
+        UnionExec::try_new(vec![input, nothing]).map(Transformed::yes)
+    })
+}
+
+/// A running `min`, `max` or `count` is taken to be sorted, even if it starts with nulls or its frame
+/// slides. Nothing is known of the order of a `CASE`.
+fn of_windows(plan: Plan) -> Result<Transformed<Plan>> {
+    let windows = match (plan.downcast_ref::<WindowAggExec>(), plan.downcast_ref()) {
+        (Some(step), _) => step.window_expr(),
+        (_, Some(step)) => BoundedWindowAggExec::window_expr(step),
+        _ => &[],
+    };
+    if !windows.iter().any(seems_sorted) {
+        return Ok(Transformed::no(plan));
+    }
+    let schema = plan.schema();
+    let first = schema.fields().len() - windows.len();
+    let columns = schema.fields().iter().enumerate().map(|(at, field)| {
+        let mut value: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), at));
+        if at >= first && seems_sorted(&windows[at - first]) {
+            value = case(None, vec![(lit(true), Arc::clone(&value))], Some(value))?;
+        }
+        Ok(ProjectionExpr::new(value, field.name()))
+    });
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    Ok(Transformed::yes(Arc::new(ProjectionExec::try_new(columns, plan)?)))
+}
+
+fn seems_sorted(window: &Arc<dyn WindowExpr>) -> bool {
+    let window = window.as_any();
+    let growing = window.downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
+    let sliding = window.downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr);
+    growing.or(sliding).is_some_and(|call| call.set_monotonicity() != SetMonotonicity::NotMonotonic)
+}
