@@ -90,7 +90,18 @@ fn as_list(test: &Expr) -> Option<(&Expr, bool)> {
 /// different and not null. So any item but a known constant gets a comparison of its own.
 fn split_list(test: &InList, schema: &DFSchema) -> Result<Option<Expr>> {
     let is_constant = |item: &Expr| {
-        !item.any_column_refs() && !item.contains_outer() && !item.nullable(schema).unwrap_or(true)
+        let reads_rows = |part: &Expr| {
+            use Expr::{Column, Exists, InSubquery, OuterReferenceColumn, ScalarSubquery};
+            Ok(matches!(
+                part,
+                Column(_)
+                    | OuterReferenceColumn(..)
+                    | ScalarSubquery(_)
+                    | Exists(_)
+                    | InSubquery(_)
+            ))
+        };
+        !item.exists(reads_rows).unwrap_or(true) && !item.nullable(schema).unwrap_or(true)
     };
     let mut nodes = 0;
     let is_large = test.expr.exists(|_| {
