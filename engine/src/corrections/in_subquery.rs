@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, Operator, Subquery, lit,
+    BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, Operator, Subquery,
 };
 
 use super::{input_schema, keep_name};
@@ -90,7 +90,7 @@ fn rewrite_test(test: InSubquery, place: Place, schema: &DFSchema) -> Result<Tra
     let result = match unknown.into_iter().reduce(Expr::or) {
         None => found,
         Some(unknown) if negated && place != Place::Value => found.or(unknown),
-        Some(unknown) => found.or(unknown.and(lit(ScalarValue::Boolean(None)))),
+        Some(unknown) => found.or(unknown.and(super::unknown())),
     };
     Ok(Transformed::yes(if negated { !result } else { result }))
 }

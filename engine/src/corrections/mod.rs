@@ -35,11 +35,12 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, DFSchemaRef, Result};
+use datafusion::common::{DFSchema, DFSchemaRef, Result, ScalarValue};
 use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 pub(crate) use float_statistics::{DistrustFloatStatistics, distrust_float_bounds};
@@ -88,6 +89,21 @@ impl AnalyzerRule for ExactNumbers {
             .transform_data(float_keys::in_sort)
         })?;
         Ok(corrected.data)
+    }
+}
+
+/// The null of three-valued logic.
+fn unknown() -> Expr {
+    lit(ScalarValue::Boolean(None))
+}
+
+fn subquery_of(expr: &Expr) -> Option<&Subquery> {
+    match expr {
+        Expr::ScalarSubquery(subquery)
+        | Expr::Exists(Exists { subquery, .. })
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. }) => Some(subquery),
+        _ => None,
     }
 }
 

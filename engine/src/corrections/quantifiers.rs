@@ -24,6 +24,7 @@ use datafusion::logical_expr::{
 use datafusion::sql::sqlparser::ast::{self, VisitorMut};
 
 use super::mixed_numbers::unify;
+use super::unknown;
 use crate::Error;
 use crate::sql::marks::{Mark, take};
 
@@ -92,10 +93,6 @@ fn operator(text: &str) -> Result<Operator> {
 /// A comparison holds for all values if its opposite holds for none.
 fn opposite(comparison: Operator) -> Operator {
     comparison.negate().unwrap_or(comparison)
-}
-
-fn unknown() -> Expr {
-    lit(ScalarValue::Boolean(None))
 }
 
 /// Whether a comparison other than `=` holds for some value between these bounds, which are values.

@@ -3,7 +3,9 @@
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+
+use super::{subquery_of, unknown};
 
 /// A larger operand is not repeated, or nested lists would grow it without bound.
 const MOST_REPEATED_NODES: usize = 100;
@@ -56,8 +58,8 @@ fn keep_apart(left: &Expr, op: Operator, right: &mut Expr, schema: &DFSchema) ->
         && !is_union(op, [is_negated, is_other_negated])
         && operand.nullable(schema)?
     {
-        let unknown = operand.clone().is_null().and(lit(ScalarValue::Boolean(None)));
-        *right = std::mem::take(right).or(unknown);
+        let if_null = operand.clone().is_null().and(unknown());
+        *right = std::mem::take(right).or(if_null);
         return Ok(true);
     }
     Ok(false)
@@ -91,15 +93,8 @@ fn as_list(test: &Expr) -> Option<(&Expr, bool)> {
 fn split_list(test: &InList, schema: &DFSchema) -> Result<Option<Expr>> {
     let is_constant = |item: &Expr| {
         let reads_rows = |part: &Expr| {
-            use Expr::{Column, Exists, InSubquery, OuterReferenceColumn, ScalarSubquery};
-            Ok(matches!(
-                part,
-                Column(_)
-                    | OuterReferenceColumn(..)
-                    | ScalarSubquery(_)
-                    | Exists(_)
-                    | InSubquery(_)
-            ))
+            let is_column = matches!(part, Expr::Column(_) | Expr::OuterReferenceColumn(..));
+            Ok(is_column || subquery_of(part).is_some())
         };
         !item.exists(reads_rows).unwrap_or(true) && !item.nullable(schema).unwrap_or(true)
     };

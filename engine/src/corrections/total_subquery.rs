@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result, plan_err};
-use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
+use datafusion::logical_expr::expr::SetQuantifier;
 use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, Subquery, binary_expr, lit, when,
 };
 
 use super::correlation::{is_correlated, is_row_wise};
+use super::subquery_of;
 
 pub(super) fn move_out(expr: Expr, outer: &DFSchema) -> Result<Transformed<Expr>> {
     let rows = match subquery_of(&expr) {
@@ -37,16 +38,6 @@ pub(super) fn move_out(expr: Expr, outer: &DFSchema) -> Result<Transformed<Expr>
         _ => (when(exists, value).end()?, false),
     };
     Ok(Transformed::yes(if negated { !found } else { found }))
-}
-
-fn subquery_of(expr: &Expr) -> Option<&Subquery> {
-    match expr {
-        Expr::ScalarSubquery(subquery)
-        | Expr::Exists(Exists { subquery, .. })
-        | Expr::InSubquery(InSubquery { subquery, .. })
-        | Expr::SetComparison(SetComparison { subquery, .. }) => Some(subquery),
-        _ => None,
-    }
 }
 
 /// Whether it is one aggregate of all the rows that match the outer row.
