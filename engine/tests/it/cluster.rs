@@ -91,3 +91,20 @@ fn only_a_window_that_would_lose_a_clause_stays_on_the_client() {
     assert!(!stays("sum(value)") && !stays("lag(value)"));
     assert!(stays("sum(value) FILTER (WHERE value > 1)") && stays("lag(value) IGNORE NULLS"));
 }
+
+#[test]
+fn a_false_declared_order_fails_a_divided_sort_and_loses_no_rows() {
+    let (folder, session) = (Folder::new(), on_cluster(GpuMode::Off).build().unwrap());
+    let table = "(n BIGINT) STORED AS PARQUET WITH ORDER (n)";
+    for (name, n) in [("sorted", "value"), ("shuffled", "value * 7919 % 20000")] {
+        for part in 0..2 {
+            let numbers = format!("SELECT {n} AS n FROM range(20000) ORDER BY value");
+            folder.copy(&format!("{name}/{part}.parquet"), &numbers);
+        }
+        let location = folder.path(name);
+        rows(&session, &format!("CREATE EXTERNAL TABLE {name} {table} LOCATION '{location}'"));
+    }
+    let expected = Vec::from_iter((0..40000).map(|row| (row / 2).to_string()));
+    assert_eq!(rows(&session, "FROM sorted ORDER BY n"), expected);
+    assert_mentions(&error(&session, "FROM shuffled ORDER BY n"), &["WITH ORDER"]);
+}

@@ -8,11 +8,13 @@ use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use arrow::row::{RowConverter, Rows, SortField};
+use arrow::row::{OwnedRow, RowConverter, Rows, SortField};
 use bytes::Bytes;
 use datafusion::common::Result;
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+
+use crate::Error;
 
 /// Sort keys as bytes that compare in their order.
 pub(super) struct Keys {
@@ -32,6 +34,31 @@ impl Keys {
     pub fn of(&self, batch: &RecordBatch) -> Result<Rows> {
         let columns = self.order.iter().map(|key| Ok(key.evaluate_to_sort_column(batch)?.values));
         Ok(self.converter.convert_columns(&columns.collect::<Result<Vec<_>>>()?)?)
+    }
+}
+
+/// Takes the samples of one run.
+pub(super) struct Sampler {
+    keys: Keys,
+    last: Option<OwnedRow>,
+}
+
+impl Sampler {
+    pub fn new(order: &LexOrdering, schema: &Schema) -> Result<Self> {
+        Ok(Self { keys: Keys::new(order, schema)?, last: None })
+    }
+
+    /// That of the next chunk, which has rows. It fails if one is out of order, since no range
+    /// might find it.
+    pub fn sample(&mut self, chunk: &RecordBatch) -> Result<Bytes> {
+        let keys = self.keys.of(chunk)?;
+        if !self.last.iter().map(OwnedRow::row).chain(&keys).is_sorted() {
+            let cause = "rows are not in the order that was expected of them. Check that each \
+                         file of a table declared WITH ORDER is sorted so";
+            return Err(Error::input(cause).into_engine());
+        }
+        self.last = keys.iter().next_back().map(|key| key.owned());
+        Ok(Bytes::copy_from_slice(keys.row(0).data()))
     }
 }
 

@@ -15,7 +15,7 @@ use datafusion::physical_plan::repartition::BatchPartitioner;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 use futures::TryStreamExt;
 
-use super::ranges::Keys;
+use super::ranges::Sampler;
 use super::{Keeping, Kept, Room};
 use crate::Error;
 
@@ -41,7 +41,7 @@ pub(crate) async fn run_and_keep(
         let batches = plan.execute(partition, Arc::clone(&context))?;
         let writer = Writer {
             keeping: Arc::clone(&keeping),
-            keys: sampled.as_ref().map(|order| Keys::new(order, &plan.schema())).transpose()?,
+            sampler: sampled.as_ref().map(|by| Sampler::new(by, &plan.schema())).transpose()?,
             collected: (0..buckets)
                 .map(|_| BatchCoalescer::new(plan.schema(), chunk_rows))
                 .collect(),
@@ -58,7 +58,7 @@ pub(crate) async fn run_and_keep(
 
 struct Writer {
     keeping: Arc<Keeping>,
-    keys: Option<Keys>,
+    sampler: Option<Sampler>,
     /// They also drop the text that a filtered batch no longer refers to.
     collected: Vec<BatchCoalescer>,
 }
@@ -91,9 +91,8 @@ impl Writer {
 
     fn keep_full_chunks(&mut self, bucket: usize) -> Result<()> {
         while let Some(batch) = self.collected[bucket].next_completed_batch() {
-            if let Some(keys) = &self.keys {
-                let first = keys.of(&batch.slice(0, 1))?;
-                self.keeping.add_sample(Bytes::copy_from_slice(first.row(0).data()));
+            if let Some(sampler) = &mut self.sampler {
+                self.keeping.add_sample(sampler.sample(&batch)?);
             }
             let chunk = encode(&batch)?;
             self.keeping.add(bucket, chunk, batch.num_rows()).map_err(Error::into_engine)?;
