@@ -41,6 +41,7 @@ pub trait Decoder: Any + Debug + Send + Sync {
 }
 
 /// What a scan asks of each file.
+#[derive(Clone)]
 pub struct Wanted {
     /// The name of the files' store.
     pub url: ObjectStoreUrl,

@@ -44,9 +44,13 @@ impl Blob {
     }
 
     /// Keeps the first bytes of a remote file at hand, for work that will open it many times.
-    pub async fn with_head(mut self) -> Result<Self> {
+    pub async fn with_head(self) -> Result<Self> {
+        self.with_first(GLANCE_BYTES).await
+    }
+
+    pub async fn with_first(mut self, bytes: u64) -> Result<Self> {
         if self.store.is_some() && self.meta.size > 0 {
-            let head = self.request(0..self.meta.size.min(GLANCE_BYTES)).await;
+            let head = self.request(0..self.meta.size.min(bytes)).await;
             self.head = head.map_err(|cause| self.error(cause))?;
         }
         Ok(self)

@@ -1,36 +1,29 @@
-//! Looks into a table's files, on all of a session's threads, for their schema and statistics.
+//! Makes one table of what its files hold: a schema, statistics, and a way to read them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
-use datafusion::common::{DataFusionError, Statistics};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::execution::SessionState;
-use futures::future::{Either, ready};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::ready;
 use itertools::Itertools;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore};
 
-use super::binary::parquet_footers::{Footers, are_many_and_small};
+use super::binary::parquet_footers::Footers;
 use super::binary::{self, Description};
-use super::blob::Blob;
+use super::bundles::are_many_and_small;
+use super::findings::{Findings, Search};
 use super::format::{Format, unknown_format};
 use super::listing::{File, Listing};
 use super::readers::{Reader, Readers};
-use super::snapshot::Snapshot;
-use super::source::Source;
+use super::source::Declaration;
 use super::stores::is_local;
 use super::{schema, text};
 use crate::error::Plain;
 use crate::{Error, Result};
-
-/// The fewest remote files that are looked into at once.
-const REQUESTS_AT_ONCE: usize = 16;
-const SMALL_BYTES: u64 = 1 << 20;
 
 /// What reads a table's files.
 #[derive(Debug)]
@@ -39,202 +32,153 @@ pub(super) enum Scanner {
     Own(Arc<Readers>),
 }
 
-type ByVersion<T> = HashMap<Path, (ObjectMeta, T)>;
-
+/// What was learnt of each file, for the next snapshot to keep.
 #[derive(Debug, Default)]
 pub(super) struct Known {
-    descriptions: ByVersion<Description>,
-    surveys: ByVersion<Arc<text::Survey>>,
+    descriptions: Findings<Description>,
+    surveys: Findings<text::Survey>,
 }
 
-impl Known {
-    pub fn survey(&self, path: &Path) -> Option<&text::Survey> {
-        Some(&self.surveys.get(path)?.1)
-    }
-
-    pub fn schema(&self, path: &Path) -> Option<&SchemaRef> {
-        Some(&self.descriptions.get(path)?.1.schema)
-    }
+/// What was noticed in text files.
+#[derive(Debug, Default)]
+pub(super) struct Remarks {
+    /// That of the first CSV file.
+    pub delimiter: Option<u8>,
+    /// How many of a file's records were skipped as bad, and what was wrong with the first.
+    pub skipped: HashMap<Path, (usize, String)>,
 }
 
 /// What the files themselves hold.
 pub(super) struct Contents {
     pub schema: SchemaRef,
-    /// One for each file.
-    pub statistics: Vec<Arc<Statistics>>,
+    pub parts: Vec<Part>,
     pub scanner: Scanner,
     pub known: Known,
+    pub remarks: Remarks,
+}
+
+/// A file or a bundle, as it is scanned.
+pub(super) struct Part {
+    pub file: File,
+    pub statistics: Arc<Statistics>,
+    /// For Pelton's reader of Parquet, unless it is the table's.
+    pub own_schema: Option<SchemaRef>,
 }
 
 pub(super) struct Inspection<'a> {
     pub format: Format,
-    /// Those that hold anything.
-    pub files: Vec<&'a File>,
-    source: &'a Source,
-    listing: &'a Listing,
-    store: Arc<dyn ObjectStore>,
-    older: Option<&'a Known>,
-    state: &'a SessionState,
+    pub declaration: &'a Declaration,
+    pub listing: &'a Listing,
+    pub older: Option<&'a Known>,
+    pub state: &'a SessionState,
 }
 
-impl<'a> Inspection<'a> {
-    pub fn new(
-        source: &'a Source,
-        listing: &'a Listing,
-        older: Option<&'a Snapshot>,
-        state: &'a SessionState,
-    ) -> Result<Self> {
-        let store = state.runtime_env().object_store(&listing.url).plain()?;
-        let open = |file: &File| Blob::new(&file.name, &file.meta, &listing.url, &store);
-        let format = match source.declaration.format.as_deref() {
-            Some(name) => Format::named(name).ok_or_else(|| unknown_format(name))?,
-            None => Format::common(&listing.files, open, source.locations[0].is_pipe())?,
-        };
-        // Hadoop and Hive leave an empty file for a task that had no rows. Parquet's writers do not,
-        // so there it is a damaged one.
-        let files =
-            listing.files.iter().filter(|file| file.meta.size > 0 || format == Format::Parquet);
-        let older = older.filter(|older| older.format == format).map(|older| &older.known);
-        Ok(Self { format, files: files.collect(), source, listing, store, older, state })
+impl Inspection<'_> {
+    pub async fn run(&self, declared: Option<SchemaRef>) -> Result<Contents> {
+        let files = self.listing.files.iter().filter(|file| !self.format.ignores(file)).collect();
+        let url = self.listing.url.clone();
+        let store = self.state.runtime_env().object_store(&url).plain()?;
+        let search = Search { files, url, store, threads: self.state.config().target_partitions() };
+        match self.format.is_text() {
+            true => self.text(search, declared).await,
+            false => self.binary(search, declared).await,
+        }
     }
 
-    pub async fn run(&self, declared: Option<SchemaRef>) -> Result<Contents> {
-        if self.format.is_text() {
-            return self.text(declared).await;
-        }
-        let (format, options) = (self.format, &self.source.declaration.options);
+    async fn binary(&self, search: Search<'_>, declared: Option<SchemaRef>) -> Result<Contents> {
+        let (format, parquet) = (self.format, self.parquet_options()?);
+        let are_bundled = self.listing.files.iter().any(|file| file.members.is_some());
+        let are_small = is_local(&self.listing.url) && are_many_and_small(&self.listing.files);
+        let older = self.older.map(|older| &older.descriptions);
+        let (found, descriptions) = match parquet.clone() {
+            Some(parquet) => {
+                let store = Arc::clone(&search.store);
+                let footers =
+                    Arc::new(Footers::new(parquet, self.state, store, are_bundled || are_small));
+                search.run(older, move |blob| Arc::clone(&footers).describe(blob)).await?
+            }
+            None => search.run(older, move |blob| ready(binary::describe(format, &blob))).await?,
+        };
+        let known = Known { descriptions, ..Known::default() };
+        let (files, descriptions): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        let are_alike = || descriptions.iter().map(|file| &file.schema).all_equal();
+        let is_plain = self.declaration.options.is_empty() && declared.is_none();
+        let is_own_parquet = parquet.is_some()
+            && (are_bundled
+                || descriptions.iter().any(|file| file.is_julian)
+                || (are_small && is_plain && are_alike()));
+        let schema = match declared {
+            Some(declared) => schema::respell(&declared, &descriptions),
+            None => schema::merge(&files, &descriptions)?,
+        };
+        let parts = Vec::from_iter(files.into_iter().zip(descriptions).map(|(file, own)| {
+            let differs = is_own_parquet && own.schema.fields() != schema.fields();
+            let own_schema = differs.then(|| Arc::clone(&own.schema));
+            Part { file, statistics: schema::restate(&own, &schema), own_schema }
+        }));
+        let scanner = match parquet {
+            Some(parquet) if !is_own_parquet => Scanner::Parquet(parquet),
+            _ => self.readers(&parts, std::iter::repeat(None)),
+        };
+        Ok(Contents { schema, parts, scanner, known, remarks: Remarks::default() })
+    }
+
+    /// DataFusion's Parquet with the table's options. The other binary formats take none.
+    fn parquet_options(&self) -> Result<Option<Arc<dyn FileFormat>>> {
+        let (format, options) = (self.format, &self.declaration.options);
         let is_foreign = |key: &&String| format != Format::Parquet || !key.starts_with("format.");
         if let Some(key) = options.keys().find(is_foreign) {
             let (option, format) = (key.trim_start_matches("format."), format.title());
             return Err(Error::unsupported(format!("the option '{option}' of a {format} table")));
+        } else if format != Format::Parquet {
+            return Ok(None);
         }
-        let (descriptions, scanner) = if format == Format::Parquet {
-            let factory = self.state.get_file_format_factory(format.name());
-            let parquet = factory
-                .ok_or_else(|| unknown_format(format.name()))?
-                .create(self.state, options)
-                .plain()?;
-            let are_small = is_local(&self.listing.url) && are_many_and_small(&self.files);
-            let (format, store) = (Arc::clone(&parquet), Arc::clone(&self.store));
-            let footers = Arc::new(Footers::new(format, self.state, store, are_small));
-            let describe = |blob| Arc::clone(&footers).describe(blob);
-            let descriptions = self.each(|known| &known.descriptions, describe).await?;
-            let are_alike = || descriptions.iter().map(|file| &file.schema).all_equal();
-            let is_plain = options.is_empty() && declared.is_none();
-            let is_julian = descriptions.iter().any(|file| file.is_julian);
-            let scanner = match is_julian || (are_small && is_plain && are_alike()) {
-                true => self.readers(std::iter::repeat(None)),
-                false => Scanner::Parquet(parquet),
-            };
-            (descriptions, scanner)
-        } else {
-            let describe = |blob| async move { binary::describe(format, &blob) };
-            let descriptions = self.each(|known| &known.descriptions, describe).await?;
-            (descriptions, self.readers(std::iter::repeat(None)))
-        };
-        let schema = match declared {
-            Some(declared) => schema::respell(&declared, &descriptions),
-            None => schema::merge(&self.files, &descriptions)?,
-        };
-        let statistics = descriptions.iter().map(|file| schema::restate(file, &schema)).collect();
-        let known = Known { descriptions: self.by_version(descriptions), ..Known::default() };
-        Ok(Contents { schema, statistics, scanner, known })
+        let factory = self.state.get_file_format_factory(format.name());
+        let factory = factory.ok_or_else(|| unknown_format(format.name()))?;
+        factory.create(self.state, options).plain().map(Some)
     }
 
-    async fn text(&self, declared: Option<SchemaRef>) -> Result<Contents> {
-        let declaration = &self.source.declaration;
+    async fn text(&self, search: Search<'_>, declared: Option<SchemaRef>) -> Result<Contents> {
         let mut options = text::Options {
             format: self.format,
             declared,
-            threads: self.state.config().target_partitions(),
+            threads: search.threads,
             has_header: self.state.config_options().catalog.has_header,
-            delimiter: (declaration.format.as_deref() == Some("tsv")).then_some(b'\t'),
+            delimiter: (self.declaration.format.as_deref() == Some("tsv")).then_some(b'\t'),
             ..Default::default()
         };
-        options.apply(&declaration.options)?;
+        options.apply(&self.declaration.options)?;
         let options = Arc::new(options);
-        let survey = |blob| text::Survey::of(blob, Arc::clone(&options));
-        let surveys = self.each(|known| &known.surveys, survey).await?;
-        let (schema, readers) = text::table(&surveys, &options)?;
-        let statistics = surveys.iter().zip(&self.files).map(|(survey, file)| {
-            Statistics::new_unknown(&schema)
-                .with_num_rows(Precision::Exact(survey.rows))
-                .with_total_byte_size(Precision::Inexact(file.meta.size as usize))
-                .into()
+        let shared = Arc::clone(&options);
+        let survey = move |blob| text::Survey::of(blob, Arc::clone(&shared));
+        let (found, surveys) = search.run(self.older.map(|older| &older.surveys), survey).await?;
+        let known = Known { surveys, ..Known::default() };
+        let skipped = found.iter().filter_map(|(file, survey)| {
+            survey.skipped.clone().map(|skipped| (file.meta.location.clone(), skipped))
         });
-        let (statistics, scanner) =
-            (statistics.collect(), self.readers(readers.into_iter().map(Some)));
-        let known = Known { surveys: self.by_version(surveys), ..Known::default() };
-        Ok(Contents { schema, statistics, scanner, known })
+        let delimiter = found.first().and_then(|(_, survey)| survey.delimiter());
+        let remarks = Remarks { delimiter, skipped: skipped.collect() };
+        let (files, surveys): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        let (schema, readers) = text::table(&surveys, &options)?;
+        let parts = Vec::from_iter(files.into_iter().zip(surveys).map(|(file, survey)| {
+            let statistics = Statistics::new_unknown(&schema)
+                .with_num_rows(Precision::Exact(survey.rows))
+                .with_total_byte_size(Precision::Inexact(file.meta.size as usize));
+            Part { file, statistics: statistics.into(), own_schema: None }
+        }));
+        let scanner = self.readers(&parts, readers.into_iter().map(Some));
+        Ok(Contents { schema, parts, scanner, known, remarks })
     }
 
-    fn readers(&self, texts: impl Iterator<Item = Option<text::Reader>>) -> Scanner {
-        let readers = self.files.iter().zip(texts).map(|(file, text)| {
-            (file.meta.location.to_string(), Reader { name: file.name.clone(), text })
+    fn readers(
+        &self,
+        parts: &[Part],
+        texts: impl Iterator<Item = Option<text::Reader>>,
+    ) -> Scanner {
+        let readers = parts.iter().zip(texts).map(|(Part { file, .. }, text)| {
+            let reader = Reader { name: file.name.clone(), text, members: file.members.clone() };
+            (file.meta.location.to_string(), reader)
         });
         Scanner::Own(Arc::new(Readers::new(self.format, readers.collect())))
-    }
-
-    fn by_version<T>(&self, results: Vec<T>) -> ByVersion<T> {
-        let versions = self.files.iter().map(|file| file.meta.clone());
-        versions
-            .zip(results)
-            .map(|(meta, result)| (meta.location.clone(), (meta, result)))
-            .collect()
-    }
-
-    /// Runs `task` for each file, unless the file is unchanged and its result was kept.
-    async fn each<T, F>(
-        &self,
-        kept: fn(&Known) -> &ByVersion<T>,
-        task: impl Fn(Blob) -> F + Sync,
-    ) -> Result<Vec<T>>
-    where
-        T: Clone + Send + Sync + 'static,
-        F: Future<Output = Result<T>> + Send + 'static,
-    {
-        // A task for each small local file would cost more than its work.
-        let is_small = |file: &&File| file.meta.size <= SMALL_BYTES;
-        let together = match is_local(&self.listing.url) && self.files.iter().all(is_small) {
-            true => (self.files.len() / (4 * self.state.config().target_partitions())).clamp(1, 64),
-            false => 1,
-        };
-        let start = |file: &&File| match self
-            .older
-            .and_then(|older| kept(older).get(&file.meta.location))
-        {
-            Some((then, known)) if *then == file.meta => Either::Left(ready(Ok(known.clone()))),
-            _ => Either::Right(task(Blob::new(
-                &file.name,
-                &file.meta,
-                &self.listing.url,
-                &self.store,
-            ))),
-        };
-        let results = async |first: usize| {
-            let work = Vec::from_iter(self.files[first..].iter().take(together).map(start));
-            let outcome = SpawnedTask::spawn(async move {
-                let mut results = Vec::with_capacity(work.len());
-                for file in work {
-                    results.push(file.await?);
-                }
-                Ok(results)
-            });
-            outcome.await.unwrap_or_else(|failure| {
-                Err(DataFusionError::ExecutionJoin(failure.into())).plain()
-            })
-        };
-        let threads = self.state.config().target_partitions();
-        // A large text file keeps all threads busy by itself.
-        let at_once = match (self.format.is_text(), is_local(&self.listing.url)) {
-            (true, true) => 2 * threads,
-            (true, false) => REQUESTS_AT_ONCE.max(threads),
-            (false, _) => 4 * REQUESTS_AT_ONCE.max(threads),
-        };
-        stream::iter((0..self.files.len()).step_by(together))
-            .map(|first| results(first))
-            .buffered(at_once)
-            .try_concat()
-            .await
     }
 }

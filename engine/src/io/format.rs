@@ -74,6 +74,12 @@ impl Format {
         matches!(self, Self::Csv | Self::Json | Self::Text)
     }
 
+    /// Hadoop and Hive leave an empty file for a task that had no rows. Parquet's writers do not,
+    /// so there it is a damaged one.
+    pub fn ignores(self, file: &File) -> bool {
+        file.meta.size == 0 && self != Self::Parquet
+    }
+
     /// The one that all of `files` are in. Of those whose names do not say, only the first is
     /// looked into: if another differs, it fails when it is read.
     pub fn common(files: &[File], open: impl Fn(&File) -> Blob, is_pipe: bool) -> Result<Self> {

@@ -6,9 +6,11 @@
 mod access;
 mod binary;
 mod blob;
+mod bundles;
 mod compression;
 mod contents;
 mod external;
+mod findings;
 mod format;
 mod listing;
 mod partitions;

@@ -21,6 +21,10 @@ fn pairs(file: &File) -> impl Iterator<Item = (&str, &str)> {
         .filter(|(key, _)| !key.is_empty())
 }
 
+pub(super) fn are_in_the_same(a: &File, b: &File) -> bool {
+    pairs(a).eq(pairs(b))
+}
+
 /// Letter case tells keys apart only where one file has both.
 fn text_of<'a>(file: &'a File, key: &str) -> Option<&'a str> {
     let exact = pairs(file).find(|(name, _)| *name == key);

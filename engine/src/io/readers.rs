@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use arrow::array::RecordBatch;
@@ -13,9 +14,13 @@ use pelton_operators::{Decoder, Wanted};
 use serde::{Deserialize, Serialize};
 
 use super::blob::Blob;
+use super::bundles::Members;
 use super::format::Format;
 use super::{binary, text};
 use crate::{Error, Result};
+
+/// How many remote files of a bundle are fetched at once.
+const MEMBERS_AHEAD: usize = 8;
 
 pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -25,6 +30,7 @@ pub(super) struct Reader {
     pub name: String,
     /// The other formats describe themselves.
     pub text: Option<text::Reader>,
+    pub members: Option<Members>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,7 +53,7 @@ impl Readers {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("readers are plain data")
+        postcard::to_stdvec(self).expect("readers are plain data")
     }
 }
 
@@ -70,11 +76,26 @@ impl Decoder for Readers {
         wanted: &Wanted,
     ) -> Result<BoxStream<'static, Result<RecordBatch, DataFusionError>>, DataFusionError> {
         let (reader, (start, end)) = (self.of(file)?, file.range());
-        let blob = Blob::new(&reader.name, &file.object_meta, &wanted.url, &wanted.store);
-        let batches = match &reader.text {
-            Some(text) => text.read(blob, start..end, wanted),
-            None => binary::read(self.format, blob, file, wanted),
+        let blob = |name, meta| Blob::new(name, meta, &wanted.url, &wanted.store);
+        let (format, text, own) = (self.format, reader.text.clone(), file.arrow_schema.clone());
+        let wanted = wanted.clone();
+        let read = move |blob: Blob, bytes: Range<u64>| match &text {
+            Some(text) => text.read(blob, bytes, &wanted).map(stream::iter),
+            None => binary::read(format, blob, bytes, own.as_ref(), &wanted).map(stream::iter),
         };
-        Ok(stream::iter(batches.map_err(Error::into_engine)?).map_err(Error::into_engine).boxed())
+        let Some(members) = &reader.members else {
+            let batches = read(blob(&reader.name, &file.object_meta), start..end);
+            return Ok(batches.map_err(Error::into_engine)?.map_err(Error::into_engine).boxed());
+        };
+        let members = members.starting_in(start..end).map_err(Error::into_engine)?;
+        let blobs = Vec::from_iter(members.iter().map(|member| blob(&member.name, &member.meta)));
+        let fetched = stream::iter(blobs).map(|blob| blob.with_first(binary::WHOLE_BYTES));
+        let files = fetched.buffered(MEMBERS_AHEAD).map(move |blob| {
+            blob.and_then(|blob| {
+                let whole = 0..blob.meta.size;
+                read(blob, whole)
+            })
+        });
+        Ok(files.try_flatten().map_err(Error::into_engine).boxed())
     }
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use datafusion::common::stats::Precision;
-use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
+use datafusion::common::stats::{NdvFallback, Precision};
+use datafusion::common::{ColumnStatistics, DataFusionError, ScalarValue, Statistics};
 use datafusion::logical_expr::binary::binary_numeric_coercion;
 
 use super::binary::Description;
@@ -13,11 +13,11 @@ use super::listing::File;
 use crate::{Error, Result};
 
 /// Matches columns by name. One that some files lack is null there.
-pub(super) fn merge(files: &[&File], descriptions: &[Description]) -> Result<SchemaRef> {
+pub(super) fn merge(files: &[File], descriptions: &[Arc<Description>]) -> Result<SchemaRef> {
     /// A column so far, the first file of each type that it has had, and the last file to have it.
     struct Merged<'a>(Field, Vec<(&'a File, &'a DataType)>, usize, Option<usize>);
     let (mut columns, mut positions) = (Vec::<Merged>::new(), HashMap::new());
-    for (number, (&file, description)) in files.iter().zip(descriptions).enumerate() {
+    for (number, (file, description)) in files.iter().zip(descriptions).enumerate() {
         for field in description.schema.fields() {
             let position = *positions.entry(field.name()).or_insert(columns.len());
             if position == columns.len() {
@@ -110,7 +110,7 @@ fn fits_double(file: &Description, column: &str) -> bool {
 }
 
 /// Spells declared columns as the files do. One in another letter case would be read as null.
-pub(super) fn respell(declared: &Schema, files: &[Description]) -> SchemaRef {
+pub(super) fn respell(declared: &Schema, files: &[Arc<Description>]) -> SchemaRef {
     let stored = || files.iter().flat_map(|file| file.schema.fields()).map(|field| field.name());
     let fields = declared.fields().iter().map(|field| {
         let exact = stored().find(|&name| name == field.name());
@@ -118,6 +118,14 @@ pub(super) fn respell(declared: &Schema, files: &[Description]) -> SchemaRef {
         Field::clone(field).with_name(found.unwrap_or(field.name()))
     });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// The statistics of some files together, which all have the columns of `schema`.
+pub(super) fn merge_statistics<'a>(
+    parts: impl IntoIterator<Item = &'a Statistics>,
+    schema: &Schema,
+) -> Result<Statistics, DataFusionError> {
+    Statistics::try_merge_iter_with_ndv_fallback(parts, schema, NdvFallback::Max)
 }
 
 /// A file's statistics for the columns of its table.

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use datafusion::common::stats::NdvFallback;
 use datafusion::common::{DataFusionError, ScalarValue, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileGroup;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::SessionState;
 
-use super::contents::{Contents, Inspection, Known, Scanner};
-use super::format::Format;
-use super::listing::Listing;
-use super::partitions;
+use super::blob::Blob;
+use super::contents::{Contents, Inspection, Known, Part, Remarks, Scanner};
+use super::format::{Format, unknown_format};
+use super::listing::{File, Listing};
+use super::schema::merge_statistics;
 use super::source::{Declaration, Source};
+use super::{bundles, partitions};
 use crate::error::Plain;
 use crate::{Error, Result};
 
@@ -22,9 +23,11 @@ const FILE_COLUMN: &str = "filename";
 
 #[derive(Debug)]
 pub(super) struct Snapshot {
+    /// That of the listing before its files were bundled.
+    pub version: u64,
     pub listing: Listing,
-    /// What was learnt of each file, for the next snapshot to keep.
-    pub known: Known,
+    known: Known,
+    pub remarks: Remarks,
     pub format: Format,
     pub scanner: Scanner,
     pub schema: TableSchema,
@@ -36,7 +39,7 @@ impl Snapshot {
     /// Reads the files that `older` does not know as they are now.
     pub async fn take(
         source: &Source,
-        listing: Listing,
+        mut listing: Listing,
         older: Option<&Self>,
         state: &SessionState,
     ) -> Result<Self> {
@@ -46,9 +49,18 @@ impl Snapshot {
             return Err(no_data());
         }
         let (columns, declared_keys) = split_declared(declared)?.unzip();
-        let inspection = Inspection::new(source, &listing, older, state)?;
-        let (format, contents) = (inspection.format, inspection.run(columns).await?);
-        let files = inspection.files;
+        let (version, format) = (listing.version(), format_of(source, &listing, state)?);
+        // A bundle has no one name, and is not in order because its files are.
+        if bundles::are_needed(&listing.files) && !declared.names_files && declared.order.is_empty()
+        {
+            listing.files.retain(|file| !format.ignores(file));
+            listing.files = bundles::gather(&listing.files);
+        }
+        let older = older.filter(|older| older.format == format).map(|older| &older.known);
+        let inspection =
+            Inspection { format, declaration: declared, listing: &listing, older, state };
+        let contents = inspection.run(columns).await?;
+        let files = Vec::from_iter(contents.parts.iter().map(|part| &part.file));
         if contents.schema.fields().is_empty() {
             return Err(no_data());
         }
@@ -72,34 +84,32 @@ impl Snapshot {
             keys.push(Field::new(FILE_COLUMN, DataType::Utf8View, false).into());
         }
         let schema = TableSchema::builder(contents.schema).with_table_partition_cols(keys).build();
-        let is_own_parquet =
-            format == Format::Parquet && matches!(contents.scanner, Scanner::Own(_));
-        let files = files.iter().zip(contents.statistics).map(|(file, statistics)| {
+        let files = contents.parts.into_iter().map(|Part { file, statistics, own_schema }| {
             let columns = schema.table_partition_cols()[..in_folders].iter();
             let name =
                 declared.names_files.then(|| Ok(ScalarValue::Utf8View(Some(file.name.clone()))));
-            let values = columns.map(|column| partitions::value(file, column)).chain(name);
+            let values = columns.map(|column| partitions::value(&file, column)).chain(name);
             let mut scanned = PartitionedFile::new_from_meta(file.meta.clone())
                 .with_partition_values(values.collect::<Result<_>>()?)
                 .with_statistics(statistics);
-            let own = contents.known.schema(&file.meta.location);
-            scanned.arrow_schema = own
-                .filter(|own| is_own_parquet && own.fields() != schema.file_schema().fields())
-                .cloned();
+            scanned.arrow_schema = own_schema;
             Ok(scanned)
         });
         let files = files.collect::<Result<_>>()?;
         let partition_count = state.config().target_partitions();
         let (groups, statistics) = group(files, schema.table_schema(), partition_count).plain()?;
-        let Contents { known, scanner, .. } = contents;
-        Ok(Self { listing, known, format, scanner, schema, groups, statistics })
+        let Contents { known, remarks, scanner, .. } = contents;
+        Ok(Self { version, listing, known, remarks, format, scanner, schema, groups, statistics })
     }
+}
 
-    /// That of the first CSV file.
-    pub fn delimiter(&self) -> Option<u8> {
-        let mut files = self.listing.files.iter();
-        files.find_map(|file| self.known.survey(&file.meta.location))?.delimiter()
+fn format_of(source: &Source, listing: &Listing, state: &SessionState) -> Result<Format> {
+    if let Some(name) = &source.declaration.format {
+        return Format::named(name).ok_or_else(|| unknown_format(name));
     }
+    let store = state.runtime_env().object_store(&listing.url).plain()?;
+    let open = |file: &File| Blob::new(&file.name, &file.meta, &listing.url, &store);
+    Format::common(&listing.files, open, source.locations[0].is_pipe())
 }
 
 /// Deals files out to partitions, and merges their statistics.
@@ -108,16 +118,14 @@ pub(super) fn group(
     schema: &Schema,
     partition_count: usize,
 ) -> Result<(Vec<FileGroup>, Statistics), DataFusionError> {
-    let merge = |parts: Vec<&Statistics>| {
-        Statistics::try_merge_iter_with_ndv_fallback(parts, schema, NdvFallback::Max)
-    };
     let groups = FileGroup::new(files).split_files(partition_count).into_iter().map(|group| {
-        let statistics = merge(group.iter().filter_map(|f| f.statistics.as_deref()).collect())?;
+        let statistics =
+            merge_statistics(group.iter().filter_map(|file| file.statistics.as_deref()), schema)?;
         Ok(group.with_statistics(Arc::new(statistics)))
     });
     let groups: Vec<FileGroup> = groups.collect::<Result<_, DataFusionError>>()?;
     let statistics =
-        merge(groups.iter().filter_map(|group| group.file_statistics(None)).collect())?;
+        merge_statistics(groups.iter().filter_map(|group| group.file_statistics(None)), schema)?;
     Ok((groups, statistics))
 }
 

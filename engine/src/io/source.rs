@@ -75,7 +75,7 @@ impl Source {
             _ => None,
         };
         let snapshot = match latest {
-            Some(latest) if latest.listing.files == listing.files => latest,
+            Some(latest) if latest.version == listing.version() => latest,
             older => {
                 let snapshot =
                     Arc::new(Snapshot::take(self, listing, older.as_deref(), state).await?);

@@ -63,8 +63,7 @@ impl FileTable {
     /// Every query that leaves records out says so, not only the one that found them.
     fn warn_of_skipped_records(&self, groups: &[FileGroup]) {
         let files = groups.iter().flat_map(FileGroup::iter);
-        let mut skips =
-            files.filter_map(|file| self.snapshot.known.survey(file.path())?.skipped.as_ref());
+        let mut skips = files.filter_map(|file| self.snapshot.remarks.skipped.get(file.path()));
         if let Some((count, first)) = skips.next() {
             let (name, count) =
                 (self.source.name(), count + skips.map(|skip| skip.0).sum::<usize>());

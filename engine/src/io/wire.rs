@@ -30,7 +30,7 @@ pub(crate) fn encode_source(
 
 /// The source of all of a table's columns.
 pub(crate) fn decode_source(bytes: &[u8], schema: TableSchema) -> Result<Arc<dyn FileSource>> {
-    let readers: Readers = serde_json::from_slice(bytes)
+    let readers: Readers = postcard::from_bytes(bytes)
         .map_err(|cause| internal_datafusion_err!("a scan cannot be decoded: {cause}"))?;
     Ok(Arc::new(DecodedSource::new(Arc::new(readers), schema)))
 }

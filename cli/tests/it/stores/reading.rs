@@ -139,3 +139,12 @@ fn a_public_bucket_is_read_as_s3_and_as_gcs() {
         "n,k\n1,5\n"
     );
 }
+
+#[test]
+fn thousands_of_small_parquet_files_are_read_in_bundles() {
+    let Some(prefix) = Prefix::new(BUCKETS[0]) else { return };
+    let parts = [2, 3].map(|rows| file_of("parquet", &format!("FROM range({rows})")));
+    prefix.put_all((0..4200).map(|at| (format!("k={}/{at}", at % 7), parts[at % 2].clone())));
+    let query = format!("SELECT count(*) AS n, sum(value * k) AS s FROM '{}'", prefix.url);
+    assert_eq!(sql(&query).quiet(), "n,s\n10500,25200\n");
+}

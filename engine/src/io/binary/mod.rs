@@ -9,6 +9,7 @@ mod orc_footer;
 mod parquet;
 pub(super) mod parquet_footers;
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -19,12 +20,14 @@ use arrow::error::ArrowError;
 use datafusion::common::nested_struct::cast_column;
 use datafusion::common::stats::Precision;
 use datafusion::common::{DataFusionError, Statistics};
-use datafusion::datasource::listing::PartitionedFile;
 use pelton_operators::{Wanted, batch_of};
 
+pub(super) use self::parquet::WHOLE_BYTES;
 use super::blob::Blob;
+use super::findings::Finding;
 use super::format::Format;
 use super::readers::Batches;
+use super::schema::merge_statistics;
 use crate::error::Plain;
 use crate::{Error, Result};
 
@@ -32,7 +35,7 @@ type Decoded<T> = Result<T, ArrowError>;
 type StoredBatches = Box<dyn Iterator<Item = Decoded<RecordBatch>> + Send>;
 
 /// What a file says of itself.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Description {
     pub schema: SchemaRef,
     pub statistics: Arc<Statistics>,
@@ -46,6 +49,27 @@ impl Description {
             statistics.total_byte_size = Precision::Inexact(blob.meta.size as usize);
         }
         Self { schema, statistics: statistics.into(), is_julian: false }
+    }
+}
+
+impl Finding for Description {
+    const READS_ALL: bool = false;
+
+    fn is_like(&self, other: &Self) -> bool {
+        self.schema == other.schema
+    }
+
+    fn absorb(&mut self, other: Self) -> Result<()> {
+        // An empty file has no bounds, and would leave the others none.
+        let is_empty = |file: &Self| file.statistics.num_rows == Precision::Exact(0);
+        if is_empty(self) {
+            *self = other;
+        } else if !is_empty(&other) {
+            let both = [&*self.statistics, &*other.statistics];
+            self.statistics = merge_statistics(both, &self.schema).plain()?.into();
+            self.is_julian |= other.is_julian;
+        }
+        Ok(())
     }
 }
 
@@ -69,23 +93,19 @@ pub(super) fn describe(format: Format, blob: &Blob) -> Result<Description> {
     Ok(Description::new(blob, schema, statistics))
 }
 
-/// The rows of the blocks that start in a file's range.
+/// The rows of the blocks that start among some bytes. A Parquet file needs its own schema, unless
+/// that is its table's.
 pub(super) fn read(
     format: Format,
     blob: Blob,
-    file: &PartitionedFile,
+    bytes: Range<u64>,
+    own: Option<&SchemaRef>,
     wanted: &Wanted,
 ) -> Result<Batches> {
-    let bytes = file.range().0..file.range().1;
     let mut batches = guarded(format, &blob, || match format {
         Format::Avro => avro::read(&blob, bytes, wanted),
         Format::Orc => orc::read(&blob, bytes, wanted),
-        Format::Parquet => parquet::read(
-            &blob,
-            bytes,
-            file.arrow_schema.as_ref().unwrap_or(&wanted.schema),
-            wanted,
-        ),
+        Format::Parquet => parquet::read(&blob, bytes, own.unwrap_or(&wanted.schema), wanted),
         _ => ipc::read(&blob, bytes, wanted),
     })?;
     let schema = Arc::clone(&wanted.schema);

@@ -25,7 +25,7 @@ use super::{Decoded, StoredBatches, positions};
 use crate::io::blob::Blob;
 
 /// A file up to this size is fetched at once.
-const WHOLE_BYTES: u64 = 1 << 20;
+pub(in crate::io) const WHOLE_BYTES: u64 = 1 << 20;
 
 /// The row groups that start among some bytes. The file's columns must have the types in `known`.
 pub(super) fn read(

@@ -17,30 +17,22 @@ use super::{Description, damaged};
 use crate::corrections::distrust_float_bounds;
 use crate::io::blob::Blob;
 use crate::io::format::Format;
-use crate::io::listing::File;
 use crate::io::stores::cause_of;
 use crate::{Error, Result};
 
-const MANY_FILES: usize = 64;
-const MOST_MEAN_BYTES: u64 = 512 << 10;
-const MOST_BYTES: u64 = 16 << 20;
 /// Most footers of small files are no longer.
 const FOOTER_BYTES: usize = 4 << 10;
 
-pub(in crate::io) fn are_many_and_small(files: &[&File]) -> bool {
-    let sizes = || files.iter().map(|file| file.meta.size);
-    files.len() >= MANY_FILES
-        && sizes().all(|size| size <= MOST_BYTES)
-        && sizes().sum::<u64>() <= MOST_MEAN_BYTES * files.len() as u64
-}
+/// The first schemas that were met, each as it is stored and as it is read.
+type Models = [OnceLock<(FileMetaData, SchemaRef)>; 16];
 
 /// Describes the files of one table.
 pub(in crate::io) struct Footers {
     format: Arc<dyn FileFormat>,
     state: SessionState,
     store: Arc<dyn ObjectStore>,
-    /// For small files, the first schema that was met, as it is stored and as it is read.
-    model: Option<OnceLock<(FileMetaData, SchemaRef)>>,
+    /// Only for small files.
+    models: Option<Models>,
 }
 
 impl Footers {
@@ -50,12 +42,12 @@ impl Footers {
         store: Arc<dyn ObjectStore>,
         are_small: bool,
     ) -> Self {
-        Self { format, state: state.clone(), store, model: are_small.then(OnceLock::new) }
+        Self { format, state: state.clone(), store, models: are_small.then(Models::default) }
     }
 
     pub async fn describe(self: Arc<Self>, blob: Blob) -> Result<Description> {
-        let described = match &self.model {
-            Some(model) => self.describe_small(&blob, model).await,
+        let described = match &self.models {
+            Some(models) => self.describe_small(&blob, models).await,
             None => self.describe_and_cache(&blob).await,
         };
         described.map_err(|cause| match cause {
@@ -81,23 +73,24 @@ impl Footers {
     async fn describe_small(
         &self,
         blob: &Blob,
-        model: &OnceLock<(FileMetaData, SchemaRef)>,
+        models: &Models,
     ) -> Result<Description, DataFusionError> {
         let reader = DFParquetMetadata::new(self.store.as_ref(), &blob.meta);
         let footer = reader.with_metadata_size_hint(Some(FOOTER_BYTES)).fetch_metadata().await?;
         let own = footer.file_metadata();
-        match model.get().filter(|(stored, _)| have_same_schema(stored, own)) {
-            Some((_, schema)) if self.state.config().collect_statistics() => {
-                let statistics =
-                    DFParquetMetadata::statistics_from_parquet_metadata(&footer, schema)?;
-                Ok(description(blob, &footer, Arc::clone(schema), statistics))
-            }
-            _ => {
-                let description = self.describe_and_cache(blob).await?;
-                model.get_or_init(|| (own.clone(), Arc::clone(&description.schema)));
-                Ok(description)
-            }
-        }
+        let is_like = |(stored, _): &&(FileMetaData, SchemaRef)| have_same_schema(stored, own);
+        let Some((_, schema)) = models.iter().map_while(OnceLock::get).find(is_like) else {
+            let description = self.describe_and_cache(blob).await?;
+            let model = || (own.clone(), Arc::clone(&description.schema));
+            // Another thread may just have met the same schema.
+            models.iter().map(|slot| slot.get_or_init(model)).find(is_like);
+            return Ok(description);
+        };
+        let statistics = match self.state.config().collect_statistics() {
+            true => DFParquetMetadata::statistics_from_parquet_metadata(&footer, schema)?,
+            false => Statistics::new_unknown(schema),
+        };
+        Ok(description(blob, &footer, Arc::clone(schema), statistics))
     }
 }
 

@@ -6,6 +6,7 @@ mod local;
 mod pattern;
 mod single;
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,8 +23,9 @@ use url::Url;
 use self::pattern::{Fit, Pattern, is_wild};
 use self::single::{Download, Pipe};
 use super::Access;
+use super::bundles::Members;
 use super::stores::{self, Address, Place, Spooled, shown};
-use super::write::commit::View;
+use super::write::commit::{Seen, View};
 use crate::{Error, Result};
 
 /// A file, a folder or a pattern.
@@ -35,7 +37,7 @@ pub(super) struct Location {
     /// What follows the target.
     pattern: Pattern,
     /// The last listing. If the next is the same, no commit has come between its requests.
-    listed: Mutex<Option<Vec<Path>>>,
+    listed: Mutex<Option<Seen>>,
 }
 
 /// A location up to its first part with a wildcard.
@@ -56,7 +58,19 @@ pub(super) struct Listing {
     pub copies: Vec<Arc<Spooled>>,
 }
 
-/// One version of a data file.
+impl Listing {
+    /// Differs between listings whose files do.
+    pub fn version(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for File { name, meta, .. } in &self.files {
+            let ObjectMeta { location, last_modified, size, e_tag, version } = meta;
+            (name, location, last_modified, size, e_tag, version).hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+}
+
+/// One version of a data file, or of a bundle of them.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct File {
     /// The path as the user would write it.
@@ -64,6 +78,13 @@ pub(super) struct File {
     /// The folders between the location and the file.
     pub folders: Vec<String>,
     pub meta: ObjectMeta,
+    pub members: Option<Members>,
+}
+
+impl File {
+    pub fn new(name: String, folders: Vec<String>, meta: ObjectMeta) -> Self {
+        Self { name, folders, meta, members: None }
+    }
 }
 
 /// What a walk through a folder has met.
@@ -153,18 +174,13 @@ impl Location {
         let start = self.start().unwrap_or_default();
         let place = stores::resolve(&start, runtime)?;
         let files = self.committed_files(&place, start.ends_with('/')).await?;
-        let files = files.into_iter().map(|(path, meta)| self.file(&place, &path, meta));
-        Ok(Listing { files: files.collect(), url: place.url, copies: Vec::new() })
+        Ok(Listing { files, url: place.url, copies: Vec::new() })
     }
 
-    /// Each file's path, and where it lies until an unfinished commit has moved it there.
-    async fn committed_files(
-        &self,
-        start: &Place,
-        is_folder: bool,
-    ) -> Result<Vec<(Path, ObjectMeta)>> {
+    /// A file that an unfinished commit has yet to move is named for where it will be.
+    async fn committed_files(&self, start: &Place, is_folder: bool) -> Result<Vec<File>> {
         let failed = |cause| Error::unreadable(&self.text, cause);
-        let mut view = View::new(start, self.listed.lock().clone());
+        let mut view = View::new(start, *self.listed.lock());
         loop {
             let found = match self.local_base() {
                 Some(base) => local::walk(self, base).await?,
@@ -175,26 +191,29 @@ impl Location {
                     return Err(lakehouses::refusal(&self.text, format));
                 }
             }
-            let mut files: Vec<_> =
-                found.files.into_iter().map(|meta| (meta.location.clone(), meta)).collect();
-            if files.first().is_some_and(|(path, _)| *path == start.path) {
-                return Ok(files);
-            }
-            let Some(changes) = view.changes(&found.written).await.map_err(failed)? else {
-                continue;
-            };
-            files.retain(|(path, _)| !changes.removed.contains(path));
-            let fits = |path: &Path| self.fit(&parts_below(&start.path, path)) == Fit::Fully;
-            files.extend(changes.added.into_iter().filter(|(path, _)| fits(path)));
-            files.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-            let paths: Vec<_> = files.iter().map(|(path, _)| path.clone()).collect();
-            if view.is_steady(paths.clone()).await.map_err(failed)? {
+            let (mut files, mut moves) = (found.files, Moves::new());
+            if files.first().is_none_or(|file| file.location != start.path) {
+                let Some(changes) = view.changes(&found.written).await.map_err(failed)? else {
+                    continue;
+                };
+                files.retain(|file| !changes.removed.contains(&file.location));
+                for (path, file) in changes.added {
+                    if self.fit(&parts_below(&start.path, &path)) == Fit::Fully {
+                        moves.insert(file.location.clone(), path);
+                        files.push(file);
+                    }
+                }
+                let seen = Seen::of(files.iter().map(|file| final_path(file, &moves)));
+                if !view.is_steady(seen).map_err(failed)? {
+                    continue;
+                }
                 if files.is_empty() && !found.exists && self.local_base().is_some() {
                     return Err(Error::unreadable(&self.text, "it does not exist"));
                 }
-                *self.listed.lock() = Some(paths);
-                return Ok(files);
+                *self.listed.lock() = Some(seen);
             }
+            files.sort_unstable_by(|a, b| final_path(a, &moves).cmp(final_path(b, &moves)));
+            return Ok(files.into_iter().map(|file| self.file(start, file, &moves)).collect());
         }
     }
 
@@ -203,14 +222,15 @@ impl Location {
         if parts.iter().any(|part| is_hidden(part)) { Fit::No } else { self.pattern.fit(parts) }
     }
 
-    fn file(&self, start: &Place, path: &Path, mut meta: ObjectMeta) -> File {
-        let mut parts = parts_below(&start.path, path);
+    fn file(&self, start: &Place, mut meta: ObjectMeta, moves: &Moves) -> File {
+        let mut parts = parts_below(&start.path, final_path(&meta, moves));
         let name = self.name_of(&parts);
         parts.pop();
+        let folders = parts.into_iter().map(Into::into).collect();
         if self.local_base().is_none() {
             stamp(&mut meta, &start.url);
         }
-        File { name, folders: parts.into_iter().map(Into::into).collect(), meta }
+        File::new(name, folders, meta)
     }
 
     fn name_of(&self, below: &[&str]) -> String {
@@ -225,6 +245,13 @@ impl Location {
             below => format!("{start}/{below}"),
         }
     }
+}
+
+/// Where files will be, by where they lie.
+type Moves = HashMap<Path, Path>;
+
+fn final_path<'a>(file: &'a ObjectMeta, moves: &'a Moves) -> &'a Path {
+    moves.get(&file.location).unwrap_or(&file.location)
 }
 
 /// The parts of a path that is in a folder, or is that folder.

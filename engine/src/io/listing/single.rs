@@ -92,7 +92,7 @@ fn has_version(meta: &ObjectMeta) -> bool {
 }
 
 fn file(name: &str, meta: ObjectMeta) -> File {
-    File { name: name.trim_end_matches("?***").into(), folders: Vec::new(), meta }
+    File::new(name.trim_end_matches("?***").into(), Vec::new(), meta)
 }
 
 fn listing_of(name: &str, copy: Arc<Spooled>) -> Listing {

@@ -18,7 +18,7 @@ const GLANCE_BYTES: u64 = 512;
 pub(super) type Text = Box<dyn Read + Send>;
 
 /// How a file's bytes become text.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Coding {
     compression: Option<Compression>,
     /// Its name, unless it is UTF-8.

@@ -29,6 +29,7 @@ pub(super) use self::options::Options;
 use self::pieces::Layout;
 use self::window::{Fault, Window};
 use super::blob::Blob;
+use super::findings::Finding;
 use super::format::Format;
 use super::readers::Batches;
 use crate::Result;
@@ -55,18 +56,39 @@ enum Contents {
 }
 
 impl Survey {
-    pub async fn of(blob: Blob, options: Arc<Options>) -> Result<Arc<Self>> {
+    pub async fn of(blob: Blob, options: Arc<Options>) -> Result<Self> {
         let input = Input::of(blob.with_head().await?, &options)?;
-        Ok(Arc::new(match options.format {
-            Format::Csv => csv::survey(&input, &options).await?,
-            Format::Json => json::survey(&input, &options).await?,
-            _ => lines::survey(&input, &options).await?,
-        }))
+        match options.format {
+            Format::Csv => csv::survey(&input, &options).await,
+            Format::Json => json::survey(&input, &options).await,
+            _ => lines::survey(&input, &options).await,
+        }
     }
 
     /// That of a CSV file.
     pub fn delimiter(&self) -> Option<u8> {
         if let Contents::Csv(survey) = &self.contents { Some(survey.delimiter()) } else { None }
+    }
+}
+
+impl Finding for Survey {
+    const READS_ALL: bool = true;
+
+    fn is_like(&self, other: &Self) -> bool {
+        let hold_the_same = match (&self.contents, &other.contents) {
+            (Contents::Csv(own), Contents::Csv(other)) => own.is_like(other),
+            (Contents::Json(own), Contents::Json(other)) => own == other,
+            (own, other) => matches!((own, other), (Contents::Lines, Contents::Lines)),
+        };
+        self.layout == other.layout && self.skipped.is_none() && hold_the_same
+    }
+
+    fn absorb(&mut self, other: Self) -> Result<()> {
+        self.rows += other.rows;
+        if let (Contents::Csv(own), Contents::Csv(other)) = (&mut self.contents, other.contents) {
+            own.absorb(other);
+        }
+        Ok(())
     }
 }
 

@@ -41,7 +41,7 @@ pub(super) trait Surveyor: Send + 'static {
 }
 
 /// Where a file's good records lie.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Layout {
     pub coding: Coding,
     starts: Vec<Place>,

@@ -91,7 +91,7 @@ fn format_of(table: &FileTable) -> Result<(Kind, Options)> {
     let name = declaration.format.clone().unwrap_or_else(|| table.snapshot.format.name().into());
     let kind = Kind::named(&name).ok_or_else(|| unknown_format(&name))?;
     let mut options = Options::default();
-    if let Some(delimiter) = table.snapshot.delimiter() {
+    if let Some(delimiter) = table.snapshot.remarks.delimiter {
         options.set("delimiter", &char::from(delimiter).to_string());
     }
     declaration.options.iter().for_each(|(key, value)| options.set(key, value));

@@ -2,6 +2,7 @@
 
 mod bad_records;
 mod binary;
+mod bundles;
 mod calendars;
 mod csv;
 mod folders;

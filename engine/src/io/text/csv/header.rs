@@ -12,7 +12,7 @@ use crate::io::text::{Input, Options};
 const SAMPLED_RECORDS: usize = 40;
 const MAX_COLUMNS: usize = 100_000;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Header {
     pub dialect: Dialect,
     /// As the file has them, but trimmed. Empty for a file with no records.

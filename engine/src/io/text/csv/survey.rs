@@ -28,6 +28,18 @@ impl Survey {
     pub fn delimiter(&self) -> u8 {
         self.header.dialect.delimiter
     }
+
+    /// Whether either file would have the same say in its table's columns and types.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let say = |column: &Tally| (column.fits, column.is_empty);
+        self.header == other.header
+            && self.columns.iter().map(say).eq(other.columns.iter().map(say))
+    }
+
+    /// Adds a file that is like it.
+    pub fn absorb(&mut self, other: Self) {
+        self.columns.iter_mut().zip(other.columns).for_each(|(own, other)| own.absorb(other, 0));
+    }
 }
 
 /// A value and its line.

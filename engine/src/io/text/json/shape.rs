@@ -32,7 +32,7 @@ impl From<&'static str> for Refusal {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 enum Shape {
     #[default]
     Null,
@@ -42,7 +42,7 @@ enum Shape {
 }
 
 /// In the order of their first appearance.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(in crate::io::text) struct Members {
     list: Vec<(String, Shape)>,
     positions: HashMap<String, usize>,

@@ -33,4 +33,4 @@ pub(crate) use rules::{Layout, Output, Rules};
 pub(crate) use storage::Sink;
 pub(crate) use target::{Target, stage};
 pub(crate) use transaction::Transaction;
-pub(crate) use view::View;
+pub(crate) use view::{Seen, View};

@@ -4,6 +4,7 @@
 //! if two listings agree, each corrected by the journals that were there at its end, they are whole.
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -36,11 +37,28 @@ pub(crate) struct Changes {
     pub added: Vec<(Path, ObjectMeta)>,
 }
 
+/// Stands for the paths of a listing, in any order: the sums of their hashes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Seen {
+    own: u64,
+    foreign: u64,
+}
+
+impl Seen {
+    pub fn of<'a>(paths: impl Iterator<Item = &'a Path>) -> Self {
+        let mut seen = Self::default();
+        for path in paths {
+            let sum = if is_own(path) { &mut seen.own } else { &mut seen.foreign };
+            *sum = sum.wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(path));
+        }
+        seen
+    }
+}
+
 pub(crate) struct View {
     place: Place,
     pub(super) storage: std::sync::Arc<dyn storage::Storage>,
-    /// The last listing, sorted.
-    previous: Option<Vec<Path>>,
+    previous: Option<Seen>,
     listings: usize,
     saw_commit: bool,
     pub(super) patience_ends: Instant,
@@ -48,8 +66,7 @@ pub(crate) struct View {
 
 impl View {
     /// `known` is an earlier whole listing of the place, which can stand for the first of the two.
-    pub fn new(place: &Place, mut known: Option<Vec<Path>>) -> Self {
-        known.iter_mut().for_each(|known| known.sort_unstable());
+    pub fn new(place: &Place, known: Option<Seen>) -> Self {
         Self {
             place: place.clone(),
             storage: storage::of(place),
@@ -128,18 +145,13 @@ impl View {
     }
 
     /// Whether a listing, with its changes made, can be used. If not, list again.
-    pub async fn is_steady(&mut self, mut paths: Vec<Path>) -> io::Result<bool> {
-        paths.sort_unstable();
-        if let Some(previous) = &self.previous {
-            if *previous == paths {
+    pub fn is_steady(&mut self, seen: Seen) -> io::Result<bool> {
+        if let Some(previous) = self.previous.replace(seen) {
+            if previous == seen {
                 return Ok(true);
             }
-            let has_own_beyond = |some: &[Path], others: &[Path]| {
-                some.iter().any(|path| is_own(path) && others.binary_search(path).is_err())
-            };
-            self.saw_commit |= has_own_beyond(&paths, previous) || has_own_beyond(previous, &paths);
+            self.saw_commit |= previous.own != seen.own;
         }
-        self.previous = Some(paths);
         self.listings += 1;
         if self.listings == LISTINGS {
             return Err(io::Error::other(format!("it changed during each of {LISTINGS} listings")));

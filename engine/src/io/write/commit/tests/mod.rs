@@ -150,7 +150,7 @@ impl Table {
             let Some(changes) = view.changes(&Vec::from_iter(marked)).await? else { continue };
             files.retain(|(path, _)| !changes.removed.contains(path));
             files.extend(changes.added.into_iter().map(|(path, object)| (path, object.location)));
-            if view.is_steady(files.iter().map(|(path, _)| path.clone()).collect()).await? {
+            if view.is_steady(super::Seen::of(files.iter().map(|(path, _)| path)))? {
                 break files;
             }
         };
