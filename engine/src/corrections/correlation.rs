@@ -7,14 +7,13 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, Result, plan_err};
+use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::expr::{InSubquery, SetComparison};
-use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{
-    BinaryExpr, Expr, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SkipType,
-};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, SkipType};
 use datafusion::optimizer::AnalyzerRule;
 
+use super::lifted_keys::{self, Keys};
 use super::{rewrite_expressions, total_subquery};
 
 /// Must run after type coercion, whose casts count, and before the rules that copy subqueries.
@@ -29,10 +28,15 @@ impl AnalyzerRule for Correlation {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let corrected = plan.transform_up_with_subqueries(|plan| match plan {
             LogicalPlan::Subquery(mut inner) if is_correlated(&inner.subquery) => {
-                let rows = lift(Arc::unwrap_or_clone(inner.subquery), Above::default())?;
+                let mut keys = Keys::of(&inner.subquery)?;
+                let rows = lift(Arc::unwrap_or_clone(inner.subquery), Above::default(), &mut keys)?;
                 inner.subquery = Arc::new(rows.data);
                 Ok(Transformed::new_transformed(LogicalPlan::Subquery(inner), rows.transformed))
             }
+            LogicalPlan::Join(join) if splits_groups(&join.right)? => plan_err!(
+                "beneath DISTINCT or GROUP BY, a lateral subquery must be tied to the outer row by \
+                 equalities alone"
+            ),
             other => rewrite_expressions(other, |expr, schema| {
                 total_subquery::move_out(expr, schema)?.transform_data(rename_cast)
             }),
@@ -49,13 +53,15 @@ pub(super) fn is_correlated(plan: &LogicalPlan) -> bool {
 
 /// What lies between a step and the top of its subquery.
 #[derive(Clone, Copy, Default)]
-struct Above {
-    aggregate: bool,
+pub(super) struct Above {
+    pub aggregate: bool,
+    /// A join, or the name of a derived table.
+    pub table: bool,
     /// Any step but those that take one row at a time.
     several_rows: bool,
 }
 
-fn lift(plan: LogicalPlan, above: Above) -> Result<Transformed<LogicalPlan>> {
+fn lift(plan: LogicalPlan, above: Above, keys: &mut Keys) -> Result<Transformed<LogicalPlan>> {
     if !is_correlated(&plan) {
         return Ok(Transformed::no(plan));
     }
@@ -65,13 +71,36 @@ fn lift(plan: LogicalPlan, above: Above) -> Result<Transformed<LogicalPlan>> {
         );
     }
     let below = Above {
-        aggregate: above.aggregate || matches!(plan, LogicalPlan::Aggregate(_)),
+        aggregate: above.aggregate || is_grouping(&plan),
+        table: above.table || matches!(plan, LogicalPlan::Join(_) | LogicalPlan::SubqueryAlias(_)),
         several_rows: above.several_rows || !is_row_wise(&plan),
     };
-    plan.map_children(|input| lift(input, below))?.transform_data(|plan| match plan {
-        LogicalPlan::Filter(filter) if above.aggregate => compute_keys(filter),
+    let plan = plan.map_children(|input| lift(input, below, keys))?;
+    let plan = plan.transform_data(|plan| keys.pass_on(plan, above))?;
+    plan.transform_data(filter_after_join)?.transform_data(|plan| match plan {
+        LogicalPlan::Filter(filter) => keys.add_to(filter, above),
         other => Ok(Transformed::no(other)),
     })
+}
+
+fn is_grouping(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_))
+}
+
+/// Whether a lateral subquery's groups would be divided by the columns of a lifted condition that
+/// several of their values pass.
+fn splits_groups(plan: &LogicalPlan) -> Result<bool> {
+    let is_loose = |step: &LogicalPlan| {
+        let LogicalPlan::Filter(filter) = step else { return Ok(false) };
+        Ok(split_conjunction(&filter.predicate).into_iter().any(lifted_keys::is_loose))
+    };
+    match plan {
+        LogicalPlan::SubqueryAlias(named) => splits_groups(&named.input),
+        LogicalPlan::Subquery(lateral) => {
+            lateral.subquery.exists(|step| Ok(is_grouping(step) && step.exists(is_loose)?))
+        }
+        _ => Ok(false),
+    }
 }
 
 pub(super) fn is_row_wise(plan: &LogicalPlan) -> bool {
@@ -95,6 +124,7 @@ fn obstacle(plan: &LogicalPlan, above: Above) -> Result<Option<&'static str>> {
             let (left, right) = (is_correlated(&join.left), is_correlated(&join.right));
             let is_optional = match join.join_type {
                 JoinType::Inner => false,
+                _ if plan.contains_outer_reference() => return Ok(Some("the ON of an outer join")),
                 JoinType::Full => left || right,
                 JoinType::Right | JoinType::RightSemi | JoinType::RightAnti => left,
                 _ => right,
@@ -105,28 +135,14 @@ fn obstacle(plan: &LogicalPlan, above: Above) -> Result<Option<&'static str>> {
     })
 }
 
-/// An aggregate is grouped by the columns of a lifted condition. For `f(x) = outer`, it must be
-/// grouped by `f(x)`, so that becomes a column.
-fn compute_keys(filter: Filter) -> Result<Transformed<LogicalPlan>> {
-    let mut terms = split_conjunction_owned(filter.predicate.clone());
-    let mut keys = Vec::new();
-    for term in &mut terms {
-        let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = term else { continue };
-        let (inner, outer) = if left.contains_outer() { (right, left) } else { (left, right) };
-        if outer.contains_outer() && !inner.contains_outer() && !matches!(**inner, Expr::Column(_))
-        {
-            let name = format!("key {inner}");
-            let key = std::mem::replace(&mut **inner, Expr::Column(Column::new_unqualified(&name)));
-            keys.push(key.alias(name));
-        }
-    }
-    let Some(condition) = terms.into_iter().reduce(Expr::and).filter(|_| !keys.is_empty()) else {
-        return Ok(Transformed::no(LogicalPlan::Filter(filter)));
+/// Makes a filter of the condition of an inner join, if that names the outer query.
+fn filter_after_join(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Join(mut join) = plan else { return Ok(Transformed::no(plan)) };
+    let Some(condition) = join.filter.take_if(|condition| condition.contains_outer()) else {
+        return Ok(Transformed::no(LogicalPlan::Join(join)));
     };
-    keys.dedup();
-    let columns = Vec::from_iter(filter.input.schema().columns().into_iter().map(Expr::Column));
-    let keyed = LogicalPlanBuilder::from(filter.input).project([columns.clone(), keys].concat())?;
-    Ok(Transformed::yes(keyed.filter(condition)?.project(columns)?.build()?))
+    let filter = Filter::try_new(condition, Arc::new(LogicalPlan::Join(join)))?;
+    Ok(Transformed::yes(LogicalPlan::Filter(filter)))
 }
 
 /// A cast of a column has the column's name, and a lifted condition may need the column beside it.

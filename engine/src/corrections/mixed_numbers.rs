@@ -17,7 +17,7 @@ use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
 use super::float_keys::{COMPARING_FUNCTIONS, is_comparison};
 use super::rounding::settle_places;
-use super::{keep_name, rewrite_expressions};
+use super::{early_types, keep_name, rewrite_expressions};
 
 /// With the comparing ones, the functions that bring their arguments to one type.
 const UNIFYING_FUNCTIONS: &[&str] = &[
@@ -45,21 +45,21 @@ impl AnalyzerRule for MixedNumbers {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let mut stale_schemas = false;
-        let corrected = plan.transform_up_with_subqueries(|plan| {
-            let plan = rewrite_expressions(plan, |expr, schema| {
-                settle_places(expr)?.transform_data(|expr| in_expression(expr, schema))
-            })?;
-            let plan = plan.transform_data(in_node)?;
-            stale_schemas |= plan.transformed;
-            if stale_schemas {
-                Ok(Transformed::yes(plan.data.recompute_schema()?))
-            } else {
-                Ok(plan)
-            }
-        })?;
-        Ok(corrected.data)
+        in_plan(plan)
     }
+}
+
+pub(super) fn in_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mut stale_schemas = false;
+    let corrected = plan.transform_up_with_subqueries(|plan| {
+        let plan = rewrite_expressions(plan, |expr, schema| {
+            settle_places(expr)?.transform_data(|expr| in_expression(expr, schema))
+        })?;
+        let plan = plan.transform_data(in_node)?;
+        stale_schemas |= plan.transformed;
+        if stale_schemas { Ok(Transformed::yes(plan.data.recompute_schema()?)) } else { Ok(plan) }
+    })?;
+    Ok(corrected.data)
 }
 
 pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
@@ -81,7 +81,7 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
                 choices.push(operand);
                 unify(choices, schema)
             });
-            operand_changed | unify(results, schema)
+            operand_changed | unify(results, schema) | early_types::of_case(case, schema)
         }
         Expr::ScalarFunction(call) if unifies(call.name()) => {
             unify(call.args.iter_mut().collect(), schema)

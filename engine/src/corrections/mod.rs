@@ -9,17 +9,23 @@ mod arithmetic;
 mod branches;
 mod canonical_float;
 mod correlation;
+mod early_types;
 mod false_properties;
 mod far_timestamps;
 mod fences;
 mod float_keys;
 mod float_statistics;
 mod in_subquery;
+mod lifted_keys;
+mod list_membership;
 mod lists;
+mod lost_orders;
+mod marking;
 mod mixed_numbers;
 mod null_safe_joins;
 mod quantifiers;
 mod quotients;
+mod repeated_keys;
 mod rounding;
 mod rules;
 mod scalar_subquery;
@@ -43,12 +49,14 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
 use datafusion::optimizer::AnalyzerRule;
 
+pub(crate) use early_types::UnionTypes;
 pub(crate) use float_statistics::{DistrustFloatStatistics, distrust_float_bounds};
-pub(crate) use lists::{ListCalls, MarkListCalls};
+pub(crate) use lists::JoinedLists;
+pub(crate) use marking::{EarlyCasts, Marking};
 pub(crate) use mixed_numbers::MixedNumbers;
-pub(crate) use quantifiers::{MarkQuantifiers, Quantifiers};
+pub(crate) use quantifiers::Quantifiers;
 pub(crate) use quotients::Quotients;
-pub(crate) use scalar_subquery::{MarkScalarSubqueries, ScalarSubqueries};
+pub(crate) use scalar_subquery::ScalarSubqueries;
 pub(crate) use set_operations::count_duplicates;
 
 /// Adds the corrections to a session.
@@ -60,6 +68,7 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     rules::amend(&mut builder.optimizer().get_or_insert_default().rules);
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
     fences::around_pushdown(rules);
+    lost_orders::mend_for_check(rules);
     rules.insert(0, Arc::new(false_properties::FalseProperties));
     builder.with_optimizer_rule(Arc::new(float_keys::FloatKeys))
 }
@@ -81,6 +90,7 @@ impl AnalyzerRule for ExactNumbers {
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
                     .transform_data(|expr| far_timestamps::compare(expr, schema))?
                     .transform_data(|expr| zoned_timestamps::convert(expr, schema))?
+                    .transform_data(list_membership::replace)?
                     .transform_data(|expr| simplifier::respell(expr, schema))?
                     .transform_data(branches::defer_failing_casts)
             })?

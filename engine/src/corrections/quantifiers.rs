@@ -4,7 +4,6 @@
 //! rows, and takes `x` for the subquery's column if that has the same table and name. Here `x` is
 //! compared with the least or the greatest value instead.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -21,35 +20,25 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlanBuilder, Operator, binary_expr, cast, lit, not,
     scalar_subquery, when,
 };
-use datafusion::sql::sqlparser::ast::{self, VisitorMut};
+use datafusion::sql::sqlparser::ast;
 
 use super::mixed_numbers::unify;
-use super::unknown;
-use crate::Error;
+use super::{early_types, unknown};
 use crate::sql::marks::{Mark, take};
 
 const ANY_OF_LIST: Mark = Mark("any");
 const ALL_OF_LIST: Mark = Mark("all");
 const OF_SUBQUERY: Mark = Mark("subquery");
 
-pub(crate) struct MarkQuantifiers;
-
-impl VisitorMut for MarkQuantifiers {
-    type Break = Error;
-
-    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
-        let (mark, item, comparison, values) = match expr {
-            ast::Expr::AnyOp { left, compare_op, right, .. } => {
-                (ANY_OF_LIST, left, compare_op, right)
-            }
-            ast::Expr::AllOp { left, compare_op, right } => (ALL_OF_LIST, left, compare_op, right),
-            _ => return ControlFlow::Continue(()),
-        };
-        match **values {
-            ast::Expr::Subquery(_) => OF_SUBQUERY.wrap(expr, ""),
-            _ => *expr = mark.join(take(item), &comparison.to_string(), take(values)),
-        }
-        ControlFlow::Continue(())
+pub(super) fn mark(expr: &mut ast::Expr) {
+    let (mark, item, comparison, values) = match expr {
+        ast::Expr::AnyOp { left, compare_op, right, .. } => (ANY_OF_LIST, left, compare_op, right),
+        ast::Expr::AllOp { left, compare_op, right } => (ALL_OF_LIST, left, compare_op, right),
+        _ => return,
+    };
+    match **values {
+        ast::Expr::Subquery(_) => OF_SUBQUERY.wrap(expr, ""),
+        _ => *expr = mark.join(take(item), &comparison.to_string(), take(values)),
     }
 }
 
@@ -133,7 +122,9 @@ fn any_of_list(
         .otherwise(found.or(has_null.and(unknown())))
 }
 
-fn of_subquery(test: SetComparison, schema: &DFSchema) -> Result<Expr> {
+fn of_subquery(mut test: SetComparison, schema: &DFSchema) -> Result<Expr> {
+    let rows = Arc::unwrap_or_clone(test.subquery.subquery);
+    test.subquery.subquery = early_types::of_unions(rows)?.into();
     let is_all = test.quantifier == SetQuantifier::All;
     let written = operator(&test.op.to_string())?;
     let comparison = if is_all { opposite(written) } else { written };

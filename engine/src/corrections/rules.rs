@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::{null_safe_joins, selected_tests};
+use super::{null_safe_joins, repeated_keys, selected_tests};
+use crate::error::NO_SUCH_SUBQUERY;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type Rewrite = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
@@ -17,22 +18,51 @@ pub(super) fn amend(rules: &mut [Rule]) {
         let rewrite: Rewrite = match rule.name() {
             "decorrelate_predicate_subquery" => |rule, plan, config| {
                 selected_tests::join(plan, config)?
-                    .transform_data(|plan| rule.rewrite(plan, config))
+                    .transform_data(|plan| decorrelate(rule, plan, config))
             },
+            "scalar_subquery_to_join" | "decorrelate_lateral_join" => decorrelate,
             "extract_equijoin_predicate" => |rule, plan, config| {
                 null_safe_joins::loosen(plan).transform_data(|plan| rule.rewrite(plan, config))
             },
             "eliminate_cross_join" => |rule, plan, config| {
                 null_safe_joins::set_apart(plan)?.transform_data(|plan| rule.rewrite(plan, config))
             },
-            "push_down_filter" => |rule, plan, config| match filters_total(&plan) {
-                true => Ok(Transformed::no(plan)),
-                false => rule.rewrite(plan, config),
+            "replace_distinct_aggregate" => {
+                |rule, plan, config| rule.rewrite(repeated_keys::of_distinct(plan), config)
+            }
+            "eliminate_duplicated_expr" => |rule, plan, config| {
+                repeated_keys::of_aggregates(plan)?
+                    .transform_data(|plan| rule.rewrite(plan, config))
             },
+            "push_down_filter" => {
+                |rule, plan, config| match filters_total(&plan) || is_lifted(&plan) {
+                    true => Ok(Transformed::no(plan)),
+                    false => rule.rewrite(plan, config),
+                }
+            }
             _ => continue,
         };
         *rule = Arc::new(Amended { rule: Arc::clone(rule), rewrite });
     }
+}
+
+/// The user's names have been found by now, so one that is missing was lost on its way up.
+fn decorrelate(
+    rule: &Rule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    rule.rewrite(plan, config).map_err(|error| match error.find_root() {
+        DataFusionError::SchemaError(..) | DataFusionError::Plan(_) => {
+            DataFusionError::Plan(NO_SUCH_SUBQUERY.into())
+        }
+        _ => error,
+    })
+}
+
+/// A filter that names the outer query must stay above the columns that were made for it.
+fn is_lifted(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Filter(filter) if filter.predicate.contains_outer())
 }
 
 /// Whether it filters an aggregate that gives a row even if its input has none. DataFusion would move

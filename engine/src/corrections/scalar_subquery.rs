@@ -3,38 +3,32 @@
 //! DataFusion takes it to be no more nullable than its column, and so would fold
 //! `(SELECT 1 FROM t WHERE ...) IS NULL` to false.
 
-use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions::expr_fn::nullif;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
-use datafusion::sql::sqlparser::ast::{self, VisitorMut};
+use datafusion::sql::sqlparser::ast;
 
-use crate::Error;
+use super::early_types;
 use crate::sql::marks::{Mark, take};
 
 const SCALAR: Mark = Mark("scalar");
 
-pub(crate) struct MarkScalarSubqueries;
-
-impl VisitorMut for MarkScalarSubqueries {
-    type Break = Error;
-
-    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
-        match expr {
-            ast::Expr::Subquery(_) => SCALAR.wrap(expr, ""),
-            // This one is a set of values.
-            ast::Expr::AnyOp { right, .. } | ast::Expr::AllOp { right, .. } => {
-                if let ast::Expr::BinaryOp { left, op, .. } = &mut **right
-                    && SCALAR.read(op).is_some()
-                {
-                    **right = take(left);
-                }
+/// The parts of the expression are marked already.
+pub(super) fn mark(expr: &mut ast::Expr) {
+    match expr {
+        ast::Expr::Subquery(_) => SCALAR.wrap(expr, ""),
+        // This one is a set of values.
+        ast::Expr::AnyOp { right, .. } | ast::Expr::AllOp { right, .. } => {
+            if let ast::Expr::BinaryOp { left, op, .. } = &mut **right
+                && SCALAR.read(op).is_some()
+            {
+                **right = take(left);
             }
-            _ => {}
         }
-        ControlFlow::Continue(())
+        _ => {}
     }
 }
 
@@ -59,7 +53,8 @@ impl ExprPlanner for ScalarSubqueries {
 }
 
 /// `nullif(x, NULL)` is `x`, is always taken to be nullable, and runs on the GPU.
-fn value_of(rows: Subquery) -> Result<Expr> {
+fn value_of(mut rows: Subquery) -> Result<Expr> {
+    rows.subquery = early_types::of_unions(Arc::unwrap_or_clone(rows.subquery))?.into();
     let data_type = rows.subquery.schema().fields().first().map(|field| field.data_type());
     let null = match data_type {
         Some(data_type) if !data_type.is_null() && !has_a_row(&rows.subquery) => {

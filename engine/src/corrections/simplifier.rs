@@ -73,6 +73,9 @@ fn is_union(op: Operator, are_negated: [bool; 2]) -> bool {
 fn as_list(test: &Expr) -> Option<(&Expr, bool)> {
     match test {
         Expr::InList(test) => Some((&test.expr, test.negated)),
+        Expr::ScalarFunction(call) if call.name() == "array_has" => {
+            Some((call.args.get(1)?, false))
+        }
         Expr::Not(test) => as_list(test).map(|(operand, negated)| (operand, !negated)),
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
             Operator::Eq | Operator::NotEq => {

@@ -41,7 +41,7 @@ fn carried(error: &std::io::Error) -> Option<Error> {
     error.get_ref()?.downcast_ref().cloned()
 }
 
-const NO_SUCH_SUBQUERY: &str =
+pub(crate) const NO_SUCH_SUBQUERY: &str =
     "a subquery of this form, or in this place, is not supported. Write it as a join";
 
 /// DataFusion names a subquery so as it turns it into a join, when the user's names have been found.
@@ -84,7 +84,9 @@ fn describe_engine(error: &DataFusionError) -> Error {
             Error::unsupported(format!("an expression of the form {name}"))
         }
         Engine::NotImplemented(text)
-            if text.contains("<subquery>") || text.contains("OuterReferenceColumn") =>
+            if ["<subquery>", "OuterReferenceColumn", "undecorrelated"]
+                .iter()
+                .any(|sign| text.contains(sign)) =>
         {
             Error::sql(NO_SUCH_SUBQUERY)
         }

@@ -6,6 +6,7 @@ use std::any::Any;
 
 use datafusion::common::DataFusionError;
 
+pub(crate) use self::describe::NO_SUCH_SUBQUERY;
 use self::describe::describe;
 
 /// The result of anything in Pelton that can fail.

@@ -15,7 +15,9 @@ use datafusion::common::{
 use datafusion::datasource::file_format::format_as_file_type;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::planner::{
+    ContextProvider, ExprPlanner, RelationPlanner, TypePlanner,
+};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
     AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
@@ -28,7 +30,7 @@ use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, VisitorMut};
 use super::file_functions::FileFunctions;
 use super::namesakes::Aliases;
 use super::registry::{find_table, has_table};
-use crate::corrections::{ListCalls, Quantifiers, ScalarSubqueries};
+use crate::corrections::{EarlyCasts, JoinedLists, Quantifiers, ScalarSubqueries, UnionTypes};
 use crate::error::{Plain, nearest};
 use crate::io::{FileTable, PathSources, Request, path_exists, unknown_format};
 use crate::{Error, Result, spark};
@@ -44,6 +46,7 @@ pub(super) struct Catalog<'a> {
     /// An error counts only if the table is read: the statement may be the one to create it.
     tables: HashMap<ResolvedTableReference, Result<Table>>,
     planners: Vec<Arc<dyn ExprPlanner>>,
+    union_types: Arc<dyn RelationPlanner>,
 }
 
 impl<'a> Catalog<'a> {
@@ -58,14 +61,16 @@ impl<'a> Catalog<'a> {
         super::visit(statement, &mut quoted)?;
         let typed = spark::Typed(Arc::clone(state.config_options()));
         let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![
-            Arc::new(ListCalls),
+            Arc::new(EarlyCasts),
+            Arc::new(JoinedLists),
             Arc::new(Quantifiers),
             Arc::new(ScalarSubqueries),
             Arc::new(Aliases),
             Arc::new(typed),
         ];
         planners.extend_from_slice(state.expr_planners());
-        let mut catalog = Self { state, tables: HashMap::new(), planners };
+        let union_types = Arc::new(UnionTypes::default());
+        let mut catalog = Self { state, tables: HashMap::new(), planners, union_types };
         for (name, table) in bindings {
             catalog.tables.insert(catalog.full_name(name.into()), Ok(table));
         }
@@ -203,6 +208,10 @@ impl ContextProvider for Catalog<'_> {
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
         &self.planners
+    }
+
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        std::slice::from_ref(&self.union_types)
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {

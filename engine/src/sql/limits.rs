@@ -11,6 +11,8 @@ use crate::{Error, Result};
 
 /// The levels of brackets, subqueries and the like.
 const MAX_NESTING: usize = 256;
+/// The levels of subqueries within expressions. Each doubles the time of DataFusion's checks.
+const MAX_SUBQUERIES: usize = 16;
 /// The operators in a chain such as `a OR b OR c`, and the set operations or joins of a statement.
 const MAX_CHAIN: usize = 2000;
 /// Even to drop a parsed chain takes stack, so a hopeless one must not be parsed.
@@ -76,24 +78,36 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
 }
 
 pub(super) fn check_depth(statement: &mut Statement) -> Result<()> {
-    super::visit(statement, &mut Depth(0))
+    super::visit(statement, &mut Depth::default())
 }
 
-struct Depth(usize);
+#[derive(Default)]
+struct Depth {
+    expressions: usize,
+    subqueries: usize,
+}
+
+fn is_subquery(expr: &Expr) -> bool {
+    matches!(expr, Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. })
+}
 
 impl VisitorMut for Depth {
     type Break = Error;
 
-    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
-        self.0 += 1;
-        if self.0 > MAX_CHAIN + 1 {
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.expressions += 1;
+        self.subqueries += usize::from(is_subquery(expr));
+        if self.expressions > MAX_CHAIN + 1 {
             return ControlFlow::Break(too_long("operators in a chain", MAX_CHAIN));
+        } else if self.subqueries > MAX_SUBQUERIES {
+            return ControlFlow::Break(too_long("subqueries within expressions", MAX_SUBQUERIES));
         }
         ControlFlow::Continue(())
     }
 
-    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
-        self.0 -= 1;
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.expressions -= 1;
+        self.subqueries -= usize::from(is_subquery(expr));
         ControlFlow::Continue(())
     }
 }

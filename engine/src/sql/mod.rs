@@ -24,7 +24,7 @@ use datafusion::sql::parser::{CopyToSource, Statement as Parsed};
 use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
 
-use crate::corrections::{MarkListCalls, MarkQuantifiers, MarkScalarSubqueries, count_duplicates};
+use crate::corrections::{Marking, count_duplicates};
 use crate::error::Plain;
 use crate::io::PathSources;
 use crate::io::stores::redact;
@@ -60,9 +60,7 @@ pub(crate) async fn plan(
     }
     visit(&mut statement, &mut distinct_order::DistinctOrder)?;
     namesakes::tell_apart(&mut statement, state)?;
-    visit(&mut statement, &mut MarkListCalls(&catalog))?;
-    visit(&mut statement, &mut MarkScalarSubqueries)?;
-    visit(&mut statement, &mut MarkQuantifiers)?;
+    visit(&mut statement, &mut Marking(&catalog))?;
     let mut options = ParserOptions::from(options);
     if is_spark {
         options.default_null_ordering = NullOrdering::NullsMin;

@@ -70,6 +70,7 @@ fn statements_at_the_limits_run() {
     let session = session(GpuMode::Off);
     assert_eq!(rows(&session, &format!("SELECT {}", nested("(", "1", ")", 256))), ["1"]);
     assert_eq!(rows(&session, &nested("SELECT * FROM (", "SELECT 1", ")", 256)), ["1"]);
+    assert_eq!(rows(&session, &format!("SELECT {}", nested("(SELECT ", "1", ")", 16))), ["1"]);
     assert_eq!(rows(&session, &format!("SELECT 1{} AS n", " + 1".repeat(2000))), ["2001"]);
     let terms: String = (1..2000).map(|n| format!(" OR value = {}", 2 * n)).collect();
     assert_eq!(rows(&session, &format!("SELECT * FROM range(3) WHERE false{terms}")), ["2"]);
@@ -87,6 +88,7 @@ fn statements_past_the_limits_are_refused() {
         (format!("SELECT {}", nested("[", "1", "]", 100_000)), "256 levels"),
         (nested("SELECT * FROM (", "SELECT 1", ")", 257), "256 levels"),
         (format!("SELECT {}", nested("CASE WHEN true THEN ", "1", " END", 1000)), "256 levels"),
+        (format!("SELECT {}", nested("(SELECT ", "1", ")", 17)), "16 subqueries"),
         (format!("SELECT {}1", "- ".repeat(1000)), "256 levels"),
         (format!("SELECT 1{}", " + 1".repeat(2001)), "2000 operators"),
         (format!("SELECT 1{}", " + 1".repeat(150_000)), "200000 words"),

@@ -128,6 +128,21 @@ macro_rules! scripts {
 }
 
 scripts!(
-    floats, names, nested, nulls, overflow, pushdown, queries, refusals, spark, statements,
-    subqueries, time, using, windows
+    branch_types,
+    floats,
+    lifted,
+    names,
+    nested,
+    nulls,
+    orders,
+    overflow,
+    pushdown,
+    queries,
+    refusals,
+    spark,
+    statements,
+    subqueries,
+    time,
+    using,
+    windows
 );

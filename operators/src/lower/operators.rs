@@ -9,6 +9,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::buffer::BufferExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -154,7 +155,13 @@ impl Lowering {
     }
 
     fn union(&mut self, node: &Node) -> Lowered<Relation> {
-        let inputs = node.children().into_iter().map(|input| Ok(self.input(input)?.packed()));
+        let inputs = node.children();
+        if let [rows, nothing] = inputs.as_slice()
+            && nothing.is::<EmptyExec>()
+        {
+            return self.input(rows);
+        }
+        let inputs = inputs.into_iter().map(|input| Ok(self.input(input)?.packed()));
         let inputs = inputs.collect::<Lowered<Vec<_>>>()?;
         let first = &inputs[0].columns;
         let mut pairs = inputs.iter().flat_map(|input| input.columns.iter().zip(first));

@@ -114,6 +114,11 @@ impl Resolver<'_> {
     /// The left side is the scope's relations from `start`.
     fn join(&mut self, join: &mut Join, start: usize) -> Result<()> {
         use JoinOperator as Kind;
+        match &join.join_operator {
+            Kind::Semi(on) => join.join_operator = Kind::LeftSemi(on.clone()),
+            Kind::Anti(on) => join.join_operator = Kind::LeftAnti(on.clone()),
+            _ => {}
+        }
         let middle = self.scope().len();
         self.factor(&mut join.relation)?;
         self.expressions(&mut join.join_operator, Outputs::Hidden)?;

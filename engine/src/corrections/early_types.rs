@@ -1,0 +1,65 @@
+//! Gives a `CASE` and a `UNION` their types as soon as they are planned.
+//!
+//! Until the analyzer runs, each claims the type of its first branch. What is planned above it
+//! meanwhile would be cast to that type, or not be cast from the true one.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::planner::{
+    PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
+};
+use datafusion::logical_expr::type_coercion::other::get_coerce_type_for_case_expression;
+use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, cast};
+use datafusion::sql::sqlparser::ast::TableFactor;
+
+use super::mixed_numbers::in_plan;
+
+/// Casts the first branch that has a type to that of all, and says whether it had to. A mismatch is
+/// left for type coercion to report.
+pub(super) fn of_case(case: &mut Case, schema: &DFSchema) -> bool {
+    let type_of = |result: &Expr| result.get_type(schema);
+    let thens: Result<Vec<_>> = case.when_then_expr.iter().map(|(_, then)| type_of(then)).collect();
+    let (Ok(thens), Ok(otherwise)) = (thens, case.else_expr.as_deref().map(type_of).transpose())
+    else {
+        return false;
+    };
+    let first = thens.iter().position(|then| !then.is_null());
+    match (first, get_coerce_type_for_case_expression(&thens, otherwise.as_ref())) {
+        (Some(first), Some(common)) if thens[first] != common => {
+            let then = &mut *case.when_then_expr[first].1;
+            *then = cast(std::mem::take(then), common);
+            true
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn of_unions(plan: LogicalPlan) -> Result<LogicalPlan> {
+    match plan.exists(|step| Ok(matches!(step, LogicalPlan::Union(_))))? {
+        true => in_plan(plan),
+        false => Ok(plan),
+    }
+}
+
+/// Sees the plan of each table in a statement's `FROM` clauses.
+#[derive(Debug, Default)]
+pub(crate) struct UnionTypes {
+    /// DataFusion offers a table again when it is asked to plan it.
+    has_asked: AtomicBool,
+}
+
+impl RelationPlanner for UnionTypes {
+    fn plan_relation(
+        &self,
+        table: TableFactor,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<RelationPlanning> {
+        if self.has_asked.fetch_not(Ordering::Relaxed) {
+            return Ok(RelationPlanning::Original(table.into()));
+        }
+        let plan = of_unions(context.plan(table)?)?;
+        Ok(RelationPlanning::Planned(PlannedRelation::new(plan, None).into()))
+    }
+}

@@ -1,0 +1,54 @@
+//! Sorts again where DataFusion has lost track of an order, and would refuse its own plan.
+//!
+//! It moves a sort beneath a union, and then cannot add up the inputs' orders if one of them has
+//! constant or equal keys.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+
+type Plan = Arc<dyn ExecutionPlan>;
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+pub(super) fn mend_for_check(rules: &mut [Rule]) {
+    for rule in rules.iter_mut().filter(|rule| rule.name() == "SanityCheckPlan") {
+        *rule = Arc::new(Mending(Arc::clone(rule)));
+    }
+}
+
+#[derive(Debug)]
+struct Mending(Rule);
+
+impl PhysicalOptimizerRule for Mending {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let checked = self.0.optimize(Arc::clone(&plan), config);
+        checked.or_else(|_| self.0.optimize(plan.transform_up(sort_inputs).data()?, config))
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+}
+
+fn sort_inputs(plan: Plan) -> Result<Transformed<Plan>> {
+    let mut orders = plan.required_input_ordering().into_iter();
+    plan.map_children(|input| {
+        let Some(order) = orders.next().flatten().map(|choices| choices.into_single()) else {
+            return Ok(Transformed::no(input));
+        };
+        if input.equivalence_properties().ordering_satisfy_requirement(order.clone())? {
+            return Ok(Transformed::no(input));
+        }
+        let sort = SortExec::new(order.into(), input).with_preserve_partitioning(true);
+        Ok(Transformed::yes(Arc::new(sort) as Plan))
+    })
+}
