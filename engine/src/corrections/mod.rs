@@ -17,7 +17,6 @@ mod float_keys;
 mod float_statistics;
 mod in_subquery;
 mod lifted_keys;
-mod list_membership;
 mod lists;
 mod lost_orders;
 mod marking;
@@ -32,6 +31,7 @@ mod scalar_subquery;
 mod selected_tests;
 mod set_operations;
 mod simplifier;
+mod stock_functions;
 mod total_subquery;
 mod union_names;
 pub(crate) mod wire;
@@ -90,7 +90,7 @@ impl AnalyzerRule for ExactNumbers {
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
                     .transform_data(|expr| far_timestamps::compare(expr, schema))?
                     .transform_data(|expr| zoned_timestamps::convert(expr, schema))?
-                    .transform_data(list_membership::replace)?
+                    .transform_data(|expr| stock_functions::replace(expr, schema))?
                     .transform_data(|expr| simplifier::respell(expr, schema))?
                     .transform_data(branches::defer_failing_casts)
             })?

@@ -10,6 +10,7 @@ use prost::Message;
 
 use super::arithmetic::Checked;
 use super::branches::Fail;
+use super::stock_functions::Mended;
 use super::{aggregates, canonical_float};
 
 #[derive(Message)]
@@ -18,6 +19,8 @@ struct Function {
     result: Option<ArrowType>,
     #[prost(string, tag = "2")]
     failure: String,
+    #[prost(bool, tag = "3")]
+    is_mended: bool,
 }
 
 pub(crate) fn encode_function(function: &ScalarUDF) -> Result<Vec<u8>> {
@@ -25,19 +28,23 @@ pub(crate) fn encode_function(function: &ScalarUDF) -> Result<Vec<u8>> {
     let (result, failure) = match (inner.downcast_ref::<Checked>(), inner.downcast_ref::<Fail>()) {
         (Some(checked), _) => (&checked.result, ""),
         (_, Some(fail)) => (&fail.data_type, fail.message.as_ref()),
-        _ => return Ok(Vec::new()),
+        _ => {
+            let is_mended = inner.is::<Mended>();
+            return Ok(Function { is_mended, ..Function::default() }.encode_to_vec());
+        }
     };
-    Ok(Function { result: Some(result.try_into()?), failure: failure.into() }.encode_to_vec())
+    let (result, failure) = (Some(result.try_into()?), failure.into());
+    Ok(Function { result, failure, is_mended: false }.encode_to_vec())
 }
 
 pub(crate) fn decode_function(name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-    let Function { result, failure } =
+    let Function { result, failure, is_mended } =
         Function::decode(bytes).map_err(|cause| DataFusionError::External(cause.into()))?;
     let function = match result.as_ref().map(TryInto::try_into).transpose()? {
         None if name == canonical_float::FUNCTION.name() => {
             Some(Arc::clone(&canonical_float::FUNCTION))
         }
-        None => None,
+        None => Mended::named(name).filter(|_| is_mended).map(|f| Arc::new(f.into())),
         Some(result) if failure.is_empty() => {
             Checked::named(name, result).map(|f| Arc::new(f.into()))
         }
