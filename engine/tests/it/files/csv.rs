@@ -89,6 +89,45 @@ fn one_column_of_text_is_not_split() {
 }
 
 #[test]
+fn a_title_above_two_columns_or_above_nothing_but_text() {
+    for (text, rows) in [
+        ("Staff\nname,age\nAnn,30\nBob,\n", ["Ann 30", "Bob NULL"]),
+        ("Staff,\nname,age\nAnn,30\nBob,41\n", ["Ann 30", "Bob 41"]),
+        ("Staff;\r\n;\r\nname;city\r\nAnn;Oslo\r\nBob;Rome\r\n", ["Ann Oslo", "Bob Rome"]),
+        ("Staff\n\nname,city,team\nAnn,Oslo,a\nBob,Rome,b\n", ["Ann Oslo a", "Bob Rome b"]),
+        ("Staff\nname,city\n\"Ann, Dr\",Oslo\nBob,Rome\n", ["Ann, Dr Oslo", "Bob Rome"]),
+    ] {
+        let table = csv(text);
+        assert_eq!(table.rows, rows, "{text}");
+        assert!(table.columns.starts_with("name "), "{table:?}");
+        assert_mentions(&table.warnings, &["up to line 1"]);
+    }
+}
+
+#[test]
+fn a_header_is_not_taken_for_a_title() {
+    for (text, count) in [
+        ("name,\nAnn,Oslo\nBob,Rome\n", 2),
+        (",value\n0,a\n1,b\n", 2),
+        ("name\nSmith, Ann\nJones, Bob\n", 2),
+        ("note\nfirst\nsecond\n\na;b\nc;1\n", 4),
+        ("name,\n\nAnn,Oslo\n\nBob,Rome\n", 2),
+        ("note\na;b\nfirst\nsecond\nc;1\n", 4),
+    ] {
+        let table = csv(text);
+        assert_eq!((table.rows.len(), table.warnings.as_str()), (count, ""), "{text}");
+    }
+}
+
+#[test]
+fn a_doubtful_title_is_reported_with_the_option_that_settles_it() {
+    let text = "Staff\nname,city\nAnn,Oslo\n";
+    assert_mentions(&csv(text).warnings, &["one column", "'skip_rows' to 1"]);
+    assert_eq!(with_options(text.as_bytes(), "'skip_rows' '1'").unwrap().rows, ["Ann Oslo"]);
+    assert_eq!(with_options(text.as_bytes(), "'skip_rows' '0'").unwrap().warnings, "");
+}
+
+#[test]
 fn rows_that_are_left_out_are_reported() {
     for (text, warning) in [
         (format!("Sales report\n\n{CLEAN}"), "up to line 1"),

@@ -1,9 +1,12 @@
 //! Finds a file's delimiter and its header, from its first records.
+//!
+//! The crate `csv-nose` would misread common files: it splits a single column at its spaces or
+//! slashes, and takes a title that is padded with delimiters for the header.
 
 use std::collections::HashSet;
 
 use super::records::{Dialect, Records, Step};
-use super::values::is_typed;
+use super::title::Title;
 use crate::Result;
 use crate::io::text::pieces::Place;
 use crate::io::text::window::{Fault, Reach, Window};
@@ -23,19 +26,22 @@ pub(super) struct Header {
     pub quotes_all: bool,
     /// The line of the last record that was taken for a title.
     pub title_line: Option<u64>,
+    /// For a file read as one column, how many lines may instead be a title above a table.
+    pub doubtful_lines: Option<u64>,
     /// The first record of data.
     pub data: Place,
 }
 
-struct Row {
-    start: Place,
-    after: Place,
-    cells: Vec<String>,
-    quotes_all: bool,
+pub(super) struct Row {
+    pub start: Place,
+    pub after: Place,
+    pub cells: Vec<String>,
+    /// How many cells are in quotes.
+    pub quoted: usize,
 }
 
 impl Row {
-    fn filled(&self) -> usize {
+    pub fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.trim().is_empty()).count()
     }
 }
@@ -55,13 +61,18 @@ impl Header {
             }
             None => vec![b'|', b'\t', b';', b',', usual.delimiter],
         };
-        let mut candidates = Vec::new();
+        let (mut candidates, mut doubtful_lines) = (Vec::new(), None);
         for delimiter in delimiters {
             let dialect = Dialect { delimiter, ..usual };
             let window = Window::new(input.open(start.byte..start.byte)?, start.byte);
             let rows = sample(window, dialect, start, options);
             let rows = rows.map_err(|fault| fault.at(input, start.line))?;
-            let titles = if skipped.is_none() && options.has_header { titles(&rows) } else { 0 };
+            let may_have_title = skipped.is_none() && options.has_header;
+            let title = if may_have_title { Title::find(&rows) } else { Title::Absent };
+            if let Title::Doubtful(count) = title {
+                doubtful_lines = Some(rows[count].start.line - 1);
+            }
+            let titles = title.rows();
             let width = rows.get(titles).map_or(0, |header| header.cells.len());
             let agreeing = rows[titles..].iter().filter(|row| row.cells.len() == width).count();
             let is_regular = 2 * agreeing > rows.len() - titles;
@@ -84,8 +95,9 @@ impl Header {
             is_padded: header.is_some()
                 && cells.len() > 1
                 && cells[1..].iter().all(|cell| cell.starts_with(' ')),
-            quotes_all: first.is_some_and(|first| first.quotes_all),
+            quotes_all: first.is_some_and(|first| first.quoted == first.cells.len()),
             title_line: titles.checked_sub(1).map(|last| rows[last].start.line),
+            doubtful_lines: doubtful_lines.filter(|_| cells.len() == 1),
             data: header.map_or(start, |header| header.after),
         })
     }
@@ -142,34 +154,17 @@ fn sample(
     let place = |window: &Window| Place { byte: window.position, line: start.line + window.lines };
     while rows.len() < SAMPLED_RECORDS {
         let begin = place(&window);
-        let (cells, quotes_all) = match records.next(&mut window) {
+        let (cells, quoted) = match records.next(&mut window) {
             Ok(Step::Nothing) => continue,
             Ok(Step::Record(record)) if record.is_blank() && options.has_header => continue,
             Ok(Step::Record(record)) => (
                 record.fields().take(MAX_COLUMNS + 1).map(Into::into).collect(),
-                (0..record.width()).all(|index| record.is_quoted(index)),
+                (0..record.width()).filter(|&index| record.is_quoted(index)).count(),
             ),
             Err(fault) if fault.reach != Reach::Record => return Err(fault),
             Ok(Step::End) | Err(_) => break,
         };
-        rows.push(Row { start: begin, after: place(&window), cells, quotes_all });
+        rows.push(Row { start: begin, after: place(&window), cells, quoted });
     }
     Ok(rows)
-}
-
-/// How many rows are titles: those that are mostly empty, above one that is nothing but names.
-fn titles(rows: &[Row]) -> usize {
-    let fullest = rows.iter().map(Row::filled).max().unwrap_or(0);
-    let count = rows.iter().take_while(|row| 2 * row.filled() < fullest).count();
-    let has_values = |row: &Row| row.cells.iter().any(|cell| is_typed(cell.trim()));
-    let [header, data @ ..] = &rows[count..] else { return 0 };
-    // Else it may be one column, under its header, of text that holds delimiters.
-    let is_table = data.iter().any(has_values) || rows[0].cells.len() == header.cells.len();
-    let is_regular =
-        data.iter().all(|row| row.cells.len() == header.cells.len() || row.filled() < 2);
-    if header.filled() == fullest && !has_values(header) && is_table && is_regular {
-        count
-    } else {
-        0
-    }
 }

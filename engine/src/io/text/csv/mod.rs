@@ -5,6 +5,7 @@ mod read;
 mod records;
 mod survey;
 mod table;
+mod title;
 mod values;
 
 pub(super) use read::Reader;

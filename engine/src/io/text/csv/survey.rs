@@ -225,6 +225,11 @@ fn warn_of_guesses(name: &str, header: &Header, found: &Findings, options: &Opti
             "'{name}': the rows up to line {line} were skipped as a title. The option 'skip_rows' overrides this"
         );
     }
+    if let Some(count) = header.doubtful_lines {
+        tracing::warn!(
+            "'{name}' is read as one column. If it is a table under a title, set the option 'skip_rows' to {count}"
+        );
+    }
     if found.empty_rows > 0 {
         let count = found.empty_rows;
         tracing::warn!(
