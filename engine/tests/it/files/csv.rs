@@ -125,6 +125,7 @@ fn a_doubtful_title_is_reported_with_the_option_that_settles_it() {
     assert_mentions(&csv(text).warnings, &["one column", "'skip_rows' to 1"]);
     assert_eq!(with_options(text.as_bytes(), "'skip_rows' '1'").unwrap().rows, ["Ann Oslo"]);
     assert_eq!(with_options(text.as_bytes(), "'skip_rows' '0'").unwrap().warnings, "");
+    assert_mentions(&csv("Staff\nage\n30\n41\n").warnings, &["'age' on line 2", "'skip_rows'"]);
 }
 
 #[test]

@@ -121,7 +121,12 @@ fn choose(name: &str, parts: &[(&Survey, &Tally)], among_decimal_commas: bool) -
     let why = match chosen {
         Err(option) => format!("can be read in two ways. The option '{option}' says which"),
         Ok(TEXT) if 2 * typed >= sampled && !is_code => {
-            "is not like its other values. If that means null, give the option 'null_value'".into()
+            let is_at_top = *line <= survey.header.data.line + 2;
+            let or_skip = ", and if the header is further down, 'skip_rows'";
+            format!(
+                "is not like its other values. If that means null, give the option 'null_value'{}",
+                if is_at_top { or_skip } else { "" }
+            )
         }
         Ok(spelling) => return spelling,
     };
