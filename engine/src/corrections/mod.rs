@@ -17,6 +17,7 @@ mod float_keys;
 mod float_statistics;
 mod in_subquery;
 mod lifted_keys;
+mod list_membership;
 mod lists;
 mod lost_orders;
 mod marking;
@@ -31,9 +32,9 @@ mod scalar_subquery;
 mod selected_tests;
 mod set_operations;
 mod simplifier;
-mod stock_functions;
 mod total_subquery;
 mod union_names;
+mod whole_numbers;
 pub(crate) mod wire;
 mod zoned_timestamps;
 
@@ -61,6 +62,7 @@ pub(crate) use set_operations::count_duplicates;
 
 /// Adds the corrections to a session.
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    whole_numbers::replace(builder.scalar_functions().get_or_insert_default());
     let rules = &mut builder.analyzer().get_or_insert_default().rules;
     rules.insert(0, Arc::new(MixedNumbers));
     rules.push(Arc::new(correlation::Correlation));
@@ -90,7 +92,7 @@ impl AnalyzerRule for ExactNumbers {
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
                     .transform_data(|expr| far_timestamps::compare(expr, schema))?
                     .transform_data(|expr| zoned_timestamps::convert(expr, schema))?
-                    .transform_data(|expr| stock_functions::replace(expr, schema))?
+                    .transform_data(list_membership::replace)?
                     .transform_data(|expr| simplifier::respell(expr, schema))?
                     .transform_data(branches::defer_failing_casts)
             })?

@@ -10,7 +10,6 @@ use prost::Message;
 
 use super::arithmetic::Checked;
 use super::branches::Fail;
-use super::stock_functions::Mended;
 use super::{aggregates, canonical_float};
 
 #[derive(Message)]
@@ -19,8 +18,6 @@ struct Function {
     result: Option<ArrowType>,
     #[prost(string, tag = "2")]
     failure: String,
-    #[prost(bool, tag = "3")]
-    is_mended: bool,
 }
 
 pub(crate) fn encode_function(function: &ScalarUDF) -> Result<Vec<u8>> {
@@ -28,23 +25,19 @@ pub(crate) fn encode_function(function: &ScalarUDF) -> Result<Vec<u8>> {
     let (result, failure) = match (inner.downcast_ref::<Checked>(), inner.downcast_ref::<Fail>()) {
         (Some(checked), _) => (&checked.result, ""),
         (_, Some(fail)) => (&fail.data_type, fail.message.as_ref()),
-        _ => {
-            let is_mended = inner.is::<Mended>();
-            return Ok(Function { is_mended, ..Function::default() }.encode_to_vec());
-        }
+        _ => return Ok(Vec::new()),
     };
-    let (result, failure) = (Some(result.try_into()?), failure.into());
-    Ok(Function { result, failure, is_mended: false }.encode_to_vec())
+    Ok(Function { result: Some(result.try_into()?), failure: failure.into() }.encode_to_vec())
 }
 
 pub(crate) fn decode_function(name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-    let Function { result, failure, is_mended } =
+    let Function { result, failure } =
         Function::decode(bytes).map_err(|cause| DataFusionError::External(cause.into()))?;
     let function = match result.as_ref().map(TryInto::try_into).transpose()? {
         None if name == canonical_float::FUNCTION.name() => {
             Some(Arc::clone(&canonical_float::FUNCTION))
         }
-        None => Mended::named(name).filter(|_| is_mended).map(|f| Arc::new(f.into())),
+        None => None,
         Some(result) if failure.is_empty() => {
             Checked::named(name, result).map(|f| Arc::new(f.into()))
         }
