@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Runs seeded random queries in Pelton and in DuckDB, and prints those whose answers differ.
 
-Arguments that it does not know, such as `--gpu force`, go to `pelton serve`.
+Arguments that it does not know, such as `--gpu force`, go to `pelton serve`. A difference is not
+always a fault: two windows of one query can number rows that are wholly alike in different orders.
 """
 
 import argparse
