@@ -1,14 +1,10 @@
 """Compares Pelton's answers to random queries with DuckDB's."""
 
-import os
 import unittest
-from pathlib import Path
 
 from random_queries import Queries
 from random_sql import Verdict, engines
-
-ROOT = Path(__file__).resolve().parent.parent
-PELTON = str(os.environ.get("PELTON", ROOT / "target/release/pelton"))
+from test_serve import PELTON
 
 
 class RandomSql(unittest.TestCase):

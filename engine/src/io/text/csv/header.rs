@@ -44,6 +44,10 @@ impl Row {
     pub fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.trim().is_empty()).count()
     }
+
+    pub fn has_space_after_delimiters(&self) -> bool {
+        self.cells.len() > 1 && self.cells[1..].iter().all(|cell| cell.starts_with(' '))
+    }
 }
 
 impl Header {
@@ -92,9 +96,7 @@ impl Header {
         Ok(Self {
             dialect,
             names: cells.iter().map(name).collect(),
-            is_padded: header.is_some()
-                && cells.len() > 1
-                && cells[1..].iter().all(|cell| cell.starts_with(' ')),
+            is_padded: header.is_some_and(Row::has_space_after_delimiters),
             quotes_all: first.is_some_and(|first| first.quoted == first.cells.len()),
             title_line: titles.checked_sub(1).map(|last| rows[last].start.line),
             doubtful_lines: doubtful_lines.filter(|_| cells.len() == 1),

@@ -23,9 +23,9 @@ impl Title {
         if header.filled() < fullest || has_values(header) || !is_regular {
             return Self::Absent;
         }
-        let is_padded = first.cells.len() == width;
+        let is_full_width = first.cells.len() == width;
         // With two columns, either also fits a table whose header lacks a name.
-        if fullest > 2 && (is_padded || data.iter().any(has_values)) {
+        if fullest > 2 && (is_full_width || data.iter().any(has_values)) {
             return Self::Present(count);
         }
         let body: Vec<_> = data.iter().filter(|row| row.cells.len() == width).collect();
@@ -39,11 +39,11 @@ impl Title {
             cells.clone().any(|cell| !cell.is_empty())
                 && cells.all(|cell| cell.is_empty() || is_typed(cell))
         });
-        let quotes_fields = !is_padded && body.iter().any(|row| row.quoted > 0);
-        let is_prose = header.cells[1..].iter().all(|cell| cell.starts_with(' '));
+        let quotes_fields = !is_full_width && body.iter().any(|row| row.quoted > 0);
+        let is_prose = header.has_space_after_delimiters();
         if is_set_apart || has_typed_column || quotes_fields {
             Self::Present(count)
-        } else if is_padded || is_prose {
+        } else if is_full_width || is_prose {
             Self::Absent
         } else {
             Self::Doubtful(count)
