@@ -8,7 +8,7 @@ use datafusion::prelude::SessionContext;
 use pelton_operators::{GpuOptions, Placement};
 
 use crate::corrections::{self, DistrustFloatStatistics};
-use crate::{GpuMode, Result};
+use crate::{GpuMode, Result, numbers};
 
 /// Lets an existing DataFusion session use the GPU.
 ///
@@ -42,5 +42,6 @@ pub fn enable_gpu(context: &SessionContext, mode: GpuMode) -> Result<()> {
 pub(crate) fn add_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let placement = Arc::new(Placement::default());
     builder.config().get_or_insert_default().set_extension(Arc::clone(&placement));
-    corrections::install(builder).with_physical_optimizer_rule(placement)
+    let builder = numbers::install(corrections::install(builder));
+    builder.with_physical_optimizer_rule(placement)
 }

@@ -45,12 +45,14 @@ mod io;
 mod mapreduce;
 mod memory;
 mod monitor;
+mod numbers;
 mod optimizer;
 mod serve;
 mod session;
 mod spark;
 mod sql;
 mod stream;
+mod time;
 mod web;
 mod workers;
 

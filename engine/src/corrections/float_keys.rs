@@ -43,7 +43,7 @@ pub(super) const COMPARING_FUNCTIONS: &[&str] = &[
 const COMPARING_AGGREGATES: &[&str] =
     &["approx_distinct", "max", "median", "min", "percentile_cont"];
 
-pub(super) fn is_comparison(operator: Operator) -> bool {
+pub(crate) fn is_comparison(operator: Operator) -> bool {
     use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
     matches!(operator, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }

@@ -16,8 +16,8 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
 use super::float_keys::{COMPARING_FUNCTIONS, is_comparison};
-use super::rounding::settle_places;
 use super::{early_types, keep_name, rewrite_expressions};
+use crate::numbers::settle_places;
 
 /// With the comparing ones, the functions that bring their arguments to one type.
 const UNIFYING_FUNCTIONS: &[&str] = &[

@@ -4,14 +4,11 @@
 //! and the two zeros are one value. DataFusion's optimizer is kept from the rewrites that it gets
 //! wrong. The rules here keep every column's name, and applying one twice changes no answer.
 
-mod aggregates;
-mod arithmetic;
 mod branches;
 mod canonical_float;
 mod correlation;
 mod early_types;
 mod false_properties;
-mod far_timestamps;
 mod fences;
 mod float_keys;
 mod float_statistics;
@@ -24,9 +21,7 @@ mod marking;
 mod mixed_numbers;
 mod null_safe_joins;
 mod quantifiers;
-mod quotients;
 mod repeated_keys;
-mod rounding;
 mod rules;
 mod scalar_subquery;
 mod selected_tests;
@@ -34,9 +29,7 @@ mod set_operations;
 mod simplifier;
 mod total_subquery;
 mod union_names;
-mod whole_numbers;
 pub(crate) mod wire;
-mod zoned_timestamps;
 
 use std::sync::Arc;
 
@@ -50,19 +43,20 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
 use datafusion::optimizer::AnalyzerRule;
 
+use crate::{numbers, time};
+
 pub(crate) use early_types::UnionTypes;
+pub(crate) use float_keys::is_comparison;
 pub(crate) use float_statistics::{DistrustFloatStatistics, distrust_float_bounds};
 pub(crate) use lists::JoinedLists;
 pub(crate) use marking::{EarlyCasts, Marking};
 pub(crate) use mixed_numbers::MixedNumbers;
 pub(crate) use quantifiers::Quantifiers;
-pub(crate) use quotients::Quotients;
 pub(crate) use scalar_subquery::ScalarSubqueries;
 pub(crate) use set_operations::count_duplicates;
 
 /// Adds the corrections to a session.
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
-    whole_numbers::replace(builder.scalar_functions().get_or_insert_default());
     let rules = &mut builder.analyzer().get_or_insert_default().rules;
     rules.insert(0, Arc::new(MixedNumbers));
     rules.push(Arc::new(correlation::Correlation));
@@ -87,11 +81,9 @@ impl AnalyzerRule for ExactNumbers {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let corrected = plan.transform_up_with_subqueries(|plan| {
             rewrite_expressions(plan, |expr, schema| {
-                arithmetic::check(expr, schema)?
-                    .transform_data(|expr| aggregates::replace(expr, schema))?
+                numbers::correct(expr, schema)?
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
-                    .transform_data(|expr| far_timestamps::compare(expr, schema))?
-                    .transform_data(|expr| zoned_timestamps::convert(expr, schema))?
+                    .transform_data(|expr| time::correct(expr, schema))?
                     .transform_data(list_membership::replace)?
                     .transform_data(|expr| simplifier::respell(expr, schema))?
                     .transform_data(branches::defer_failing_casts)
@@ -120,7 +112,7 @@ fn subquery_of(expr: &Expr) -> Option<&Subquery> {
 }
 
 /// The columns that a node's expressions can name.
-fn input_schema(plan: &LogicalPlan) -> Result<DFSchemaRef> {
+pub(crate) fn input_schema(plan: &LogicalPlan) -> Result<DFSchemaRef> {
     Ok(match (plan, plan.inputs().as_slice()) {
         (LogicalPlan::TableScan(scan), _) if !scan.filters.is_empty() => Arc::new(
             DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?,
@@ -139,7 +131,7 @@ fn input_schema(plan: &LogicalPlan) -> Result<DFSchemaRef> {
 
 /// Applies `rule` to every part of one node's expressions, from the leaves up, and keeps the names
 /// of the node's columns.
-fn rewrite_expressions(
+pub(crate) fn rewrite_expressions(
     plan: LogicalPlan,
     rule: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
@@ -160,7 +152,7 @@ fn rewrite_expressions(
 }
 
 /// Rewrites an expression that makes a column, or a grouping set's several, under the same name.
-fn keep_name(
+pub(crate) fn keep_name(
     expr: Expr,
     rewrite: &mut impl FnMut(Expr) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<Expr>> {

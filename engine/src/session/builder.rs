@@ -10,10 +10,9 @@ use super::settings::Settings;
 use super::{Session, Shared};
 use crate::cluster::{Cluster, Master};
 use crate::config;
-use crate::corrections::Quotients;
 use crate::extend::add_gpu;
 use crate::workers::Workers;
-use crate::{Error, GpuMode, Result, flow, optimizer, spark};
+use crate::{Error, GpuMode, Result, flow, numbers, optimizer, spark, time};
 
 /// The settings of a [`Session`] to be. [`build`](Self::build) checks them, and the last value of
 /// each counts.
@@ -146,10 +145,10 @@ impl SessionBuilder {
 }
 
 pub(crate) fn initial_state(threads: usize) -> Result<SessionState> {
-    let mut builder = SessionStateBuilder::new_with_default_features()
+    let builder = SessionStateBuilder::new_with_default_features()
         .with_config(config::default_config(threads))
         .with_runtime_env(config::default_runtime()?);
-    builder.expr_planners().get_or_insert_default().push(Arc::new(Quotients));
-    let mut state = add_gpu(optimizer::install(builder)).build();
+    let builder = numbers::install_planners(builder);
+    let mut state = time::install(add_gpu(optimizer::install(builder))).build();
     spark::register_functions(&mut state).map(|()| state)
 }

@@ -25,10 +25,11 @@ use tokio_util::sync::CancellationToken;
 use self::prepared::PreparedStatements;
 use self::settings::Settings;
 use crate::cluster::{Cluster, Patience, Room};
+use crate::error::Plain;
 use crate::io::{Declaration, PathSources, Request, Source};
 use crate::monitor::Monitor;
 use crate::workers::Workers;
-use crate::{DataFrame, DeviceInfo, Error, JobStatus, Result, config};
+use crate::{DataFrame, DeviceInfo, Error, JobStatus, Result, config, time};
 
 pub(crate) use builder::initial_state;
 pub use builder::{SessionBuilder, init};
@@ -81,7 +82,8 @@ impl Session {
         let path = path_text(path.as_ref())?;
         self.run(|job| async move {
             let table = job.session.0.paths.get(Request::of(&path))?.open(&job.state).await?;
-            job.query(job::scan(&crate::io::stores::shown(&path), Arc::new(table))?)
+            let scan = job::scan(&crate::io::stores::shown(&path), Arc::new(table))?;
+            job.query(time::in_session_zone(scan, job.state.config_options()).plain()?)
         })
         .await
     }

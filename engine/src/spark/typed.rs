@@ -21,8 +21,8 @@ use datafusion_spark::function::{datetime, string};
 
 use super::operators::null;
 use super::patterns;
-use super::types::instant;
 use crate::sql::marks::Mark;
+use crate::time::instant;
 
 const SPARK: Mark = Mark("spark");
 const ARGUMENT: &str = "argument";

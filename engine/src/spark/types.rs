@@ -1,27 +1,15 @@
-//! Spark's names for types, and timestamps with a zone.
+//! Spark's names for types.
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::Result;
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::planner::TypePlanner;
-use datafusion::sql::sqlparser::ast::{DataType as Named, ExactNumberInfo, TimezoneInfo};
+use datafusion::sql::sqlparser::ast::{DataType as Named, ExactNumberInfo};
 
 use super::is_dialect;
-
-/// Spark's `TIMESTAMP`.
-pub(super) fn instant(options: &ConfigOptions) -> DataType {
-    zoned(TimeUnit::Microsecond, options)
-}
-
-/// Where the session has no zone, DataFusion's would be no instant, and be written as a local time.
-fn zoned(unit: TimeUnit, options: &ConfigOptions) -> DataType {
-    DataType::Timestamp(
-        unit,
-        Some(options.execution.time_zone.as_deref().unwrap_or("+00:00").into()),
-    )
-}
+use crate::time::{instant, named_type};
 
 #[derive(Debug)]
 pub(crate) struct Types(pub Arc<ConfigOptions>);
@@ -31,16 +19,7 @@ impl TypePlanner for Types {
         let is_spark = is_dialect(&self.0);
         let data_type = match named {
             Named::Binary(None) => DataType::Binary,
-            Named::TimestampNtz(None) => DataType::Timestamp(TimeUnit::Microsecond, None),
-            Named::Timestamp(_, TimezoneInfo::None) if is_spark => instant(&self.0),
-            Named::Timestamp(digits, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => match digits
-            {
-                Some(0) => zoned(TimeUnit::Second, &self.0),
-                Some(3) => zoned(TimeUnit::Millisecond, &self.0),
-                Some(6) => instant(&self.0),
-                None | Some(9) => zoned(TimeUnit::Nanosecond, &self.0),
-                Some(_) => return Ok(None),
-            },
+            _ if let Some(time) = named_type(named, is_spark, &self.0) => time,
             Named::Decimal(ExactNumberInfo::None) if is_spark => DataType::Decimal128(10, 0),
             Named::Custom(name, sizes) if sizes.is_empty() => {
                 match name.to_string().to_lowercase().as_str() {

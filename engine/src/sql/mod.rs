@@ -28,7 +28,7 @@ use crate::corrections::{Marking, count_duplicates};
 use crate::error::Plain;
 use crate::io::PathSources;
 use crate::io::stores::redact;
-use crate::{Error, Result, spark};
+use crate::{Error, Result, numbers, spark, time};
 
 pub(crate) use catalog::{Bindings, table_exists};
 pub(crate) use excerpt::excerpt;
@@ -60,6 +60,8 @@ pub(crate) async fn plan(
     }
     visit(&mut statement, &mut distinct_order::DistinctOrder)?;
     namesakes::tell_apart(&mut statement, state)?;
+    visit(&mut statement, &mut numbers::Syntax)?;
+    visit(&mut statement, &mut time::Syntax)?;
     visit(&mut statement, &mut Marking(&catalog))?;
     let mut options = ParserOptions::from(options);
     if is_spark {

@@ -129,6 +129,14 @@ macro_rules! scripts {
 
 scripts!(
     branch_types,
+    decimals,
+    elapsed,
+    instants,
+    rewrites,
+    spark_values,
+    statistics,
+    syntax,
+    tables,
     floats,
     lifted,
     names,

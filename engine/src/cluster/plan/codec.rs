@@ -39,6 +39,7 @@ use crate::flow::FlowSource;
 use crate::functions::wire as users;
 use crate::io::stores::is_shared;
 use crate::io::write::wire::{decode_writer, encode_writer};
+use crate::numbers::wire as numbers;
 use crate::spark;
 
 /// Protobuf reads at most 100 messages inside each other, so every few levels start a new one.
@@ -263,6 +264,7 @@ impl PhysicalExtensionCodec for Functions {
     fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
         let own = users::encode_function(function).transpose();
         let own = own.or_else(|| spark::encode_function(function).map(Ok));
+        let own = own.or_else(|| numbers::encode_function(function).transpose());
         own.unwrap_or_else(|| corrections::encode_function(function)).map(|own| *bytes = own)
     }
 
@@ -270,20 +272,21 @@ impl PhysicalExtensionCodec for Functions {
         match users::is_users(bytes) {
             true => self.permit().and_then(|()| users::decode_function(bytes)),
             false => spark::decode_function(name, bytes)
+                .or(numbers::decode_function(name, bytes)?)
                 .map_or_else(|| corrections::decode_function(name, bytes), Ok),
         }
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
         *bytes = users::encode_aggregate(function)?
-            .unwrap_or_else(|| corrections::encode_aggregate(function));
+            .unwrap_or_else(|| numbers::encode_aggregate(function));
         Ok(())
     }
 
     fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
         match users::is_users(bytes) {
             true => self.permit().and_then(|()| users::decode_aggregate(bytes)),
-            false => corrections::decode_aggregate(name),
+            false => numbers::decode_aggregate(name),
         }
     }
 }

@@ -9,7 +9,7 @@ use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyContext};
 
-pub(super) fn settle_places(mut expr: Expr) -> Result<Transformed<Expr>> {
+pub(crate) fn settle_places(mut expr: Expr) -> Result<Transformed<Expr>> {
     if let Expr::ScalarFunction(call) = &mut expr
         && call.name() == "round"
         && let [_, places] = call.args.as_mut_slice()

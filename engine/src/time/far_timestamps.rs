@@ -10,7 +10,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, cast};
 
-use super::float_keys::is_comparison;
+use crate::corrections::is_comparison;
 
 pub(super) fn compare(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let operands: Vec<&mut Expr> = match &mut expr {

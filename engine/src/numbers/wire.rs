@@ -1,0 +1,36 @@
+//! The corrected functions as bytes, for a plan that goes to a worker. By its name alone, the worker
+//! would find DataFusion's own. No bytes stand for a function that is not corrected.
+
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, Result, not_impl_err};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion_proto::protobuf::ArrowType;
+use prost::Message;
+
+use super::aggregates;
+use super::arithmetic::Checked;
+
+/// Starts the bytes of each scalar function here.
+const MARK: u8 = u8::MAX - 2;
+
+pub(crate) fn encode_function(function: &ScalarUDF) -> Result<Option<Vec<u8>>> {
+    let Some(checked) = function.inner().downcast_ref::<Checked>() else { return Ok(None) };
+    Ok(Some([vec![MARK], ArrowType::try_from(&checked.result)?.encode_to_vec()].concat()))
+}
+
+pub(crate) fn decode_function(name: &str, bytes: &[u8]) -> Result<Option<Arc<ScalarUDF>>> {
+    let [MARK, result @ ..] = bytes else { return Ok(None) };
+    let result =
+        ArrowType::decode(result).map_err(|cause| DataFusionError::External(cause.into()))?;
+    Ok(Checked::named(name, (&result).try_into()?).map(|function| Arc::new(function.into())))
+}
+
+pub(crate) fn encode_aggregate(function: &AggregateUDF) -> Vec<u8> {
+    Vec::from_iter(aggregates::is_corrected(function).then_some(1))
+}
+
+pub(crate) fn decode_aggregate(name: &str) -> Result<Arc<AggregateUDF>> {
+    aggregates::corrected(name)
+        .map_or_else(|| not_impl_err!("the aggregate {name} on a worker"), Ok)
+}
