@@ -32,6 +32,7 @@
 //!    runs generated OpenCL kernels over columns that stay cached on the device. `EXPLAIN` shows
 //!    these parts, and why the others stay on the CPU.
 
+mod casts;
 mod cluster;
 mod config;
 mod corrections;
@@ -41,6 +42,7 @@ mod error;
 mod extend;
 mod flow;
 mod functions;
+mod intrinsic;
 mod io;
 mod mapreduce;
 mod memory;

@@ -15,6 +15,7 @@ use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, cast};
 use datafusion::sql::sqlparser::ast::TableFactor;
 
 use super::mixed_numbers::in_plan;
+use crate::time;
 
 /// Casts the first branch that has a type to that of all, and says whether it had to. A mismatch is
 /// left for type coercion to report.
@@ -37,7 +38,10 @@ pub(super) fn of_case(case: &mut Case, schema: &DFSchema) -> bool {
 }
 
 pub(super) fn of_unions(plan: LogicalPlan) -> Result<LogicalPlan> {
-    match plan.exists(|step| Ok(matches!(step, LogicalPlan::Union(_))))? {
+    let has_branches = |step: &LogicalPlan| {
+        Ok(matches!(step, LogicalPlan::Union(_)) || time::unify_rows(step)?.is_some())
+    };
+    match plan.exists(has_branches)? {
         true => in_plan(plan),
         false => Ok(plan),
     }
@@ -53,13 +57,18 @@ pub(crate) struct UnionTypes {
 impl RelationPlanner for UnionTypes {
     fn plan_relation(
         &self,
-        table: TableFactor,
+        mut table: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         if self.has_asked.fetch_not(Ordering::Relaxed) {
             return Ok(RelationPlanning::Original(table.into()));
         }
+        let alias = match &mut table {
+            TableFactor::Table { alias, args: None, .. } => alias.take(),
+            _ => None,
+        };
         let plan = of_unions(context.plan(table)?)?;
-        Ok(RelationPlanning::Planned(PlannedRelation::new(plan, None).into()))
+        let plan = time::in_session_zone(plan, context.context_provider().options())?;
+        Ok(RelationPlanning::Planned(PlannedRelation::new(plan, alias).into()))
     }
 }

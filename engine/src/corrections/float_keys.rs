@@ -1,4 +1,4 @@
-//! Puts `canonical_float` wherever floats are compared, hashed or ordered.
+//! Puts `canonical_key` wherever floats or intervals are compared, hashed or ordered.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::canonical_float::{canonicalize, holds_floats};
+use super::canonical_key::{canonicalize, has_spellings};
 use super::{input_schema, keep_name};
 
 /// The scalar functions that compare their arguments, or the items in them.
@@ -144,7 +144,7 @@ fn canonical_column(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
 
 fn in_subquery(subquery: &mut Subquery) -> Result<bool> {
     let input = Arc::clone(&subquery.subquery);
-    if !has_float_column(input.schema()) {
+    if !needs_canonical_keys(input.schema()) {
         return Ok(false);
     }
     let columns = input.schema().columns().into_iter();
@@ -154,8 +154,8 @@ fn in_subquery(subquery: &mut Subquery) -> Result<bool> {
     Ok(true)
 }
 
-fn has_float_column(schema: &DFSchema) -> bool {
-    schema.fields().iter().any(|field| holds_floats(field.data_type()))
+fn needs_canonical_keys(schema: &DFSchema) -> bool {
+    schema.fields().iter().any(|field| has_spellings(field.data_type()))
 }
 
 /// Corrects the keys of groups and joins. As an optimizer rule, it also sees those that `DISTINCT`
@@ -179,7 +179,7 @@ impl OptimizerRule for FloatKeys {
     ) -> Result<Transformed<LogicalPlan>> {
         let mut changed = false;
         match &mut plan {
-            LogicalPlan::Aggregate(aggregate) if has_float_column(&aggregate.schema) => {
+            LogicalPlan::Aggregate(aggregate) if needs_canonical_keys(&aggregate.schema) => {
                 for key in &mut aggregate.group_expr {
                     let rewritten =
                         canonical_column(std::mem::take(key), aggregate.input.schema())?;
@@ -207,7 +207,7 @@ impl OptimizerRule for FloatKeys {
 }
 
 fn in_join_filter(plan: LogicalPlan, changed: bool) -> Result<Transformed<LogicalPlan>> {
-    if !plan.inputs().iter().any(|input| has_float_column(input.schema())) {
+    if !plan.inputs().iter().any(|input| needs_canonical_keys(input.schema())) {
         return Ok(Transformed::new_transformed(plan, changed));
     }
     let schema = input_schema(&plan)?;

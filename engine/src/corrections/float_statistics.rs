@@ -13,7 +13,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::canonical_float::holds_floats;
+use super::canonical_key::holds_floats;
 
 /// Marks the bounds of float columns as inexact.
 pub(crate) fn distrust_float_bounds(mut statistics: Statistics) -> Statistics {

@@ -1,3 +1,4 @@
+//! Brings the operands of a comparison, and the branches of a `CASE` or a `UNION`, to one type.
 //! Where a float meets a decimal, the decimal becomes a float.
 //!
 //! DataFusion would cast the float to a decimal, which rounds small values and fails on NaN and
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, Projection, Subquery, Union, WriteOp, cast,
 };
@@ -17,7 +18,8 @@ use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
 use super::float_keys::{COMPARING_FUNCTIONS, is_comparison};
 use super::{early_types, keep_name, rewrite_expressions};
-use crate::numbers::settle_places;
+use crate::numbers::{settle_places, widen_compared};
+use crate::time;
 
 /// With the comparing ones, the functions that bring their arguments to one type.
 const UNIFYING_FUNCTIONS: &[&str] = &[
@@ -65,21 +67,21 @@ pub(super) fn in_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
 pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let changed = match &mut expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
-            unify(vec![left, right], schema)
+            unify_compared(vec![left, right], schema)
         }
         Expr::Between(range) => {
-            unify(vec![&mut range.expr, &mut range.low, &mut range.high], schema)
+            unify_compared(vec![&mut range.expr, &mut range.low, &mut range.high], schema)
         }
         Expr::InList(test) => {
-            unify(test.list.iter_mut().chain([test.expr.as_mut()]).collect(), schema)
+            unify_compared([test.expr.as_mut()].into_iter().chain(&mut test.list).collect(), schema)
         }
         Expr::Case(case) => {
             let (mut choices, mut results): (Vec<_>, Vec<_>) =
                 case.when_then_expr.iter_mut().map(|(a, b)| (a.as_mut(), b.as_mut())).unzip();
             results.extend(case.else_expr.as_deref_mut());
             let operand_changed = case.expr.as_deref_mut().is_some_and(|operand| {
-                choices.push(operand);
-                unify(choices, schema)
+                choices.insert(0, operand);
+                unify_compared(choices, schema)
             });
             operand_changed | unify(results, schema) | early_types::of_case(case, schema)
         }
@@ -88,15 +90,15 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
         }
         Expr::InSubquery(test) => with_subquery(&mut test.expr, &mut test.subquery, schema)?,
         Expr::SetComparison(test) => with_subquery(&mut test.expr, &mut test.subquery, schema)?,
-        Expr::Cast(cast) if cast.field.data_type().is_floating() => {
-            nearest_double(&cast.expr).map(|double| *cast.expr = double).is_some()
-        }
         _ => false,
     };
     Ok(Transformed::new_transformed(expr, changed))
 }
 
 fn in_node(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    if let Some(rows) = time::unify_rows(&plan)? {
+        return Ok(Transformed::yes(rows));
+    }
     let mut changed = false;
     match &mut plan {
         LogicalPlan::Join(join) => {
@@ -141,9 +143,13 @@ fn in_union(union: &mut Union) -> Result<bool> {
             *float |= is_float(field.data_type());
         }
     }
+    let timestamps = Vec::from_iter((0..floats.len()).map(|at| {
+        time::common_type(union.inputs.iter().map(|input| input.schema().field(at).data_type()))
+    }));
     let mut changed = false;
     for input in &mut union.inputs {
         changed |= columns_to_double(input, &floats)?;
+        changed |= cast_columns(input, |at, own| timestamps[at].clone().filter(|all| all != own))?;
     }
     // Until it is coerced, a union claims its first input's types, which would mislead this rule.
     let Ok(common) = coerce_union_schema(&union.inputs) else { return Ok(changed) };
@@ -170,18 +176,25 @@ fn with_subquery(value: &mut Expr, subquery: &mut Subquery, schema: &DFSchema) -
 
 /// Casts those of a plan's chosen columns that are decimals.
 fn columns_to_double(plan: &mut Arc<LogicalPlan>, chosen: &[bool]) -> Result<bool> {
+    cast_columns(plan, |at, own| as_double(own).filter(|_| chosen.get(at) == Some(&true)))
+}
+
+/// Casts each column for whose position and type there is a target. Says whether there was one.
+fn cast_columns(
+    plan: &mut Arc<LogicalPlan>,
+    target: impl Fn(usize, &DataType) -> Option<DataType>,
+) -> Result<bool> {
     let schema = plan.schema();
-    let converts = |index: usize| {
-        chosen.get(index) == Some(&true) && as_double(schema.field(index).data_type()).is_some()
-    };
-    if !(0..schema.fields().len()).any(converts) {
+    let targets = Vec::from_iter(
+        schema.fields().iter().enumerate().map(|(at, field)| target(at, field.data_type())),
+    );
+    if targets.iter().all(Option::is_none) {
         return Ok(false);
     }
-    let columns = schema.columns().into_iter().enumerate().map(|(index, column)| {
-        let converted = keep_name(column.into(), &mut |mut column| {
-            let changed =
-                converts(index) && to_double(&mut column, schema.field(index).data_type());
-            Ok(Transformed::new_transformed(column, changed))
+    let columns = schema.columns().into_iter().zip(targets).map(|(column, target)| {
+        let converted = keep_name(column.into(), &mut |column| match target.clone() {
+            Some(target) => Ok(Transformed::yes(cast(column, target))),
+            None => Ok(Transformed::no(column)),
         })?;
         Ok(converted.data)
     });
@@ -191,15 +204,35 @@ fn columns_to_double(plan: &mut Arc<LogicalPlan>, chosen: &[bool]) -> Result<boo
 }
 
 /// If one of the operands is a float, casts the decimals among them. Says whether it did.
-pub(super) fn unify(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
-    // An operand with no type is left for type coercion to report.
-    let types: Vec<_> =
-        operands.iter().map(|operand| operand.get_type(schema).unwrap_or(DataType::Null)).collect();
+fn to_doubles(operands: Vec<&mut Expr>, types: &[DataType]) -> bool {
     types.iter().any(is_float)
         && operands
             .into_iter()
-            .zip(&types)
+            .zip(types)
             .fold(false, |any, (expr, from)| any | to_double(expr, from))
+}
+
+/// An operand with no type is left for type coercion to report.
+fn types_of(operands: &[&mut Expr], schema: &DFSchema) -> Vec<DataType> {
+    operands.iter().map(|operand| operand.get_type(schema).unwrap_or(DataType::Null)).collect()
+}
+
+pub(super) fn unify(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
+    let types = types_of(&operands, schema);
+    match time::common_type(&types) {
+        Some(_) => time::unify_values(operands, schema),
+        None => to_doubles(operands, &types),
+    }
+}
+
+/// The first operand is compared with each of the others.
+fn unify_compared(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
+    let types = types_of(&operands, schema);
+    match time::common_type(&types) {
+        Some(_) => time::unify_compared(operands, schema),
+        None if types.iter().any(is_float) => to_doubles(operands, &types),
+        None => types.iter().any(DataType::is_decimal) && widen_compared(operands, schema),
+    }
 }
 
 fn is_float(data_type: &DataType) -> bool {
@@ -222,20 +255,6 @@ fn as_double(data_type: &DataType) -> Option<DataType> {
 
 fn to_double(expr: &mut Expr, from: &DataType) -> bool {
     let Some(target) = as_double(from) else { return false };
-    *expr = nearest_double(expr).unwrap_or_else(|| cast(std::mem::take(expr), target));
+    *expr = cast(std::mem::take(expr), target);
     true
-}
-
-/// The double nearest to a decimal literal. Arrow's cast rounds twice, and can miss it.
-fn nearest_double(expr: &Expr) -> Option<Expr> {
-    let text = match expr.as_literal()? {
-        ScalarValue::Decimal128(Some(digits), _, scale) => {
-            format!("{digits}e{}", -i32::from(*scale))
-        }
-        ScalarValue::Decimal256(Some(digits), _, scale) => {
-            format!("{digits}e{}", -i32::from(*scale))
-        }
-        _ => return None,
-    };
-    Some(Expr::Literal(ScalarValue::Float64(Some(text.parse().ok()?)), None))
 }

@@ -5,7 +5,7 @@
 //! wrong. The rules here keep every column's name, and applying one twice changes no answer.
 
 mod branches;
-mod canonical_float;
+mod canonical_key;
 mod correlation;
 mod early_types;
 mod false_properties;
@@ -43,7 +43,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
 use datafusion::optimizer::AnalyzerRule;
 
-use crate::{numbers, time};
+use crate::{casts, numbers, time};
 
 pub(crate) use early_types::UnionTypes;
 pub(crate) use float_keys::is_comparison;
@@ -78,18 +78,20 @@ impl AnalyzerRule for ExactNumbers {
         "exact_numbers"
     }
 
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
         let corrected = plan.transform_up_with_subqueries(|plan| {
             rewrite_expressions(plan, |expr, schema| {
                 numbers::correct(expr, schema)?
+                    .transform_data(|expr| time::correct(expr, schema, options))?
+                    .transform_data(|expr| casts::guard(expr, schema, options))?
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
-                    .transform_data(|expr| time::correct(expr, schema))?
                     .transform_data(list_membership::replace)?
                     .transform_data(|expr| simplifier::respell(expr, schema))?
                     .transform_data(branches::defer_failing_casts)
             })?
             .transform_data(in_subquery::mind_nulls)?
             .transform_data(union_names::rename_inputs)?
+            .transform_data(time::sort_by_length)?
             .transform_data(float_keys::in_sort)
         })?;
         Ok(corrected.data)

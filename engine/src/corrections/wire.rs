@@ -9,7 +9,7 @@ use datafusion_proto::protobuf::ArrowType;
 use prost::Message;
 
 use super::branches::Fail;
-use super::canonical_float;
+use super::canonical_key;
 
 #[derive(Message)]
 struct Function {
@@ -29,9 +29,7 @@ pub(crate) fn decode_function(name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>
     let Function { result, failure } =
         Function::decode(bytes).map_err(|cause| DataFusionError::External(cause.into()))?;
     match result.as_ref().map(TryInto::try_into).transpose()? {
-        None if name == canonical_float::FUNCTION.name() => {
-            Ok(Arc::clone(&canonical_float::FUNCTION))
-        }
+        None if name == canonical_key::FUNCTION.name() => Ok(Arc::clone(&canonical_key::FUNCTION)),
         None => not_impl_err!("the function {name} on a worker"),
         Some(result) => Ok(Arc::new(Fail::new(failure, result).into())),
     }

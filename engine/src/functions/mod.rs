@@ -7,6 +7,7 @@ mod scalar;
 mod values;
 pub(crate) mod wire;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -24,6 +25,11 @@ use crate::error::Plain;
 use crate::session::Job;
 use crate::{Error, Result, Session};
 
+/// Whether a scalar or aggregate function is a user's, whatever name it has taken.
+pub(crate) fn is_users(function: &dyn Any) -> bool {
+    function.is::<Kernel>() || function.is::<RustFunction>() || function.is::<RustAggregate>()
+}
+
 #[derive(Clone)]
 enum Function {
     Scalar(Arc<ScalarUDF>),
@@ -31,7 +37,7 @@ enum Function {
 }
 
 /// The names that Pelton's corrections give their functions start so.
-const RESERVED: [&str; 3] = ["canonical_float", "checked_", "invalid_cast"];
+const RESERVED: [&str; 3] = ["canonical_key", "checked_", "invalid_cast"];
 
 fn check_name(name: &str) -> Result<()> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');

@@ -1,4 +1,5 @@
-//! Arithmetic that fails where DataFusion's would wrap, or pass a decimal's precision.
+//! Arithmetic that fails where DataFusion's would wrap or pass a decimal's precision, and rounds where
+//! that would cut.
 
 use std::sync::Arc;
 
@@ -18,21 +19,26 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
+use super::digits::Digits;
+use super::rounded;
+
 /// Replaces an operator that could overflow unnoticed with its checked function.
 pub(super) fn check(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     match expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
             if let Some(operation) = Operation::of(op) {
                 let types = [type_of(&left, schema)?, type_of(&right, schema)?];
-                if operation.can_overflow(&types[0], &types[1]) {
-                    return operation.call(vec![*left, *right], &types).map(Transformed::yes);
+                if operation.needs_check(&types[0], &types[1]) {
+                    let result =
+                        BinaryTypeCoercer::new(&types[0], &op, &types[1]).get_result_type()?;
+                    return Ok(Transformed::yes(operation.call(vec![*left, *right], result)));
                 }
             }
             Ok(Transformed::no(Expr::BinaryExpr(BinaryExpr { left, op, right })))
         }
         Expr::Negative(operand) => match type_of(&operand, schema)? {
             signed if signed.is_signed_integer() => {
-                Operation::Negate.call(vec![*operand], &[signed]).map(Transformed::yes)
+                Ok(Transformed::yes(Operation::Negate.call(vec![*operand], signed)))
             }
             _ => Ok(Transformed::no(Expr::Negative(operand))),
         },
@@ -41,7 +47,7 @@ pub(super) fn check(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
 }
 
 /// DataFusion names every call inside a call to find its type, which takes minutes for a long sum.
-fn type_of(expr: &Expr, schema: &DFSchema) -> Result<DataType> {
+pub(crate) fn type_of(expr: &Expr, schema: &DFSchema) -> Result<DataType> {
     if let Expr::ScalarFunction(call) = expr
         && let Some(checked) = call.func.inner().downcast_ref::<Checked>()
     {
@@ -51,7 +57,7 @@ fn type_of(expr: &Expr, schema: &DFSchema) -> Result<DataType> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Operation {
+pub(super) enum Operation {
     Add,
     Subtract,
     Multiply,
@@ -60,7 +66,7 @@ enum Operation {
 }
 
 impl Operation {
-    fn of(operator: Operator) -> Option<Self> {
+    pub fn of(operator: Operator) -> Option<Self> {
         match operator {
             Operator::Plus => Some(Self::Add),
             Operator::Minus => Some(Self::Subtract),
@@ -79,34 +85,48 @@ impl Operation {
         }
     }
 
-    fn call(self, arguments: Vec<Expr>, types: &[DataType]) -> Result<Expr> {
-        Ok(ScalarUDF::new_from_impl(Checked::new(self, self.result_type(types)?)).call(arguments))
+    pub fn call(self, arguments: Vec<Expr>, result: DataType) -> Expr {
+        ScalarUDF::new_from_impl(Checked::new(self, result)).call(arguments)
     }
 
-    fn result_type(self, arguments: &[DataType]) -> Result<DataType> {
-        match arguments {
-            [left, right] if left.is_decimal() => {
-                BinaryTypeCoercer::new(left, &self.operator(), right).get_result_type()
+    /// The digits of the exact result, which a quotient does not have.
+    fn exact_digits(self, a: Digits, b: Digits) -> Option<Digits> {
+        match self {
+            Self::Divide => None,
+            Self::Multiply => {
+                Some(Digits { whole: a.whole + b.whole, places: a.places + b.places })
             }
-            _ => Ok(arguments[0].clone()),
+            _ => Some(Digits { whole: a.whole.max(b.whole) + 1, places: a.places.max(b.places) }),
         }
     }
 
     /// A decimal result gets the digits that it can need, unless its type has no more to give.
-    fn can_overflow(self, left: &DataType, right: &DataType) -> bool {
-        let (Some(a), Some(b)) = (Digits::of(left), Digits::of(right)) else {
-            return self != Self::Divide && left.is_integer() && right.is_integer();
-        };
-        let needed = match self {
-            Self::Multiply => a.whole + a.scale + b.whole + b.scale,
-            Self::Divide => a.whole + b.scale + (a.scale + 4).min(a.most),
-            _ => a.whole.max(b.whole) + 1 + a.scale.max(b.scale),
-        };
-        needed > a.most
+    fn needs_check(self, left: &DataType, right: &DataType) -> bool {
+        match Digits::of(left).zip(Digits::of(right)) {
+            Some((a, b)) if left.is_decimal() && right.is_decimal() => {
+                self.exact_digits(a, b).is_none_or(|exact| exact.all() > Digits::most_in(left))
+            }
+            _ => self != Self::Divide && left.is_integer() && right.is_integer(),
+        }
     }
 
-    fn compute(self, left: &dyn Datum, right: &dyn Datum) -> Result<ArrayRef, ArrowError> {
+    fn rounds(self, left: &DataType, right: &DataType, result: &DataType) -> bool {
+        let [Some(a), Some(b), Some(wanted)] = [left, right, result].map(Digits::of) else {
+            return false;
+        };
+        self.exact_digits(a, b).is_none_or(|exact| exact.places != wanted.places)
+    }
+
+    fn compute(
+        self,
+        left: &dyn Datum,
+        right: &dyn Datum,
+        wanted: &DataType,
+    ) -> Result<ArrayRef, ArrowError> {
         let result = match self {
+            _ if self.rounds(left.get().0.data_type(), right.get().0.data_type(), wanted) => {
+                rounded::compute(self, left, right, wanted)
+            }
             Self::Add => numeric::add(left, right),
             Self::Subtract | Self::Negate => numeric::sub(left, right),
             Self::Multiply => numeric::mul(left, right),
@@ -120,27 +140,6 @@ impl Operation {
             _ => true,
         };
         if fits { Ok(result) } else { Err(ArrowError::ArithmeticOverflow(String::new())) }
-    }
-}
-
-/// A decimal type's digits before and after the point, and the most that its width allows.
-struct Digits {
-    whole: i32,
-    scale: i32,
-    most: i32,
-}
-
-impl Digits {
-    fn of(data_type: &DataType) -> Option<Self> {
-        let (precision, scale, most) = match *data_type {
-            DataType::Decimal32(p, s) => (p, s, Decimal32Type::MAX_PRECISION),
-            DataType::Decimal64(p, s) => (p, s, Decimal64Type::MAX_PRECISION),
-            DataType::Decimal128(p, s) => (p, s, Decimal128Type::MAX_PRECISION),
-            DataType::Decimal256(p, s) => (p, s, Decimal256Type::MAX_PRECISION),
-            _ => return None,
-        };
-        let scale = i32::from(scale);
-        Some(Self { whole: i32::from(precision) - scale, scale, most: most.into() })
     }
 }
 
@@ -186,14 +185,13 @@ impl ScalarUDFImpl for Checked {
         &self.signature
     }
 
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.operation.result_type(arguments)
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.result.clone())
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
-        let types: Vec<_> = args.arg_fields.iter().map(|field| field.data_type().clone()).collect();
         let nullable = args.arg_fields.iter().any(|field| field.is_nullable());
-        Ok(Arc::new(Field::new(self.name(), self.return_type(&types)?, nullable)))
+        Ok(Arc::new(Field::new(self.name(), self.result.clone(), nullable)))
     }
 
     fn is_strict(&self) -> bool {
@@ -210,7 +208,7 @@ impl ScalarUDFImpl for Checked {
             }
         };
         apply(left, right, |left, right| {
-            self.operation.compute(left, right).map_err(|error| match error {
+            self.operation.compute(left, right, &self.result).map_err(|error| match error {
                 ArrowError::ArithmeticOverflow(_) => exec_datafusion_err!(
                     "overflow: a result of '{}' does not fit in {}. Cast an operand to a wider type",
                     self.operation.operator(),

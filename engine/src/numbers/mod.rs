@@ -2,20 +2,29 @@
 
 mod aggregates;
 mod arithmetic;
-mod quotients;
+mod calls;
+mod decimal_types;
+mod digits;
+mod rounded;
 mod rounding;
 mod whole_numbers;
 pub(crate) mod wire;
-
-use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::Expr;
-use datafusion::sql::sqlparser::ast::VisitorMut;
 
+use crate::intrinsic::Intrinsic;
+
+pub(crate) use arithmetic::type_of;
+pub(crate) use calls::{RETYPED, float_type, retype_call};
+pub(crate) use decimal_types::{plan_operator, widen_compared};
+pub(crate) use digits::Digits;
 pub(crate) use rounding::settle_places;
+
+pub(crate) static INTRINSICS: &[&Intrinsic] =
+    &[&calls::LOGARITHM, &rounding::ROUND, &rounding::TRUNCATE];
 
 /// Puts Pelton's numeric functions in place of DataFusion's.
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -23,20 +32,9 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     builder
 }
 
-/// Adds what only Pelton's own sessions have, and not one that was given to `enable_gpu`.
-pub(crate) fn install_planners(mut builder: SessionStateBuilder) -> SessionStateBuilder {
-    builder.expr_planners().get_or_insert_default().push(Arc::new(quotients::Quotients));
-    builder
-}
-
 /// Corrects one node of an expression whose types have been coerced.
 pub(crate) fn correct(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    arithmetic::check(expr, schema)?.transform_data(|expr| aggregates::replace(expr, schema))
-}
-
-/// Rewrites a statement just before it is planned.
-pub(crate) struct Syntax;
-
-impl VisitorMut for Syntax {
-    type Break = crate::Error;
+    arithmetic::check(expr, schema)?
+        .transform_data(|expr| rounding::of_floats(expr, schema))?
+        .transform_data(|expr| aggregates::replace(expr, schema))
 }

@@ -3,13 +3,14 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{DataFusionError, Result, not_impl_err};
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::common::{DataFusionError, Result};
+use datafusion::logical_expr::ScalarUDF;
 use datafusion_proto::protobuf::ArrowType;
 use prost::Message;
 
-use super::aggregates;
 use super::arithmetic::Checked;
+
+pub(crate) use super::aggregates::{decode_aggregate, encode_aggregate};
 
 /// Starts the bytes of each scalar function here.
 const MARK: u8 = u8::MAX - 2;
@@ -24,13 +25,4 @@ pub(crate) fn decode_function(name: &str, bytes: &[u8]) -> Result<Option<Arc<Sca
     let result =
         ArrowType::decode(result).map_err(|cause| DataFusionError::External(cause.into()))?;
     Ok(Checked::named(name, (&result).try_into()?).map(|function| Arc::new(function.into())))
-}
-
-pub(crate) fn encode_aggregate(function: &AggregateUDF) -> Vec<u8> {
-    Vec::from_iter(aggregates::is_corrected(function).then_some(1))
-}
-
-pub(crate) fn decode_aggregate(name: &str) -> Result<Arc<AggregateUDF>> {
-    aggregates::corrected(name)
-        .map_or_else(|| not_impl_err!("the aggregate {name} on a worker"), Ok)
 }

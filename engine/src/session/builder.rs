@@ -12,7 +12,7 @@ use crate::cluster::{Cluster, Master};
 use crate::config;
 use crate::extend::add_gpu;
 use crate::workers::Workers;
-use crate::{Error, GpuMode, Result, flow, numbers, optimizer, spark, time};
+use crate::{Error, GpuMode, Result, flow, optimizer, spark, time};
 
 /// The settings of a [`Session`] to be. [`build`](Self::build) checks them, and the last value of
 /// each counts.
@@ -148,7 +148,6 @@ pub(crate) fn initial_state(threads: usize) -> Result<SessionState> {
     let builder = SessionStateBuilder::new_with_default_features()
         .with_config(config::default_config(threads))
         .with_runtime_env(config::default_runtime()?);
-    let builder = numbers::install_planners(builder);
     let mut state = time::install(add_gpu(optimizer::install(builder))).build();
     spark::register_functions(&mut state).map(|()| state)
 }

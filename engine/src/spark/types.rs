@@ -20,6 +20,7 @@ impl TypePlanner for Types {
         let data_type = match named {
             Named::Binary(None) => DataType::Binary,
             _ if let Some(time) = named_type(named, is_spark, &self.0) => time,
+            _ if let Some(float) = crate::numbers::float_type(named) => float,
             Named::Decimal(ExactNumberInfo::None) if is_spark => DataType::Decimal128(10, 0),
             Named::Custom(name, sizes) if sizes.is_empty() => {
                 match name.to_string().to_lowercase().as_str() {

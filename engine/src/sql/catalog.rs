@@ -67,6 +67,7 @@ impl<'a> Catalog<'a> {
             Arc::new(ScalarSubqueries),
             Arc::new(Aliases),
             Arc::new(typed),
+            Arc::new(super::typing::Typing(Arc::clone(state.config_options()))),
         ];
         planners.extend_from_slice(state.expr_planners());
         let union_types = Arc::new(UnionTypes::default());

@@ -2,8 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use arrow::compute::kernels::cast_utils::string_to_datetime;
-use chrono::Utc;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     self, DataType, ExactNumberInfo, Expr, Interval, Query, SetExpr, TypedString, Value,
@@ -47,13 +45,6 @@ impl VisitorMut for Literals {
                     count.value = Value::SingleQuotedString(digits.clone());
                 }
             }
-            Expr::TypedString(literal) => widen_timestamp(&mut literal.data_type, &literal.value),
-            Expr::Cast { expr, data_type, .. } => match expr.as_ref() {
-                Expr::Value(value) | Expr::TypedString(TypedString { value, .. }) => {
-                    widen_timestamp(data_type, value);
-                }
-                _ => {}
-            },
             _ => {}
         }
         ControlFlow::Continue(())
@@ -91,15 +82,5 @@ fn unify_floats(values: &mut Values) {
             let has_point = |cell: &&mut Expr| matches!(cell, Expr::Value(literal) if literal.to_string().contains('.'));
             cells.filter(has_point).for_each(to_double);
         }
-    }
-}
-
-/// Nanoseconds reach only from 1677 to 2262. Beyond that, a timestamp is in microseconds.
-fn widen_timestamp(data_type: &mut DataType, literal: &ValueWithSpan) {
-    if let DataType::Timestamp(precision @ None, _) = data_type
-        && let Value::SingleQuotedString(text) = &literal.value
-        && string_to_datetime(&Utc, text).is_ok_and(|time| time.timestamp_nanos_opt().is_none())
-    {
-        *precision = Some(6);
     }
 }

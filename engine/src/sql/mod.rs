@@ -14,6 +14,7 @@ mod parse;
 mod refusals;
 mod registry;
 mod splitter;
+pub(crate) mod typing;
 mod variables;
 
 use std::ops::ControlFlow;
@@ -28,7 +29,7 @@ use crate::corrections::{Marking, count_duplicates};
 use crate::error::Plain;
 use crate::io::PathSources;
 use crate::io::stores::redact;
-use crate::{Error, Result, numbers, spark, time};
+use crate::{Error, Result, spark, time};
 
 pub(crate) use catalog::{Bindings, table_exists};
 pub(crate) use excerpt::excerpt;
@@ -60,15 +61,15 @@ pub(crate) async fn plan(
     }
     visit(&mut statement, &mut distinct_order::DistinctOrder)?;
     namesakes::tell_apart(&mut statement, state)?;
-    visit(&mut statement, &mut numbers::Syntax)?;
-    visit(&mut statement, &mut time::Syntax)?;
     visit(&mut statement, &mut Marking(&catalog))?;
+    visit(&mut statement, &mut typing::MarkRetyped(&catalog))?;
     let mut options = ParserOptions::from(options);
     if is_spark {
         options.default_null_ordering = NullOrdering::NullsMin;
     }
     let planner = SqlToRel::new_with_options(&catalog, options);
     let mut plan = planner.statement_to_plan(statement).and_then(count_duplicates).plain()?;
+    plan = time::write_in_session_zone(plan, state.config_options()).plain()?;
     if let LogicalPlan::Ddl(DdlStatement::CreateView(view)) = &mut plan {
         view.definition = written;
     }

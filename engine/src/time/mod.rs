@@ -1,38 +1,69 @@
 //! What dates, times and intervals mean.
+//!
+//! A timestamp with a zone is an instant, and the zone in its type is the one whose clock shows it.
+//! That is the session's, unless `AT TIME ZONE` has named another. One without is a clock's reading.
 
-mod far_timestamps;
-mod zoned_timestamps;
+mod arithmetic;
+mod bins;
+mod calls;
+mod elapsed;
+mod epoch;
+mod frames;
+mod moment;
+mod parse;
+mod parts;
+mod series;
+mod session_zone;
+mod shift;
+mod ticks;
+mod types;
+mod unify;
+mod zone;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::sql::sqlparser::ast::VisitorMut;
+use datafusion::logical_expr::Expr;
 
-pub(crate) use types::{instant, named_type};
+use crate::intrinsic::Intrinsic;
 
-mod types;
+pub(crate) use arithmetic::plan_operator;
+pub(crate) use calls::{RETYPED, at_time_zone, retype_call, retype_cast};
+pub(crate) use elapsed::{is_justified, justify_hours, sort_by_length};
+pub(crate) use parse::parse_all;
+pub(crate) use series::install;
+pub(crate) use session_zone::{in_session_zone, write_in_session_zone};
+pub(crate) use ticks::{move_ticks, moves_ticks, ticks_that_give};
+pub(crate) use types::{UTC, instant, named_type, zone};
+pub(crate) use unify::{common_type, unify_compared, unify_rows, unify_values};
 
-/// Adds the rules of time to a session.
-pub(crate) fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
-    builder
-}
+pub(crate) static INTRINSICS: &[&Intrinsic] = &[
+    &bins::BIN,
+    &bins::TRUNCATE,
+    &elapsed::DIVIDE,
+    &elapsed::JUSTIFY,
+    &elapsed::JUSTIFY_HOURS,
+    &elapsed::MULTIPLY,
+    &elapsed::NANOSECONDS,
+    &elapsed::OF_RANK,
+    &elapsed::RANK,
+    &elapsed::SECONDS_IN,
+    &epoch::FROM_COUNT,
+    &parse::WITH_PATTERNS,
+    &series::AS_LIST,
+    &shift::FROM_UTC,
+    &shift::SHIFT,
+    &shift::TO_UTC,
+];
 
-/// Corrects one node of an expression whose types have been coerced.
-pub(crate) fn correct(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    far_timestamps::compare(expr, schema)?
-        .transform_data(|expr| zoned_timestamps::convert(expr, schema))
-}
-
-/// Shows the instants of a table's scan in the session's zone.
-pub(crate) fn in_session_zone(plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-    Ok(plan)
-}
-
-/// Rewrites a statement just before it is planned.
-pub(crate) struct Syntax;
-
-impl VisitorMut for Syntax {
-    type Break = crate::Error;
+/// Corrects the value of one node of an expression whose types have been coerced.
+pub(crate) fn correct(
+    expr: Expr,
+    schema: &DFSchema,
+    options: &ConfigOptions,
+) -> Result<Transformed<Expr>> {
+    calls::correct(expr, schema, options)?
+        .transform_data(|expr| arithmetic::correct(expr, schema))?
+        .transform_data(|expr| frames::on_the_clock(expr, schema))?
+        .transform_data(|expr| elapsed::compare_by_length(expr, schema))
 }

@@ -4,17 +4,24 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::config::ConfigOptions;
 use datafusion::sql::sqlparser::ast::{DataType as Named, TimezoneInfo};
 
-/// Spark's `TIMESTAMP`.
+pub(crate) const UTC: &str = "+00:00";
+
+/// Pelton's `TIMESTAMP`. Microseconds reach any year, and nanoseconds only 1677 to 2262.
+pub(super) const CLOCK_READING: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+
+/// The session's zone.
+pub(crate) fn zone(options: &ConfigOptions) -> &str {
+    options.execution.time_zone.as_deref().unwrap_or(UTC)
+}
+
+/// `TIMESTAMPTZ`, which is also Spark's `TIMESTAMP`.
 pub(crate) fn instant(options: &ConfigOptions) -> DataType {
     zoned(TimeUnit::Microsecond, options)
 }
 
 /// Where the session has no zone, DataFusion's would be no instant, and be written as a local time.
-fn zoned(unit: TimeUnit, options: &ConfigOptions) -> DataType {
-    DataType::Timestamp(
-        unit,
-        Some(options.execution.time_zone.as_deref().unwrap_or("+00:00").into()),
-    )
+pub(super) fn zoned(unit: TimeUnit, options: &ConfigOptions) -> DataType {
+    DataType::Timestamp(unit, Some(zone(options).into()))
 }
 
 pub(crate) fn named_type(
@@ -23,15 +30,26 @@ pub(crate) fn named_type(
     options: &ConfigOptions,
 ) -> Option<DataType> {
     Some(match named {
-        Named::TimestampNtz(None) => DataType::Timestamp(TimeUnit::Microsecond, None),
         Named::Timestamp(_, TimezoneInfo::None) if is_spark => instant(options),
+        Named::TimestampNtz(None)
+        | Named::Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+            CLOCK_READING
+        }
         Named::Timestamp(digits, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => match digits {
             Some(0) => zoned(TimeUnit::Second, options),
             Some(3) => zoned(TimeUnit::Millisecond, options),
-            Some(6) => instant(options),
-            None | Some(9) => zoned(TimeUnit::Nanosecond, options),
+            None | Some(6) => instant(options),
+            Some(9) => zoned(TimeUnit::Nanosecond, options),
             Some(_) => return None,
         },
         _ => return None,
     })
+}
+
+/// The type of a dictionary's values, or else the type itself.
+pub(super) fn plain(data_type: DataType) -> DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => *values,
+        other => other,
+    }
 }

@@ -9,20 +9,20 @@ use crate::value::Value;
 /// The source rows of one work group, as `collect.cl` has it.
 pub(crate) const TILE_ROWS: usize = 32 * GROUP_SIZE;
 
-const ROW_OF_ROUND: &str =
-    "int row = begin + (int)get_group_id(0) * TILE_ROWS + round * GROUP_SIZE + item;";
+const ROW_OF_TURN: &str =
+    "int row = begin + (int)get_group_id(0) * TILE_ROWS + turn * GROUP_SIZE + item;";
 
 /// Whether a source row can become several.
 pub(crate) fn multiplies(steps: &[Step]) -> bool {
     steps.iter().any(|step| matches!(step, Step::Expand { .. }))
 }
 
-/// Leaves each tile's total, and a note for each work item: the rounds in which its row passed or,
+/// Leaves each tile's total, and a note for each work item: the turns in which its row passed or,
 /// if the steps multiply rows, how many did.
 pub(crate) fn count_rows(steps: &[Step]) -> Result<Kernel> {
     let (tally, count) = match multiplies(steps) {
         true => ("passed++;", "passed"),
-        false => ("passed |= 1u << round;", "popcount((uint)passed)"),
+        false => ("passed |= 1u << turn;", "popcount((uint)passed)"),
     };
     let mut writer = Writer::default();
     writer.line("local ulong total;");
@@ -30,8 +30,8 @@ pub(crate) fn count_rows(steps: &[Step]) -> Result<Kernel> {
     writer.line("ulong passed = 0;");
     writer.line("if (item == 0) total = 0;");
     writer.line("barrier(CLK_LOCAL_MEM_FENCE);");
-    writer.block("ROLLED for (int round = 0; round < 32; round++)", |writer| {
-        writer.line(ROW_OF_ROUND);
+    writer.block("ROLLED for (int turn = 0; turn < 32; turn++)", |writer| {
+        writer.line(ROW_OF_TURN);
         writer.block("if (row < end)", |writer| writer.steps(steps, &|writer| writer.line(tally)));
     });
     writer.line("notes[get_global_id(0)] = (uint)passed;");
@@ -72,9 +72,9 @@ pub(crate) fn write_multiplied(
     writer.line("barrier(CLK_LOCAL_MEM_FENCE);");
     writer.line("int position = starts[get_group_id(0)] + (count ? sum_before(counts) : 0);");
     writer.block(
-        "ROLLED for (int round = 0, last = position + count; position < last; round++)",
+        "ROLLED for (int turn = 0, last = position + count; position < last; turn++)",
         |writer| {
-            writer.line(ROW_OF_ROUND);
+            writer.line(ROW_OF_TURN);
             writer.steps(steps, &|writer| {
                 store(writer, position, stores);
                 writer.line("position++;");

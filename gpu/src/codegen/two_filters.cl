@@ -7,8 +7,8 @@ KERNEL count_rows(int begin, int end, volatile global int* status, global uint* 
     ulong passed = 0;
     if (item == 0) total = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    ROLLED for (int round = 0; round < 32; round++) {
-        int row = begin + (int)get_group_id(0) * TILE_ROWS + round * GROUP_SIZE + item;
+    ROLLED for (int turn = 0; turn < 32; turn++) {
+        int row = begin + (int)get_group_id(0) * TILE_ROWS + turn * GROUP_SIZE + item;
         if (row < end) {
             int v1 = row % a0;
             int v2 = v1 < a1;
@@ -19,7 +19,7 @@ KERNEL count_rows(int begin, int end, volatile global int* status, global uint* 
                 int v6 = 100 / v5;
                 int v7 = v6 > 0;
                 if (v7) {
-                    passed |= 1u << round;
+                    passed |= 1u << turn;
                 }
             }
         }

@@ -124,6 +124,8 @@ impl<'a> Binder<'a> {
             FloorDivide => a.floor_divide(b),
             FloorRemainder => a.floor_remainder(b),
             RoundDivide => a.round_divide(b),
+            MultiplyDivide => a.multiply_divide(b, &values[2]),
+            Ratio => a.ratio(b),
             Negate => a.negate(),
             Abs => a.abs(),
             BitAnd => a.bitwise(b, '&'),

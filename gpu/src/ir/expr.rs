@@ -96,6 +96,10 @@ pub enum Function {
     FloorRemainder,
     /// `a / b` with halves rounded away from zero, for a positive even integer `b`.
     RoundDivide,
+    /// `a * b / c` of integers, with halves rounded away from zero. The product may pass 128 bits.
+    MultiplyDivide,
+    /// The `f64` nearest to `a / b`, for integers of which `b` is a positive power of ten.
+    Ratio,
     /// `-a`.
     Negate,
     /// `|a|`.
@@ -187,7 +191,7 @@ impl Expr {
                 | Canonical => arguments[0].result_type(input),
                 If | FailIf => arguments[1].result_type(input),
                 ToFloat32 => Type::Float32,
-                ToFloat64 => Type::Float64,
+                ToFloat64 | Ratio => Type::Float64,
                 Slice | Trim { .. } => Type::Text,
                 User(function) => function.result.ir_type(),
                 _ => Type::Int,

@@ -1,5 +1,5 @@
-// Finding the rows that pass a pipeline. A work group takes a tile of 32 rounds of one row for each
-// work item, which notes in a mask the rounds in which its row passed, or else how many rows it gave.
+// Finding the rows that pass a pipeline. A work group takes a tile of 32 turns of one row for each
+// work item, which notes in a mask the turns in which its row passed, or else how many rows it gave.
 #define TILE_ROWS (32 * GROUP_SIZE)
 
 // The sum of the counts of the work items before this one.

@@ -84,6 +84,45 @@ FUNCTION wide wide_remainder(wide a, wide b) {
     return wide_signed(wide_long_division(wide_magnitude(a), wide_magnitude(b)).hi, wide_negative(a));
 }
 
+FUNCTION wide wide_doubled(wide a, ulong bit) { return (wide)(a.x << 1 | bit, a.y << 1 | a.x >> 63); }
+
+// Unsigned division of 256 bits, for high < b: the quotient in `lo` and the remainder in `hi`.
+static __attribute__((noinline)) ulong4 wide_double_division(wide high, wide low, wide b) {
+    if (!(high.x | high.y | low.y | b.y)) return (ulong4)(low.x / b.x, 0, low.x % b.x, 0);
+    wide rest = high;
+    if (!b.y && !(b.x >> 32)) {
+        ROLLED for (int step = 0; step < 4; step++) {
+            ulong part = rest.x << 32 | low.y >> 32;
+            low = (wide)(low.x << 32 | part / b.x, low.y << 32 | low.x >> 32);
+            rest.x = part % b.x;
+        }
+        return (ulong4)(low, rest);
+    }
+    ROLLED for (int bit = 0; bit < 128; bit++) {
+        rest = wide_doubled(rest, low.y >> 63);
+        int fits = !wide_below(rest, b);
+        if (fits) rest = wide_subtract(rest, b);
+        low = wide_doubled(low, fits);
+    }
+    return (ulong4)(low, rest);
+}
+
+// a * b / c with halves rounded away from zero, for c other than zero.
+FUNCTION wide wide_multiply_divide(wide a, wide b, wide c, int* raised) {
+    wide p = wide_magnitude(a), q = wide_magnitude(b), divisor = wide_magnitude(c);
+    // Magnitudes have at most 127 bits, so the two cross products add up without a carry.
+    wide cross = wide_add((wide)(p.x * q.y, mul_hi(p.x, q.y)), (wide)(p.y * q.x, mul_hi(p.y, q.x)));
+    wide low = (wide)(p.x * q.x, mul_hi(p.x, q.x) + cross.x);
+    wide high = wide_add((wide)(p.y * q.y, mul_hi(p.y, q.y)), (wide)(cross.y, 0));
+    high = wide_add(high, (wide)((ulong)(low.y < cross.x), 0));
+    if (raise_if(!wide_below(high, divisor), OVERFLOW, raised)) return (wide)(0);
+    ulong4 division = wide_double_division(high, low, divisor);
+    if (raise_if(wide_negative(division.lo), OVERFLOW, raised)) return (wide)(0);
+    ulong rounds_up = !wide_below(division.hi, wide_subtract(divisor, division.hi));
+    int negative = wide_negative(a) ^ wide_negative(b) ^ wide_negative(c);
+    return wide_checked_signed(wide_add(division.lo, (wide)(rounds_up, 0)), negative, raised);
+}
+
 // The leading 64 bits of |a| and their exponent. The lowest bit stands for all that were cut off,
 // so that converting them to a float rounds as converting the whole would.
 FUNCTION ulong wide_leading_bits(wide a, int* exponent) {
@@ -98,6 +137,25 @@ FUNCTION double wide_to_double(wide a) {
     int exponent;
     double leading = (double)wide_leading_bits(a, &exponent);
     return (wide_negative(a) ? -leading : leading) * as_double((long)(1023 + exponent) << 52);
+}
+
+// The double nearest to a / b, for a power of ten b. The division goes on until the quotient has
+// more bits than a double, and the lowest then stands for the remainder.
+FUNCTION double wide_ratio(wide a, wide b) {
+    wide m = wide_magnitude(a);
+    if (!(m.x | m.y)) return 0;
+    if (!(m.y | b.y | m.x >> 53)) return wide_to_double(a) / wide_to_double(b);
+    ulong4 division = wide_double_division((wide)(0), m, b);
+    wide quotient = division.lo, rest = division.hi;
+    int shift = 0;
+    ROLLED for (; !(quotient.y | quotient.x >> 62); shift++) {
+        rest = wide_doubled(rest, 0);
+        int fits = !wide_below(rest, b);
+        if (fits) rest = wide_subtract(rest, b);
+        quotient = wide_doubled(quotient, fits);
+    }
+    quotient.x |= (rest.x | rest.y) != 0;
+    return wide_to_double(wide_signed(quotient, wide_negative(a))) * as_double((long)(1023 - shift) << 52);
 }
 
 FUNCTION float wide_to_float(wide a) {

@@ -19,6 +19,7 @@ use super::memory::{Buffer, Memory, Reclaimer, SLACK};
 use super::program::{Arg, Program};
 use super::staging::STAGING_BYTES;
 use super::turns::{Turn, Turns};
+use super::watch::Watch;
 use crate::error::{Error, Result};
 
 /// Fills and copies are cut to this size, so that no driver has to count past 31 bits.
@@ -30,6 +31,7 @@ pub struct Device {
     memory: Arc<Memory>,
     faults: Injector,
     turns: Turns,
+    watch: Watch,
 }
 
 /// A kernel in the queue.
@@ -71,7 +73,8 @@ impl Device {
         };
         let context = Context::shared(info)?;
         let memory = Memory::new(context, budget.unwrap_or(default).min(info.memory));
-        Ok(Arc::new(Self { context, memory, faults: Injector::default(), turns: Turns::default() }))
+        let (faults, turns, watch) = Default::default();
+        Ok(Arc::new(Self { context, memory, faults, turns, watch }))
     }
 
     /// Which device this is.
@@ -239,6 +242,7 @@ impl Device {
             at += size;
         }
         slot.wait()?;
+        self.watch.check()?;
         let mut at = 0;
         for Read { into, .. } in reads {
             into.copy_from_slice(&slot.bytes[at..][..into.len()]);
@@ -296,6 +300,10 @@ impl Device {
         if self.faults.strikes(|faults| faults.launch_failure_rate) {
             return Err(Error::Device(format!("a fault was injected into {kernel}")));
         }
+        if self.faults.strikes(|faults| faults.late_failure_rate) {
+            self.enqueue(kernel, 0, || Event::of_failure(&self.context.handle))?;
+            return Ok(Launch(None));
+        }
         if groups == 0 {
             return Ok(Launch(None));
         }
@@ -309,7 +317,8 @@ impl Device {
 
     /// Waits for all queued work.
     pub fn finish(&self) -> Result<()> {
-        self.context.finish()
+        self.context.finish()?;
+        self.watch.check()
     }
 
     /// A driver may put off allocating a buffer, of up to `bytes`, until a command first uses it.
@@ -326,9 +335,11 @@ impl Device {
             }
             outcome => outcome,
         };
-        outcome.map_err(|code| match is_out_of_memory(code) {
-            true => Error::OutOfMemory(bytes as u64),
-            false => failed(action)(code),
+        outcome.inspect(|event| self.watch.add(event)).map_err(|code| {
+            match is_out_of_memory(code) {
+                true => Error::OutOfMemory(bytes as u64),
+                false => failed(action)(code),
+            }
         })
     }
 }

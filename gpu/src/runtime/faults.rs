@@ -11,6 +11,8 @@ pub struct Faults {
     pub allocation_failure_rate: f64,
     /// The share of launches that end in a device error.
     pub launch_failure_rate: f64,
+    /// The share of launches that are accepted and then fail, while later commands still run.
+    pub late_failure_rate: f64,
 }
 
 #[derive(Default)]

@@ -1,8 +1,11 @@
 //! Owned OpenCL objects and error codes. Unlike those of `opencl3`, these never panic when dropped.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
-use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, error_text};
+use opencl3::error_codes::{
+    CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, error_text,
+};
 use opencl3::event;
 use opencl3::types::cl_int;
 
@@ -44,15 +47,23 @@ impl Drop for Handle {
 }
 
 /// A command in a queue.
-#[derive(Debug)]
-pub(super) struct Event(Handle);
+#[derive(Clone, Debug)]
+pub(super) struct Event(Arc<Handle>);
 
 impl Event {
     /// # Safety
     /// The caller gives up one reference to the event `raw`.
     pub unsafe fn new(raw: *mut c_void) -> Self {
         // SAFETY: the caller's promise.
-        Self(unsafe { Handle::new(raw, event::release_event) })
+        Self(Arc::new(unsafe { Handle::new(raw, event::release_event) }))
+    }
+
+    /// A command that has failed, as a driver would report it.
+    pub fn of_failure(context: &Handle) -> Status<Self> {
+        // SAFETY: the event was just created.
+        let failure = unsafe { Self::new(event::create_user_event(context.raw())?) };
+        event::set_user_event_status(failure.0.raw(), CL_OUT_OF_RESOURCES)?;
+        Ok(failure)
     }
 
     pub fn wait(&self) -> Result<()> {
@@ -61,8 +72,17 @@ impl Event {
 
     /// Whether the command has ended, well or not.
     pub fn has_ended(&self) -> bool {
-        event::get_event_info(self.0.raw(), event::CL_EVENT_COMMAND_EXECUTION_STATUS)
-            .map_or(true, |status| status.to_int() <= event::CL_COMPLETE)
+        self.outcome().is_some()
+    }
+
+    /// How the command ended, if it has.
+    pub fn outcome(&self) -> Option<Status<()>> {
+        let status = event::get_event_info(self.0.raw(), event::CL_EVENT_COMMAND_EXECUTION_STATUS);
+        match status.map(|status| status.to_int()) {
+            Ok(event::CL_COMPLETE) => Some(Ok(())),
+            Ok(1..) => None,
+            Ok(code) | Err(code) => Some(Err(code)),
+        }
     }
 
     /// How long a command that has ended ran.

@@ -15,6 +15,7 @@ mod staging;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod watch;
 
 pub use context::Limits;
 pub use device::{Device, Launch, Read};

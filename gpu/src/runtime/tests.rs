@@ -108,6 +108,7 @@ fn injected_faults_strike_at_their_rate() {
         seed: 1,
         allocation_failure_rate: 0.25,
         launch_failure_rate: 1.0,
+        late_failure_rate: 0.0,
     });
     let failures = (0..1000).filter(|_| device.alloc(8).is_err()).count();
     assert!((200..300).contains(&failures), "{failures}");
@@ -176,4 +177,19 @@ fn a_selector_is_an_index_or_part_of_a_name() {
     assert!(pick(Some("2"), false).unwrap_err().contains("not a GPU"));
     assert!(pick(Some("small"), true).unwrap_err().contains("double precision"));
     assert!(pick(Some("4"), true).unwrap_err().contains("matches '4'"));
+}
+
+#[test]
+fn nothing_is_read_after_a_kernel_failed_in_the_queue() {
+    let Some(device) = open(None) else { return };
+    let (program, _) = device.program(ADD).unwrap();
+    let buffer = device.filled(64 * 8, 7).unwrap();
+    device.inject_faults(Faults { late_failure_rate: 1.0, ..Faults::default() });
+    device.launch(&program, "add", &[Arg::Buffer(buffer.clone()), Arg::I64(1)], 4, 16).unwrap();
+    device.inject_faults(Faults::default());
+    // The second reader may be another query, whose buffers the kernel should have filled.
+    for _ in 0..2 {
+        let error = device.read(&buffer, 0, &mut [0; 8]).unwrap_err();
+        assert!(matches!(error, Error::Device(_)), "{error}");
+    }
 }

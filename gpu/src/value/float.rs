@@ -41,6 +41,18 @@ impl Value {
         Self::cheap(template, &[&source], ctype, encoding)
     }
 
+    /// The double nearest to this integer divided by a power of ten.
+    pub(crate) fn ratio(&self, power: &Self) -> Self {
+        // Doubles hold both exactly, so only the division rounds.
+        if self.range().magnitude() >> f64::MANTISSA_DIGITS == 0
+            && power.range().max <= 10_i128.pow(22)
+        {
+            return Self::float_formula("$0 / $1".into(), &[self.to_float64(), power.to_float64()]);
+        }
+        let operands = [&self.to(CType::Wide), &power.to(CType::Wide)];
+        Self::apply(Cost::Loop, "wide_ratio($0, $1)", &operands, CType::Double, Encoding::Float64)
+    }
+
     /// The float rounded towards zero, and null where that is no 128-bit integer.
     pub(crate) fn truncate(&self) -> Self {
         let double = self.to_float64();

@@ -94,6 +94,29 @@ impl Value {
         self.divide(even).add(&self.remainder(even).divide(&half))
     }
 
+    pub(crate) fn multiply_divide(&self, factor: &Self, divisor: &Self) -> Self {
+        let either = self.null_if(&factor.is_null());
+        let divisor = divisor.divisor_for(&either);
+        // With room to round up, and to double a remainder.
+        let largest = (self.range().magnitude().checked_mul(factor.range().magnitude()))
+            .and_then(|product| i128::try_from(product).ok()?.checked_add(1));
+        let is_narrow = |magnitude: u128| magnitude < 1 << 62;
+        if largest.is_some_and(|own| is_narrow(own as u128))
+            && is_narrow(divisor.range().magnitude())
+        {
+            let product = self.multiply(factor);
+            let doubled = product.remainder(&divisor).multiply(&Self::constant(2));
+            return product.divide(&divisor).add(&doubled.divide(&divisor));
+        }
+        let least_divisor = divisor.range().min.max(1);
+        let range = largest.map(|own| own / least_divisor).and_then(|own| own.checked_add(1));
+        let range = range.map_or(Range::I128, |own| Range::new(-own, own));
+        let operands = [self, factor, &divisor].map(|operand| operand.to(CType::Wide));
+        let template = "wide_multiply_divide($0, $1, $2, &raised)";
+        Self::apply(Cost::Effect, template, &operands.each_ref(), CType::Wide, Encoding::Int(range))
+            .assume(Encoding::Int(range))
+    }
+
     pub(crate) fn negate(&self) -> Self {
         Self::constant(0).subtract(self)
     }

@@ -74,7 +74,11 @@ impl Store {
             return Ok(store);
         }
         let (allocation_failure_rate, launch_failure_rate) = failure_rates;
-        device.inject_faults(Faults { seed: 0, allocation_failure_rate, launch_failure_rate });
+        device.inject_faults(Faults {
+            allocation_failure_rate,
+            launch_failure_rate,
+            ..Faults::default()
+        });
         let resident = Arc::new(Shelf::default());
         device.set_reclaimer(Arc::downgrade(&resident) as Weak<dyn Reclaimer>);
         let (on_host, loading, names) = Default::default();

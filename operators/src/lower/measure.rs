@@ -12,7 +12,7 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use pelton_gpu::ir::{Comparison, Expr, Function, Maths, Reducer, Type};
 
 use super::scalar::Scope;
-use super::types::{Typed, ir_type, limits, power_of_ten, scale, times};
+use super::types::{Typed, ir_type, limits, power_of_ten, scale};
 use super::{Lowered, refuse};
 
 /// Which values a measure reduces.
@@ -120,6 +120,8 @@ impl Measure {
             (Formula::Single(_), [_]) => vec![first],
             // An exact total that passes 128 bits has a carry. On the device it is an error.
             (Formula::Single(Reducer::Sum), [_, DataType::Int64]) => vec![first, Expr::Constant(0)],
+            (Formula::Mean, [_, DataType::Int64]) => vec![first, count],
+            (Formula::Mean, [_, DataType::Int64, _]) => vec![first, Expr::Constant(0), count],
             // Any count but null makes DataFusion divide by it.
             (Formula::Mean, [DataType::UInt64, _]) => {
                 let has_values = count.clone().compare(Comparison::Greater, Expr::Constant(0));
@@ -143,10 +145,9 @@ impl Measure {
             Formula::Single(_) => first,
             Formula::Mean if is_float => as_float(first) / as_float(count),
             Formula::Mean => {
-                // In two steps, so that only a result that does not fit overflows.
-                let factor = power_of_ten(scale(&self.result) - scale(&self.input))?;
-                let fraction = times(first.clone() % count.clone(), factor) / count.clone();
-                (times(first / count, factor) + fraction).within(limits(&self.result))
+                let factor =
+                    Expr::Constant(power_of_ten(scale(&self.result) - scale(&self.input))?);
+                Function::MultiplyDivide.of([first, factor, count]).within(limits(&self.result))
             }
             Formula::Variance { of_sample, root } => {
                 // The deviations add up to what rounding took from the mean.

@@ -37,6 +37,7 @@ use crate::Error;
 use crate::corrections::wire as corrections;
 use crate::flow::FlowSource;
 use crate::functions::wire as users;
+use crate::intrinsic;
 use crate::io::stores::is_shared;
 use crate::io::write::wire::{decode_writer, encode_writer};
 use crate::numbers::wire as numbers;
@@ -265,6 +266,7 @@ impl PhysicalExtensionCodec for Functions {
         let own = users::encode_function(function).transpose();
         let own = own.or_else(|| spark::encode_function(function).map(Ok));
         let own = own.or_else(|| numbers::encode_function(function).transpose());
+        let own = own.or_else(|| intrinsic::encode_function(function).transpose());
         own.unwrap_or_else(|| corrections::encode_function(function)).map(|own| *bytes = own)
     }
 
@@ -273,6 +275,7 @@ impl PhysicalExtensionCodec for Functions {
             true => self.permit().and_then(|()| users::decode_function(bytes)),
             false => spark::decode_function(name, bytes)
                 .or(numbers::decode_function(name, bytes)?)
+                .or(intrinsic::decode_function(name, bytes)?)
                 .map_or_else(|| corrections::decode_function(name, bytes), Ok),
         }
     }
@@ -286,7 +289,7 @@ impl PhysicalExtensionCodec for Functions {
     fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
         match users::is_users(bytes) {
             true => self.permit().and_then(|()| users::decode_aggregate(bytes)),
-            false => numbers::decode_aggregate(name),
+            false => numbers::decode_aggregate(name, bytes),
         }
     }
 }

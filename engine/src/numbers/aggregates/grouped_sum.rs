@@ -1,4 +1,4 @@
-//! Exact sums of many groups at once.
+//! Exact sums and averages of many groups at once.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::NullState;
 
+use super::rows::for_each_row;
 use super::total::{Addend, Summation, Total, Wide};
 
 pub(super) struct GroupedSum<T: Addend> {
@@ -18,12 +19,20 @@ pub(super) struct GroupedSum<T: Addend> {
     totals: Vec<Total<T>>,
     /// Empty until a total wraps, which is rare.
     carries: Vec<i64>,
+    /// Empty unless this is an average.
+    counts: Vec<i64>,
     seen: NullState,
 }
 
 impl<T: Addend> GroupedSum<T> {
     pub fn new(summation: Summation) -> Self {
-        Self { summation, totals: Vec::new(), carries: Vec::new(), seen: NullState::new() }
+        Self {
+            summation,
+            totals: Vec::new(),
+            carries: Vec::new(),
+            counts: Vec::new(),
+            seen: NullState::new(),
+        }
     }
 
     fn add<V: ArrowPrimitiveType + Send>(
@@ -44,6 +53,10 @@ impl<T: Addend> GroupedSum<T> {
         });
     }
 
+    fn take_counts(&mut self, emit_to: EmitTo) -> Vec<i64> {
+        if self.summation.mean { emit_to.take_needed(&mut self.counts) } else { Vec::new() }
+    }
+
     /// Removes the totals and carries of the groups that are emitted.
     fn take(&mut self, emit_to: EmitTo) -> (PrimitiveArray<T::State>, Vec<i64>) {
         let totals = emit_to.take_needed(&mut self.totals);
@@ -51,12 +64,22 @@ impl<T: Addend> GroupedSum<T> {
         (PrimitiveArray::new(totals.into(), self.seen.build(emit_to)), carries)
     }
 
-    fn state_of(&self, totals: PrimitiveArray<T::State>, mut carries: Vec<i64>) -> Vec<ArrayRef> {
-        if !self.summation.carries() {
-            return vec![Arc::new(totals)];
+    fn state_of(
+        &self,
+        totals: PrimitiveArray<T::State>,
+        mut carries: Vec<i64>,
+        counts: Vec<i64>,
+    ) -> Vec<ArrayRef> {
+        let groups = totals.len();
+        let mut state: Vec<ArrayRef> = vec![Arc::new(totals)];
+        if self.summation.carries() {
+            carries.resize(groups, 0);
+            state.push(Arc::new(Int64Array::from(carries)));
         }
-        carries.resize(totals.len(), 0);
-        vec![Arc::new(totals), Arc::new(Int64Array::from(carries))]
+        if self.summation.mean {
+            state.push(Arc::new(Int64Array::from(counts)));
+        }
+        state
     }
 }
 
@@ -75,12 +98,24 @@ impl<T: Addend> GroupsAccumulator for GroupedSum<T> {
         group_count: usize,
     ) -> Result<()> {
         self.add(values[0].as_primitive::<T>(), groups, filter, group_count, T::widen);
+        if self.summation.mean {
+            self.counts.resize(group_count, 0);
+            for_each_row(values, groups, filter, |_, group| self.counts[group] += 1);
+        }
         Ok(())
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
         self.add(states[0].as_primitive::<T::State>(), groups, None, count, |total| total);
-        if let Some(carries) = states.get(1) {
+        if self.summation.mean {
+            self.counts.resize(count, 0);
+            let counts = states[states.len() - 1].as_primitive::<Int64Type>();
+            groups
+                .iter()
+                .zip(counts)
+                .for_each(|(&group, own)| self.counts[group] += own.unwrap_or(0));
+        }
+        if let Some(carries) = states.get(1).filter(|_| self.summation.carries()) {
             for (&group, &carry) in groups.iter().zip(carries.as_primitive::<Int64Type>().values())
             {
                 if carry != 0 {
@@ -93,7 +128,8 @@ impl<T: Addend> GroupsAccumulator for GroupedSum<T> {
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
         let (totals, carries) = self.take(emit_to);
-        Ok(self.state_of(totals, carries))
+        let counts = self.take_counts(emit_to);
+        Ok(self.state_of(totals, carries, counts))
     }
 
     fn convert_to_state(
@@ -105,24 +141,31 @@ impl<T: Addend> GroupsAccumulator for GroupedSum<T> {
             values[0].as_primitive::<T>().unary::<_, T::State>(T::widen).into_parts();
         let passing = filter.map(|filter| NullBuffer::new(filter.values().clone()));
         let nulls = [nulls.as_ref(), passing.as_ref(), filter.and_then(Array::nulls)];
-        Ok(self.state_of(PrimitiveArray::new(totals, NullBuffer::union_many(nulls)), Vec::new()))
+        let totals = PrimitiveArray::new(totals, NullBuffer::union_many(nulls));
+        let rows = if self.summation.mean { totals.len() } else { 0 };
+        let counts = (0..rows).map(|row| totals.is_valid(row).into()).collect();
+        Ok(self.state_of(totals, Vec::new(), counts))
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
         let (totals, carries) = self.take(emit_to);
-        let result = &self.summation.result;
-        let sums = totals.try_unary::<_, T, ()>(|total| T::narrow(total, result).ok_or(()));
-        match sums {
-            Ok(sums) if carries.iter().all(|&carry| carry == 0) => {
-                Ok(Arc::new(sums.with_data_type(result.clone())))
+        let counts = self.take_counts(emit_to);
+        let values = totals.values().iter().enumerate().map(|(group, &total)| {
+            let [carry, count] =
+                [&carries, &counts].map(|own| own.get(group).copied().unwrap_or(0));
+            match totals.is_valid(group) {
+                true => self.summation.finish::<T>(total, carry, count),
+                false => Ok(T::Native::default()),
             }
-            _ => Err(self.summation.overflow()),
-        }
+        });
+        let values = values.collect::<Result<Vec<_>>>()?;
+        let values = PrimitiveArray::<T>::new(values.into(), totals.nulls().cloned());
+        Ok(Arc::new(values.with_data_type(self.summation.result.clone())))
     }
 
     fn size(&self) -> usize {
         self.totals.capacity() * size_of::<Total<T>>()
-            + self.carries.capacity() * size_of::<i64>()
+            + (self.carries.capacity() + self.counts.capacity()) * size_of::<i64>()
             + self.seen.size()
     }
 }

@@ -83,13 +83,7 @@ impl<T: Addend> Accumulator for PlainSum<T> {
         if self.count == 0 {
             return ScalarValue::try_from(&summation.result);
         }
-        let value = match self.carry {
-            0 if summation.mean => summation.divide(self.total, self.count),
-            0 => Some(self.total),
-            _ => None,
-        };
-        let value = value.and_then(|value| T::narrow(value, &summation.result));
-        let value = value.ok_or_else(|| summation.overflow())?;
+        let value = summation.finish::<T>(self.total, self.carry, self.count)?;
         ScalarValue::new_primitive::<T>(Some(value), &summation.result)
     }
 

@@ -15,12 +15,18 @@ use datafusion::logical_expr::{Accumulator, GroupsAccumulator};
 
 use super::grouped_sum::GroupedSum;
 use super::sum::{DistinctSum, PlainSum};
+use crate::numbers::rounded;
 
 /// With up to this many digits a value, 128 bits hold the total of 10¹⁷ rows.
 const NARROW_DIGITS: u8 = 21;
 
 /// An integer that totals are kept in.
 pub(super) trait Wide: ArrowNativeTypeOp + Hash + Eq {
+    /// The true value of a total that has wrapped, if 256 bits hold it.
+    fn with_carry(self, carry: i64) -> Option<i256>;
+
+    fn of(value: i256) -> Option<Self>;
+
     /// Adds, wrapping. Returns the carry: 1 past the top of the range, -1 past its bottom, else 0.
     #[inline]
     fn add_carrying(&mut self, value: Self) -> i64 {
@@ -31,6 +37,14 @@ pub(super) trait Wide: ArrowNativeTypeOp + Hash + Eq {
 }
 
 impl Wide for i128 {
+    fn with_carry(self, carry: i64) -> Option<i256> {
+        i256::from_parts(0, carry.into()).checked_add(i256::from_i128(self))
+    }
+
+    fn of(value: i256) -> Option<Self> {
+        value.to_i128()
+    }
+
     #[inline]
     fn add_carrying(&mut self, value: Self) -> i64 {
         let wrapped;
@@ -39,7 +53,15 @@ impl Wide for i128 {
     }
 }
 
-impl Wide for i256 {}
+impl Wide for i256 {
+    fn with_carry(self, _: i64) -> Option<i256> {
+        None
+    }
+
+    fn of(value: i256) -> Option<Self> {
+        Some(value)
+    }
+}
 
 /// The integer that totals of `T` are kept in.
 pub(super) type Total<T> = <<T as Addend>::State as ArrowPrimitiveType>::Native;
@@ -172,16 +194,30 @@ impl Summation {
         with_addend!(self.input.clone(), T => Box::new(GroupedSum::<T>::new(self)) as _)
     }
 
-    /// Divides a total by its count, at the result's scale and towards zero.
-    pub fn divide<W: Wide>(&self, total: W, count: i64) -> Option<W> {
+    /// The sum or the average, given the total, its carry and the count of its values.
+    pub fn finish<T: Addend>(&self, total: Total<T>, carry: i64, count: i64) -> Result<T::Native> {
+        let value = match carry {
+            0 if self.mean => self.divide(total, count),
+            0 => Some(total),
+            _ if self.mean => {
+                total.with_carry(carry).and_then(|own| Wide::of(self.divide(own, count)?))
+            }
+            _ => None,
+        };
+        value.and_then(|value| T::narrow(value, &self.result)).ok_or_else(|| self.overflow())
+    }
+
+    /// Divides a total by its count, to the nearest value at the result's scale.
+    fn divide<W: Wide>(&self, total: W, count: i64) -> Option<W> {
         let scale = |data_type| digits(data_type).map_or(0, |(_, scale)| i32::from(scale));
         let extra_digits = u32::try_from(scale(&self.result) - scale(&self.input)).ok()?;
         let (factor, count) = (W::usize_as(10).pow_wrapping(extra_digits), W::usize_as(count as _));
         let whole = total.div_wrapping(count).mul_checked(factor).ok()?;
-        whole.add_checked(total.mod_wrapping(count).mul_wrapping(factor).div_wrapping(count)).ok()
+        let fraction = rounded::divide(total.mod_wrapping(count).mul_wrapping(factor), count);
+        whole.add_checked(fraction.ok()?).ok()
     }
 
-    pub fn overflow(&self) -> DataFusionError {
+    fn overflow(&self) -> DataFusionError {
         exec_datafusion_err!(
             "overflow: {} does not fit in {}. Cast its argument to a wider type",
             if self.mean { "an average" } else { "a sum" },

@@ -28,7 +28,10 @@ pub(super) fn apply(left: Typed, operator: Operator, right: Typed) -> Lowered<Ty
         _ => return refuse!("the GPU has no operator {operator}"),
     };
     let result = match (a, operator, b) {
-        _ if a.is_decimal() && b.is_decimal() => return decimal(left, operator, function, right),
+        _ if a.is_decimal() && b.is_decimal() && operator != Divide => {
+            let result = BinaryTypeCoercer::new(a, &operator, b).get_result_type()?;
+            return decimal(left, operator, right, &result);
+        }
         _ if a == b && (a.is_integer() || a.is_floating()) => a.clone(),
         (Date32, Minus, Date32) => Int64,
         (Timestamp(unit, _), Minus, Timestamp(other, _)) if unit == other => Duration(*unit),
@@ -57,18 +60,32 @@ pub(super) fn fitted(value: Expr, data_type: &DataType) -> Expr {
     if data_type.is_floating() { value } else { value.within(limits(data_type)) }
 }
 
-fn decimal(left: Typed, operator: Operator, function: Function, right: Typed) -> Lowered<Typed> {
-    let result =
-        BinaryTypeCoercer::new(&left.data_type, &operator, &right.data_type).get_result_type()?;
-    let (a, b, wanted) = (scale(&left.data_type), scale(&right.data_type), scale(&result));
-    let (left_digits, right_digits) = match operator {
-        Operator::Multiply => (wanted - a - b, 0),
-        Operator::Divide => ((wanted - a + b).max(0), (a - b - wanted).max(0)),
-        _ => (wanted - a, wanted - b),
+/// A quotient, and a product that loses places, are rounded.
+pub(super) fn decimal(
+    left: Typed,
+    operator: Operator,
+    right: Typed,
+    result: &DataType,
+) -> Lowered<Typed> {
+    let (a, b, wanted) = (scale(&left.data_type), scale(&right.data_type), scale(result));
+    let (left, right) = (left.expr, right.expr);
+    let power = |digits| power_of_ten(digits).map(Expr::Constant);
+    let value = match operator {
+        Operator::Divide => Function::MultiplyDivide.of([left, power(wanted - a + b)?, right]),
+        Operator::Multiply if wanted == a + b => left * right,
+        Operator::Multiply => Function::MultiplyDivide.of([left, right, power(a + b - wanted)?]),
+        _ if wanted < a.max(b) => return refuse!("the GPU cannot round a sum of decimals"),
+        _ => {
+            let left = times(left, power_of_ten(wanted - a)?);
+            let right = times(right, power_of_ten(wanted - b)?);
+            match operator {
+                Operator::Plus => left + right,
+                Operator::Minus => left - right,
+                _ => left % right,
+            }
+        }
     };
-    let left = times(left.expr, power_of_ten(left_digits)?);
-    let right = times(right.expr, power_of_ten(right_digits)?);
-    Ok(Typed::new(fitted(function.of([left, right]), &result), &result))
+    Ok(Typed::new(fitted(value, result), result))
 }
 
 /// Shifts by a literal. As in Arrow, the distance counts modulo the width, and high bits are lost.

@@ -16,7 +16,8 @@ pub(super) const DAY_SECONDS: i128 = 86_400;
 /// How the integers of a temporal type map to the local date and time.
 pub(super) struct Clock {
     pub per_day: i128,
-    offset: i128,
+    /// The ticks by which the clock is ahead of UTC.
+    pub offset: i128,
 }
 
 impl Clock {

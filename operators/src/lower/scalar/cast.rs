@@ -110,6 +110,9 @@ impl Cast<'_> {
         let value = match scale(self.from) {
             _ if !self.from.is_decimal() => value,
             0 => Function::ToFloat64.of([value]),
+            digits @ 1..=38 => {
+                Function::Ratio.of([value, Expr::Constant(10_i128.pow(digits as u32))])
+            }
             digits => Function::ToFloat64.of([value]) / Expr::float64(10_f64.powi(digits)),
         };
         match self.to {

@@ -4,14 +4,12 @@ use std::collections::HashMap;
 use std::ptr;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::common::ScalarValue;
 use datafusion::functions::all_default_functions;
-use datafusion::logical_expr::{Operator, ScalarUDF};
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_expr::ScalarFunctionExpr;
 use pelton_gpu::ir::{Expr, Function};
 
-use super::temporal::{self, Interval};
-use super::{Scope, arithmetic, known, logic, maths, text};
+use super::{Scope, logic, maths, temporal, text};
 use crate::kernel::Kernel;
 use crate::lower::types::{Typed, ir_type};
 use crate::lower::{Lowered, refuse};
@@ -26,8 +24,7 @@ impl Scope<'_> {
                 let arguments = self.lower_all(call.args())?.into_iter().map(|value| value.expr);
                 Expr::Call(Function::User(Arc::clone(kernel.function())), arguments.collect())
             }
-            _ if !is_built_in(call.fun()) => return correction(name, self.lower_all(call.args())?),
-            "date_bin" => self.date_bin(call)?,
+            _ if !is_built_in(call.fun()) => return self.intrinsic(call),
             "coalesce" | "nvl" | "nullif" | "greatest" | "least" => {
                 logic::call(name, self.lower_all(call.args())?)?
             }
@@ -51,39 +48,9 @@ impl Scope<'_> {
         };
         Ok(Typed::new(expr, result))
     }
-
-    fn date_bin(&mut self, call: &ScalarFunctionExpr) -> Lowered<Expr> {
-        let origin = match call.args().get(2).map(known) {
-            None => Some(0),
-            Some(Some(ScalarValue::TimestampNanosecond(origin, _))) => *origin,
-            Some(_) => None,
-        };
-        match (known(&call.args()[0]).and_then(Interval::of), origin) {
-            (Some(stride), Some(origin)) => {
-                temporal::date_bin(stride, &self.lower(&call.args()[1])?, origin.into())
-            }
-            _ => refuse!("date_bin on the GPU needs a literal stride and origin"),
-        }
-    }
 }
 
-/// One of the functions that the engine's corrections put in plans.
-fn correction(name: &str, arguments: Vec<Typed>) -> Lowered<Typed> {
-    let apply = |a: &Typed, operator, b: &Typed| arithmetic::apply(a.clone(), operator, b.clone());
-    match (name, arguments.as_slice()) {
-        ("checked_add", [a, b]) => apply(a, Operator::Plus, b),
-        ("checked_sub", [a, b]) => apply(a, Operator::Minus, b),
-        ("checked_mul", [a, b]) => apply(a, Operator::Multiply, b),
-        ("checked_div", [a, b]) => apply(a, Operator::Divide, b),
-        ("checked_neg", [value]) => arithmetic::negate(value.clone()),
-        ("canonical_float", [value]) if value.data_type.is_floating() => {
-            Ok(Typed::new(Function::Canonical.of([value.expr.clone()]), &value.data_type))
-        }
-        _ => unknown(name, &arguments),
-    }
-}
-
-fn unknown<T>(name: &str, arguments: &[Typed]) -> Lowered<T> {
+pub(super) fn unknown<T>(name: &str, arguments: &[Typed]) -> Lowered<T> {
     let types: Vec<_> = arguments.iter().map(|value| value.data_type.to_string()).collect();
     refuse!("the GPU has no function {name}({})", types.join(", "))
 }

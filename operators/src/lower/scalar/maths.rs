@@ -30,14 +30,7 @@ pub(super) fn call(name: &str, arguments: &[Typed], result: &DataType) -> Lowere
         _ if !input.is_numeric() => None,
         ("abs", _) => Some(fitted(Function::Abs.of([value]), result)),
         ("trunc", _) if input.is_floating() && rest.is_empty() => of_floats(name, &[value], input),
-        ("round" | "trunc", Some(places)) if input.is_floating() => {
-            let factor = match (name, input) {
-                ("trunc", DataType::Float32) => float(10_f32.powi(places).into(), input),
-                _ => float(10_f64.powi(places), input),
-            };
-            let function = if name == "round" { "round" } else { "trunc" };
-            Some(native(function, [value * factor.clone()]) / factor)
-        }
+        ("round", _) if input.is_floating() && rest.is_empty() => Some(native("round", [value])),
         ("round" | "trunc" | "floor" | "ceil", Some(places)) if !input.is_floating() => {
             Some(to_places(name, first, places, result)?)
         }
@@ -47,6 +40,19 @@ pub(super) fn call(name: &str, arguments: &[Typed], result: &DataType) -> Lowere
         }
         _ => None,
     })
+}
+
+/// Rounds or truncates a float to so many places. One with no digits that far down stays as it is.
+pub(super) fn float_to_places(function: &'static str, value: &Typed, places: i128) -> Expr {
+    let power = Expr::float64(10_f64.powi(places.abs().min(f64::MAX_10_EXP.into()) as i32));
+    let double = Function::ToFloat64.of([value.expr.clone()]);
+    let scaled =
+        if places < 0 { double.clone() / power.clone() } else { double.clone() * power.clone() };
+    let has_fraction =
+        Function::Abs.of([scaled.clone()]).compare(Less, Expr::float64(2_f64.powi(52)));
+    let whole = native(function, [scaled]);
+    let rounded = if places < 0 { whole * power } else { whole / power }.when(has_fraction, double);
+    if value.data_type == DataType::Float32 { Function::ToFloat32.of([rounded]) } else { rounded }
 }
 
 /// Rounds an integer or a decimal to so many places after the point, in the way that `name` says.
@@ -72,11 +78,8 @@ fn native<const N: usize>(name: &'static str, arguments: [Expr; N]) -> Expr {
 fn of_floats(name: &str, arguments: &[Expr], data_type: &DataType) -> Option<Expr> {
     let number = |value| float(value, data_type);
     let is = |value: &Expr, comparison, other| value.clone().compare(comparison, number(other));
-    let ln = |value: &Expr| native("log", [value.clone()]);
     Some(match (name, arguments) {
-        ("ln", [x]) => ln(x),
-        ("log", [x]) => ln(x) / ln(&number(10.0)),
-        ("log", [base, x]) => ln(x) / ln(base),
+        ("ln", [x]) => native("log", [x.clone()]),
         ("sqrt", [x]) => Function::FailIf.of([is(x, Less, 0.0), native("sqrt", [x.clone()])]),
         ("power", [x, y]) => {
             let undefined = is(x, Equal, 0.0) & is(y, Less, 0.0);

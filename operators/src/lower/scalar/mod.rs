@@ -4,6 +4,7 @@ mod arithmetic;
 mod calendar;
 mod cast;
 mod functions;
+mod intrinsics;
 mod logic;
 mod maths;
 mod temporal;
@@ -61,9 +62,13 @@ impl<'a> Scope<'a> {
         if let Some(column) = expr.downcast_ref::<Column>() {
             return Ok(self.columns[column.index()].clone());
         }
-        match expr.downcast_ref::<CastExpr>() {
-            Some(cast) if cast.cast_type().is_string() => {
-                let value = self.output(cast.expr())?;
+        let cast = expr.downcast_ref::<ScalarFunctionExpr>();
+        let cast = cast.filter(|call| call.name() == intrinsics::CHECKED_CAST);
+        let cast = (cast.map(|call| (&call.args()[0], call.return_type())))
+            .or(expr.downcast_ref::<CastExpr>().map(|cast| (cast.expr(), cast.cast_type())));
+        match cast {
+            Some((operand, to)) if to.is_string() => {
+                let value = self.output(operand)?;
                 Ok(Typed { as_text: !value.data_type.is_string(), ..value })
             }
             _ => self.value(expr),

@@ -11,7 +11,7 @@ use super::calendar::{
     Clock, DAY_SECONDS, add_months, days_since_monday, floor_divide, floor_remainder, month_of,
     month_start, part, plus, year_start,
 };
-use crate::lower::types::{Typed, integer, limits, per_second, times};
+use crate::lower::types::{Typed, integer, limits, times};
 use crate::lower::{Lowered, refuse};
 
 const SECOND_NANOS: i128 = 1_000_000_000;
@@ -159,25 +159,26 @@ pub(super) fn date_trunc(name: &str, value: &Typed) -> Lowered<Expr> {
     Ok(truncated.within(Range::I64))
 }
 
-/// DataFusion bins nanoseconds in UTC, and gives null where they pass 64 bits.
-pub(super) fn date_bin(stride: Interval, value: &Typed, origin: i128) -> Lowered<Expr> {
-    let DataType::Timestamp(unit, _) = value.data_type else {
-        return refuse!("the GPU bins only timestamps");
+/// Bins on the timestamp's own clock, on which an origin without a zone lies too.
+pub(super) fn date_bin(stride: Interval, origin: &Typed, value: &Typed) -> Lowered<Expr> {
+    let (clock, origin_clock) = (Clock::of(&value.data_type)?, Clock::of(&origin.data_type)?);
+    let tick_nanos = DAY_NANOS / clock.per_day;
+    let nanos = origin.known_integer().unwrap_or(0) * (DAY_NANOS / origin_clock.per_day);
+    let origin = match origin.data_type {
+        DataType::Timestamp(_, Some(_)) => nanos.div_euclid(tick_nanos),
+        _ => nanos.div_euclid(tick_nanos) - clock.offset,
     };
-    let fit = |nanos| Function::NullOutside(Range::I64).of([nanos]);
-    let down_to =
-        |value: Expr, step| value.clone() - Function::FloorRemainder.of([value, integer(step)]);
-    let tick_nanos = SECOND_NANOS / per_second(unit);
-    let nanos = fit(times(value.expr.clone(), tick_nanos));
-    let binned = match (stride.months, stride.days * DAY_NANOS + stride.nanos) {
-        (0, step @ 1..=0x7fff_ffff_ffff_ffff) => {
-            plus(fit(down_to(fit(plus(nanos, -origin)), step)), origin)
+    let (value, length) = (value.expr.clone(), stride.days * DAY_NANOS + stride.nanos);
+    let past = |value: Expr, step| Function::FloorRemainder.of([value, integer(step)]);
+    let binned = match (stride.months, length) {
+        (0, 1..) if length % tick_nanos == 0 => {
+            value.clone() - past(plus(value, -origin), length / tick_nanos)
         }
-        (months @ 1.., _) if stride.days == 0 && stride.nanos == 0 && origin == 0 => {
-            let month = month_of(&floor_divide(nanos, DAY_NANOS)) - Constant(1970 * 12);
-            times(month_start(down_to(month, months) + Constant(1970 * 12)), DAY_NANOS)
+        (months @ 1.., 0) if origin + clock.offset == 0 => {
+            let month = month_of(&clock.days(value.within(clock.known_values())));
+            clock.start_of(month_start(month.clone() - past(month - Constant(1970 * 12), months)))
         }
         _ => return refuse!("the GPU bins by a fixed length of time, or by months from 1970"),
     };
-    Ok(if tick_nanos == 1 { fit(binned) } else { fit(binned) / Constant(tick_nanos) })
+    Ok(binned.within(Range::I64))
 }

@@ -1,11 +1,12 @@
-//! The `canonical_float` function: one NaN, and no negative zero.
+//! The `canonical_key` function: one NaN, no negative zero, and each 24 hours of an interval as a day.
 //!
-//! Arrow hashes a float's bits and orders by them. On canonical floats, that is SQL's equality and
+//! Arrow hashes a value's bits and orders by them. On canonical values, that is SQL's equality and
 //! order. Parquet's statistics, which leave out NaN, never prune by this function's result.
 
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, make_array};
+use arrow::datatypes::IntervalUnit::MonthDayNano;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, FieldRef, Float16Type, Float32Type, Float64Type,
 };
@@ -16,14 +17,25 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature, Volatility,
 };
 
+use crate::time;
+
 type Half = <Float16Type as ArrowPrimitiveType>::Native;
 
 pub(super) static FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
-    Arc::new(ScalarUDF::new_from_impl(CanonicalFloat(Signature::any(1, Volatility::Immutable))))
+    Arc::new(ScalarUDF::new_from_impl(CanonicalKey(Signature::any(1, Volatility::Immutable))))
 });
 
 /// Whether values of this type are floats or hold some.
 pub(super) fn holds_floats(data_type: &DataType) -> bool {
+    holds(data_type, DataType::is_floating)
+}
+
+/// Whether equal values of the type can have different bits.
+pub(super) fn has_spellings(data_type: &DataType) -> bool {
+    holds(data_type, |own| own.is_floating() || *own == DataType::Interval(MonthDayNano))
+}
+
+fn holds(data_type: &DataType, test: fn(&DataType) -> bool) -> bool {
     match data_type {
         DataType::List(item)
         | DataType::LargeList(item)
@@ -31,10 +43,10 @@ pub(super) fn holds_floats(data_type: &DataType) -> bool {
         | DataType::LargeListView(item)
         | DataType::FixedSizeList(item, _)
         | DataType::Map(item, _)
-        | DataType::RunEndEncoded(_, item) => holds_floats(item.data_type()),
-        DataType::Struct(fields) => fields.iter().any(|field| holds_floats(field.data_type())),
-        DataType::Dictionary(_, values) => holds_floats(values),
-        other => other.is_floating(),
+        | DataType::RunEndEncoded(_, item) => holds(item.data_type(), test),
+        DataType::Struct(fields) => fields.iter().any(|field| holds(field.data_type(), test)),
+        DataType::Dictionary(_, values) => holds(values, test),
+        other => test(other),
     }
 }
 
@@ -43,13 +55,14 @@ pub(super) fn canonicalize(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     let exact_source = |source: DataType| source.is_integer() || source.is_decimal();
     let needed = match expr {
         Expr::Alias(alias) => return canonicalize(&mut alias.expr, schema),
-        Expr::ScalarFunction(call) if call.func.inner().is::<CanonicalFloat>() => false,
+        Expr::ScalarFunction(call) if call.func.inner().is::<CanonicalKey>() => false,
+        _ if time::is_justified(expr) => false,
         Expr::Literal(ScalarValue::Float64(Some(value)), _) => is_odd(*value, f64::NAN),
         Expr::Literal(ScalarValue::Float32(Some(value)), _) => is_odd(*value, f32::NAN),
         Expr::Cast(cast) => {
-            holds_floats(cast.field.data_type()) && !exact_source(cast.expr.get_type(schema)?)
+            has_spellings(cast.field.data_type()) && !exact_source(cast.expr.get_type(schema)?)
         }
-        _ => holds_floats(&expr.get_type(schema)?),
+        _ => has_spellings(&expr.get_type(schema)?),
     };
     if needed {
         let argument = vec![std::mem::take(expr)];
@@ -82,7 +95,8 @@ fn canonical_array(array: &ArrayRef) -> Result<ArrayRef> {
         DataType::Float16 => canonical_values::<Float16Type>(array, Half::NAN),
         DataType::Float32 => canonical_values::<Float32Type>(array, f32::NAN),
         DataType::Float64 => canonical_values::<Float64Type>(array, f64::NAN),
-        nested if holds_floats(nested) => {
+        DataType::Interval(MonthDayNano) => time::justify_hours(array)?,
+        nested if has_spellings(nested) => {
             let data = array.to_data();
             let children = data
                 .child_data()
@@ -96,11 +110,11 @@ fn canonical_array(array: &ArrayRef) -> Result<ArrayRef> {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct CanonicalFloat(Signature);
+struct CanonicalKey(Signature);
 
-impl ScalarUDFImpl for CanonicalFloat {
+impl ScalarUDFImpl for CanonicalKey {
     fn name(&self) -> &str {
-        "canonical_float"
+        "canonical_key"
     }
 
     fn signature(&self) -> &Signature {

@@ -1,0 +1,245 @@
+//! Intervals and durations as lengths of time, in which a month is 30 days and a day is 24 hours.
+//!
+//! Arrow compares an interval's months, then its days, then the rest.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, Decimal256Array, IntervalMonthDayNanoArray,
+};
+use arrow::compute::{cast, cast_with_options};
+use arrow::datatypes::{
+    DataType, Decimal256Type, Float64Type, Int64Type, IntervalMonthDayNano,
+    IntervalMonthDayNanoType, IntervalUnit, TimeUnit, i256,
+};
+use datafusion::common::format::DEFAULT_CAST_OPTIONS;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result, ScalarValue, exec_err};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, lit};
+
+use super::moment::{DAY_NANOS, SECOND_NANOS, of_ticks, out_of_range, per_second, ticks_of};
+use crate::corrections::is_comparison;
+use crate::intrinsic::Intrinsic;
+
+pub(super) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+pub(super) const LENGTH: DataType = DataType::Decimal128(38, 0);
+pub(super) const RANKS: DataType = DataType::Decimal256(76, 0);
+const DAY: i128 = DAY_NANOS as i128;
+const MONTH: i128 = 30 * DAY;
+
+/// The one interval of the same length whose parts Arrow orders rightly.
+pub(super) static JUSTIFY: Intrinsic = Intrinsic::new("justify_interval", |arguments, _| {
+    intervals(parts_of(&arguments[0])?.into_iter().map(|parts| {
+        let length = parts?.length();
+        Some(Parts { months: length / MONTH, days: length % MONTH / DAY, nanos: length % DAY })
+    }))
+});
+
+/// The interval with each 24 hours as a day.
+pub(super) static JUSTIFY_HOURS: Intrinsic =
+    Intrinsic::new("justify_hours", |arguments, _| justify_hours(&arguments[0]));
+
+/// The length in nanoseconds, as a decimal.
+pub(super) static NANOSECONDS: Intrinsic = Intrinsic::new("nanoseconds_in", |arguments, _| {
+    let lengths = parts_of(&arguments[0])?.into_iter().map(|parts| parts.map(Parts::length));
+    Ok(Arc::new(Decimal128Array::from_iter(lengths).with_data_type(LENGTH)))
+});
+
+/// A number that orders as the length does, and from which [`OF_RANK`] gets the very interval back.
+pub(super) static RANK: Intrinsic = Intrinsic::new("interval_rank", |arguments, _| {
+    let ranks = parts_of(&arguments[0])?.into_iter().map(|parts| {
+        let calendar =
+            |own: Parts| u128::from(own.months as u32) << 32 | u128::from(own.days as u32);
+        parts.map(|parts| i256::from_parts(calendar(parts), parts.length()))
+    });
+    Ok(Arc::new(Decimal256Array::from_iter(ranks).with_data_type(RANKS)))
+});
+
+pub(super) static OF_RANK: Intrinsic = Intrinsic::new("interval_of_rank", |arguments, _| {
+    intervals(arguments[0].as_primitive::<Decimal256Type>().iter().map(|rank| {
+        let (calendar, length) = rank?.to_parts();
+        let (months, days) = (i128::from((calendar >> 32) as i32), i128::from(calendar as i32));
+        Some(Parts { months, days, nanos: length - months * MONTH - days * DAY })
+    }))
+});
+
+/// Takes the nanoseconds in a unit and a length. Gives its seconds and their fraction in that unit.
+pub(super) static SECONDS_IN: Intrinsic = Intrinsic::new("seconds_part", |arguments, result| {
+    let unit = i128::from(arguments[0].as_primitive::<Int64Type>().value(0));
+    let seconds = |own: Parts| (own.nanos % (60 * i128::from(SECOND_NANOS)) / unit) as i64;
+    of_ticks(&parts_of(&arguments[1])?.into_iter().map(|own| own.map(seconds)).collect(), result)
+})
+.with_constants(1);
+
+/// An interval or a duration, times or divided by a number.
+pub(super) static MULTIPLY: Intrinsic =
+    Intrinsic::new("multiply_interval", |arguments, result| scale(arguments, result, false));
+pub(super) static DIVIDE: Intrinsic =
+    Intrinsic::new("divide_interval", |arguments, result| scale(arguments, result, true));
+
+/// An interval with room for any duration.
+#[derive(Clone, Copy)]
+struct Parts {
+    months: i128,
+    days: i128,
+    nanos: i128,
+}
+
+impl Parts {
+    fn length(self) -> i128 {
+        self.months * MONTH + self.days * DAY + self.nanos
+    }
+
+    fn times(self, factor: i64) -> Self {
+        let [months, days, nanos] =
+            [self.months, self.days, self.nanos].map(|part| part.saturating_mul(factor.into()));
+        Self { months, days, nanos }
+    }
+
+    /// A fraction of a month becomes days, and one of a day whole microseconds.
+    fn scaled(self, scale: impl Fn(f64) -> f64) -> Self {
+        let months = scale(self.months as f64);
+        let days = scale(self.days as f64) + (months.fract() * 30e9).round() / 1e9;
+        let spilled = (days.fract() * (DAY / 1000) as f64).round() * 1000.0;
+        let nanos = (scale(self.nanos as f64) + spilled).round();
+        Self { months: months as i128, days: days as i128, nanos: nanos as i128 }
+    }
+}
+
+fn parts_of(values: &dyn Array) -> Result<Vec<Option<Parts>>> {
+    if let DataType::Duration(unit) = values.data_type() {
+        let tick = i128::from(SECOND_NANOS / per_second(*unit));
+        let parts = |ticks: i64| Parts { months: 0, days: 0, nanos: i128::from(ticks) * tick };
+        return Ok(ticks_of(values)?.iter().map(|ticks| ticks.map(parts)).collect());
+    }
+    let parts = |own: IntervalMonthDayNano| Parts {
+        months: own.months.into(),
+        days: own.days.into(),
+        nanos: own.nanoseconds.into(),
+    };
+    let values = cast(values, &INTERVAL)?;
+    Ok(values.as_primitive::<IntervalMonthDayNanoType>().iter().map(|own| own.map(parts)).collect())
+}
+
+fn intervals(all: impl Iterator<Item = Option<Parts>>) -> Result<ArrayRef> {
+    let fit = |Parts { months, days, nanos }| match (
+        months.try_into(),
+        days.try_into(),
+        nanos.try_into(),
+    ) {
+        (Ok(months), Ok(days), Ok(nanos)) => Ok(IntervalMonthDayNano::new(months, days, nanos)),
+        _ => Err(out_of_range(&INTERVAL)),
+    };
+    let fitted = all.map(|parts| parts.map(fit).transpose());
+    Ok(Arc::new(fitted.collect::<Result<IntervalMonthDayNanoArray>>()?))
+}
+
+pub(crate) fn justify_hours(values: &dyn Array) -> Result<ArrayRef> {
+    intervals(parts_of(values)?.into_iter().map(|parts| {
+        let rest = Parts { months: 0, ..parts? }.length();
+        Some(Parts { days: rest / DAY, nanos: rest % DAY, ..parts? })
+    }))
+}
+
+fn scale(arguments: &[ArrayRef], result: &DataType, divides: bool) -> Result<ArrayRef> {
+    let (lengths, numbers) = (parts_of(&arguments[0])?.into_iter(), &arguments[1]);
+    let scaled: Vec<_> = if numbers.data_type().is_integer() && !divides {
+        let factors = cast_with_options(numbers, &DataType::Int64, &DEFAULT_CAST_OPTIONS)?;
+        let pairs = lengths.zip(factors.as_primitive::<Int64Type>());
+        pairs.map(|(parts, factor)| Some(parts?.times(factor?))).collect()
+    } else {
+        let numbers = cast(numbers, &DataType::Float64)?;
+        let pairs = lengths.zip(numbers.as_primitive::<Float64Type>());
+        let scaled = pairs.map(|(parts, number)| match parts.zip(number) {
+            Some((_, 0.0)) if divides => exec_err!("division by zero"),
+            Some((_, number)) if !number.is_finite() => Err(out_of_range(result)),
+            Some((parts, number)) if divides => Ok(Some(parts.scaled(|part| part / number))),
+            other => Ok(other.map(|(parts, number)| parts.scaled(|part| part * number))),
+        });
+        scaled.collect::<Result<_>>()?
+    };
+    let DataType::Duration(unit) = result else { return intervals(scaled.into_iter()) };
+    let tick = i128::from(SECOND_NANOS / per_second(*unit));
+    let ticks = scaled.into_iter().map(|parts| {
+        let nearest = |own: Parts| own.nanos.saturating_add(own.nanos.signum() * tick / 2) / tick;
+        parts
+            .map(|parts| i64::try_from(nearest(parts)))
+            .transpose()
+            .map_err(|_| out_of_range(result))
+    });
+    of_ticks(&ticks.collect::<Result<_>>()?, result)
+}
+
+/// Makes one expression compare or order its intervals by length.
+pub(super) fn compare_by_length(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    if let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &mut expr
+        && is_comparison(*op)
+        && (as_durations(left, right, schema) || as_durations(right, left, schema))
+    {
+        return Ok(Transformed::yes(expr));
+    }
+    let keys: Vec<&mut Expr> = match &mut expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => vec![right, left],
+        Expr::Between(range) => vec![&mut range.low, &mut range.high, &mut range.expr],
+        Expr::InList(test) => test.list.iter_mut().chain([test.expr.as_mut()]).collect(),
+        Expr::AggregateFunction(call) => {
+            call.params.order_by.iter_mut().map(|key| &mut key.expr).collect()
+        }
+        Expr::WindowFunction(call) => {
+            call.params.order_by.iter_mut().map(|key| &mut key.expr).collect()
+        }
+        _ => vec![],
+    };
+    let changed = justify_all(keys, schema);
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
+/// Compares a duration with a literal interval as two durations, which the GPU can do too.
+fn as_durations(value: &mut Expr, literal: &mut Expr, schema: &DFSchema) -> bool {
+    let in_unit = |unit: TimeUnit| {
+        let length = parts_of(&literal.as_literal()?.to_array().ok()?).ok()?[0]?.length();
+        let tick = i128::from(SECOND_NANOS / per_second(unit));
+        let ticks = i64::try_from(length / tick).ok().filter(|_| length % tick == 0)?;
+        ScalarValue::from(ticks).cast_to(&DataType::Duration(unit)).ok()
+    };
+    if let Expr::Cast(cast) = value
+        && *cast.field.data_type() == INTERVAL
+        && let Ok(DataType::Duration(unit)) = cast.expr.get_type(schema)
+        && let Some(duration) = in_unit(unit)
+    {
+        (*value, *literal) = (std::mem::take(&mut *cast.expr), lit(duration));
+        return true;
+    }
+    false
+}
+
+pub(crate) fn sort_by_length(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Sort(sort) = &mut plan else { return Ok(Transformed::no(plan)) };
+    let changed = justify_all(sort.expr.iter_mut().map(|key| &mut key.expr), sort.input.schema());
+    Ok(Transformed::new_transformed(plan, changed))
+}
+
+/// Whether the expression's intervals already have one spelling for each length.
+pub(crate) fn is_justified(expr: &Expr) -> bool {
+    JUSTIFY.arguments_of(expr).is_some()
+}
+
+fn justify_all<'a>(keys: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> bool {
+    let mut changed = false;
+    for key in keys {
+        if key.get_type(schema).is_ok_and(|own| own == INTERVAL) && !is_justified(key) {
+            // A duration of centuries does not survive the cast to an interval.
+            let length = match std::mem::take(key) {
+                Expr::Cast(cast)
+                    if matches!(cast.expr.get_type(schema), Ok(DataType::Duration(_))) =>
+                {
+                    *cast.expr
+                }
+                other => other,
+            };
+            *key = JUSTIFY.call(vec![length], INTERVAL);
+            changed = true;
+        }
+    }
+    changed
+}
