@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from random_tables import CONSTANTS, Type
+from random_forms import AGGREGATES, BRANCHES, CHOICES, COUNTS, EXTREME, FORMS, SPARK_FORMS
+from random_values import BASIC, NESTED, OF_TIME, Type, Zone, constants, local_times
 
 T = TypeVar("T")
 
@@ -19,6 +20,7 @@ Scope = list[Column]
 Subquery = Callable[[Type, Scope], str]
 
 NUMBERS = [Type.INT, Type.DECIMAL, Type.DOUBLE]
+TIMES = [Type.DATE, Type.CLOCK]
 DIRECTIONS = ["", " desc", " nulls first", " desc nulls last"]
 FRAMES = [
     "1 preceding and current row",
@@ -28,93 +30,41 @@ FRAMES = [
     "1 following and 2 following",
 ]
 
-# In these forms `[x~y]` is one of the choices, and `$x` a hole:
-#   $same, $int, $text, ...  an expression of the form's own type, or of the type named
-#   $left, $right            expressions of two types that can be compared
-#   $value                   a constant of the second of those
-#   $column                  one column of the first, the same throughout the form
-COMPARE = "[=~=~<>~<~<=~>~>=]"
-COLUMN_TEST = "($column [=~<>~<~>=] [$value~$column])"
-COLUMN_LIST = "($column [~not ]in ($value, [$value~null]))"
-ANY_TYPE = [
-    "[coalesce~nullif~greatest~least]($same, $same)",
-    "(case when $bool then $same[~ when $bool then $same][~ else $same] end)",
-    "(case $left when $value then $same when $left then $same end)",
-]
-FORMS = {
-    Type.INT: [
-        "($int [+~-~*] [$int~1~2])",
-        "($int [&~|] $int)",
-        "($int [/~%] nullif($int, 0))",
-        "[abs($int)~(- $int)~cast($bool as int)]",
-        "[length($text)~strpos($text, $text)]",
-        "cast(extract([year~month~day] from $date) as int)",
-        "cast([floor~ceil]([$decimal~$double]) as int)",
-    ],
-    Type.TEXT: [
-        "[($text || $text)~concat($text, $text)~concat_ws('-', $text, $text)]",
-        "[upper~lower~trim~reverse]($text)",
-        "substr($text, [1~2], [0~1~2])",
-        "cast([$int~$date~$bool] as varchar)",
-        "replace($text, 'a', $text)",
-        "left($text, [1~0~-1])",
-    ],
-    Type.DECIMAL: [
-        "($decimal [+~-] [$decimal~$int])",
-        "cast([$decimal * ~]$int as decimal(18,2))",
-        "[abs($decimal)~round($decimal, 0)~round($decimal, 1)]",
-        "(case when $bool then $int else $decimal end)",
-    ],
-    Type.DOUBLE: [
-        "($double [+~-~*] [$double~$int])",
-        "cast($int as double)",
-        "[abs~floor~ceil]($double)",
-        "(case when $bool then $int else $double end)",
-    ],
-    Type.DATE: [
-        "cast($date [+~-] interval '1 [day~month~year]' as date)",
-        "cast(date_trunc('[month~year]', $date) as date)",
-    ],
-    Type.BOOL: [
-        f"($left {COMPARE} $right)",
-        f"($left {COMPARE} $value)",
-        "($bool and $bool)",
-        "($bool or $bool)",
-        "(not $bool)",
-        "($left is [~not ][null~distinct from $right])",
-        "($bool is [~not ][true~false])",
-        "($left [~not ]between $right and $right)",
-        "($left [~not ]in ([$value~$right][~, null~, $value][~, $value, $value, $right]))",
-        "($text [~not ][like~ilike] '[%~a%~%b~_~%a%~a~~%%~_%]')",
-        "starts_with($text, '[~a~a%]')",
-        f"({COLUMN_TEST} [and~or] {COLUMN_TEST})",
-        f"({COLUMN_LIST} [and~or] {COLUMN_LIST})",
-        f"({COLUMN_TEST} [and~or] {COLUMN_LIST})",
-    ],
-}
-# `$filter` stands for a FILTER clause, or for nothing.
-EXTREME = "[min~max]($same)$filter"
-COUNTS = ["count(*)$filter", "count($left)$filter"]
-SUM = "sum([~~distinct ]$same)$filter"
-AGGREGATES = {
-    Type.INT: [EXTREME, *COUNTS, "count(distinct $left)$filter", f"cast({SUM} as bigint)"],
-    Type.TEXT: [EXTREME, "string_agg($column, '-' order by $column[~ desc])$filter"],
-    Type.DECIMAL: [EXTREME, SUM],
-    Type.DOUBLE: [
-        EXTREME,
-        SUM,
-        "avg([~~distinct ][$int~$double])$filter",
-        "round([stddev~var_pop~median]($double)$filter, 6)",
-    ],
-    Type.DATE: [EXTREME],
-    Type.BOOL: ["[bool_and~bool_or]($bool)$filter"],
-}
+
+def sort_keys(column: Column) -> list[str]:
+    """What to order by, so that only equal values tie."""
+    match column.kind:
+        case Type.LIST:
+            return [f"_size({column.sql})", f"_list_key({column.sql})"]
+        case Type.STRUCT:
+            return [f"({column.sql} is null)", *(f"_field({column.sql}, '{f}')" for f in "xy")]
+        case _:
+            return [column.sql]
+
+
+class WindowClause:
+    """The windows of one SELECT. Their names recur in every SELECT."""
+
+    def __init__(self) -> None:
+        self.definitions: list[str] = []
+        self.has_positions = False
+
+    def define(self, window: str) -> str:
+        name = f"w{len(self.definitions)}"
+        self.definitions.append(f"{name} as {window}")
+        return name
+
+    def __str__(self) -> str:
+        return f" window {', '.join(self.definitions)}" if self.definitions else ""
 
 
 class Expressions:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, zone: Zone, is_spark: bool) -> None:
         self.chance = random.Random(seed)
+        self.zone, self.constants, self.is_spark = zone, constants(zone), is_spark
         self.used: set[str] = set()
+        # A query keeps to some of the types, so that its parts meet.
+        self.types = BASIC + OF_TIME * self.happens(0.5) + NESTED * self.happens(0.3)
 
     def happens(self, probability: float) -> bool:
         return self.chance.random() < probability
@@ -123,14 +73,21 @@ class Expressions:
         return self.chance.choice(choices)
 
     def spell(self, form: str) -> str:
-        """Settles each `[x~y]`."""
-        return re.sub(r"\[(.*?)\]", lambda choice: self.one_of(*choice[1].split("~")), form)
+        """Settles each `[x~y]`, from the inside."""
+        while choice := re.search(r"\[([^][]*)\]", form):
+            form = form.replace(choice[0], self.one_of(*choice[1].split("~")), 1)
+        return form
 
     def any_type(self) -> Type:
-        return self.one_of(*Type, Type.INT, Type.INT, Type.INT, Type.TEXT)
+        rarer = [kind for kind in self.types if kind not in BASIC]
+        return self.one_of(*self.types, *rarer, Type.INT, Type.INT, Type.INT, Type.TEXT)
+
+    def ordered_type(self) -> Type:
+        kind = self.any_type()
+        return Type.INT if kind in NESTED else kind
 
     def constant(self, kind: Type, nulls: float = 0) -> str:
-        return f"cast(null as {kind})" if self.happens(nulls) else self.one_of(*CONSTANTS[kind])
+        return kind.value if self.happens(nulls) else self.one_of(*self.constants[kind])
 
     def favourite(self, columns: Sequence[Column]) -> Column:
         """Mostly one that the query has used already, since rules meet over a shared column."""
@@ -141,7 +98,17 @@ class Expressions:
 
     def column(self, kind: Type, scope: Scope) -> str:
         fitting = [column for column in scope if column.kind == kind]
-        return self.favourite(fitting).sql if fitting else self.constant(kind)
+        if fitting:
+            return self.favourite(fitting).sql
+        # No table has a column of elapsed time.
+        if kind == Type.ELAPSED and any(column.kind == Type.CLOCK for column in scope):
+            return f"_between({self.column(Type.CLOCK, scope)}, {self.constant(Type.CLOCK)})"
+        return self.constant(kind)
+
+    def key(self, scope: Scope) -> Column:
+        """A column that has an order."""
+        key = self.favourite(scope)
+        return Column(sort_keys(key)[0], Type.BOOL) if key.kind in NESTED else key
 
     def expression(
         self, kind: Type, scope: Scope, depth: int, subquery: Subquery | None = None
@@ -150,47 +117,77 @@ class Expressions:
             return self.column(kind, scope) if self.happens(0.75) else self.constant(kind, 0.15)
         if subquery and self.happens(0.35 if kind == Type.BOOL else 0.12):
             return subquery(kind, scope)
-        forms = ANY_TYPE if self.happens(0.25) else FORMS[kind]
-        return self._fill(self.one_of(*forms), kind, scope, depth - 1, subquery)
+        forms = FORMS[kind]
+        if self.happens(0.25):
+            forms = BRANCHES if kind in NESTED else CHOICES
+        elif self.is_spark and self.happens(0.4):
+            forms = SPARK_FORMS.get(kind, forms)
+        return self._fill(forms, kind, scope, depth - 1, subquery)
 
     def shallow(self, kind: Type, scope: Scope) -> str:
         return self.expression(kind, scope, self.one_of(0, 0, 1))
 
     def aggregate(self, kind: Type, scope: Scope) -> str:
-        return self._fill(self.one_of(*AGGREGATES[kind]), kind, scope, self.one_of(0, 0, 1))
+        return self._fill(AGGREGATES[kind], kind, scope, self.one_of(0, 0, 1))
 
-    def window(self, kind: Type, scope: Scope) -> str:
-        part = f"partition by {self.column(self.any_type(), scope)} " if self.happens(0.6) else ""
-        key, direction = self.favourite(scope).sql, self.one_of(*DIRECTIONS)
-        tied = f"{part}order by {key}{direction}"
+    def window(self, kind: Type, scope: Scope, clause: WindowClause) -> str:
+        part = f"partition by {self.key(scope).sql}" if self.happens(0.6) else ""
+        key, direction = self.key(scope), self.one_of(*DIRECTIONS)
+        tied = f"order by {key.sql}{direction}"
         # Whatever depends on a row's position needs an order without ties.
-        total = ", ".join([tied, *(column.sql for column in scope if column.sql != key)])
-        if kind == Type.INT and self.happens(0.3):
-            ranks = [f"{name} over ({total})" for name in ("row_number()", "ntile(2)")]
-            ranks += [f"{name} over ({tied})" for name in ("rank()", "dense_rank()")]
-            return f"cast({self.one_of(*ranks)} as bigint)"
-        forms = [EXTREME, *COUNTS] if kind == Type.INT else [EXTREME]
-        forms += ["sum($same)$filter"] * (kind in (Type.DECIMAL, Type.DOUBLE))
-        folded = self._fill(self.one_of(*forms), kind, scope, 0)
-        value, frame = self.column(kind, scope), self.one_of(*FRAMES)
-        ranges = [
-            f"{folded} over ({part}order by {number.sql}{direction} range between {frame})"
-            for number in scope
-            if number.kind == Type.INT
-        ]
-        return self.one_of(
-            f"{folded} over ({part})",
-            f"{folded} over ({tied})",
-            f"{folded} over ({total} rows between {frame})",
-            f"{self.one_of('lag', 'lead')}({value}, {self.one_of(1, 2)}) over ({total})",
-            f"{self.one_of('first', 'last')}_value({value}) over ({total} rows between {frame})",
-            *self.chance.sample(ranges, min(1, len(ranges))),
-        )
+        others = (own for column in scope if column != key for own in sort_keys(column))
+        total, frame = ", ".join([tied, *others]), self.one_of(*FRAMES)
+        rows = f"{total} rows between {frame}"
+
+        value = self.column(kind, scope)
+        default = f", {self.column(kind, scope)}" if self.happens(0.3) else ""
+        by_value: list[tuple[str, str]] = []
+        by_position = [(f"{self.one_of('first', 'last')}_value({value})", rows)]
+        by_position += [(self.spell("[lag~lead]({}, [1~2]{})").format(value, default), total)]
+        if kind not in NESTED:
+            forms = [EXTREME, *COUNTS] if kind == Type.INT else [EXTREME]
+            forms += ["sum($same)$filter"] * (kind in (Type.DECIMAL, Type.DOUBLE))
+            folded = self._fill(forms, kind, scope, 0)
+            by_position.append((folded, rows))
+            by_value += [(folded, ""), (folded, tied)]
+            if key.kind in TIMES:
+                frame = frame.replace("1", "interval '1 day'").replace("2", "interval '30 days'")
+            if key.kind in (Type.INT, *TIMES):
+                by_value.append((folded, f"{tied} range between {frame}"))
+        if kind == Type.INT:
+            by_position += [("row_number()", total), ("ntile(2)", total)]
+            by_value += [("rank()", tied), ("dense_rank()", tied)]
+
+        # Two windows could put rows that are wholly alike in different orders.
+        choices = by_value + by_position * (not clause.has_positions)
+        if not choices:
+            return value
+        function, order = choice = self.one_of(*choices)
+        clause.has_positions |= choice in by_position
+        return f"{function} over {self._named(part, order, clause)}"
+
+    def _named(self, part: str, order: str, clause: WindowClause) -> str:
+        whole = f"({' '.join(filter(None, [part, order]))})"
+        if self.happens(0.6):
+            return whole
+        if order and not self.is_spark and self.happens(0.5):
+            return f"({clause.define(f'({part})')} {order})"
+        return clause.define(whole)
 
     def _fill(
-        self, form: str, kind: Type, scope: Scope, depth: int, subquery: Subquery | None = None
+        self,
+        forms: list[str],
+        kind: Type,
+        scope: Scope,
+        depth: int,
+        subquery: Subquery | None = None,
     ) -> str:
-        left = kind if form.startswith("string_agg") else self.any_type()
+        unused = [f"${other.name.lower()}" for other in Type if other not in self.types]
+        form = self.spell(self.one_of(*forms))
+        while any(hole in form for hole in unused):
+            form = self.spell(self.one_of(*forms))
+        aggregated = {"_joined": Type.TEXT, "_collect": Type.INT}
+        left = aggregated.get(form.split("(")[0]) or self.ordered_type()
         right = self.one_of(*NUMBERS) if left in NUMBERS and self.happens(0.25) else left
         column = self.column(left, scope) if "$column" in form else ""
         kinds = {"same": kind, "left": left, "right": right} | {t.name.lower(): t for t in Type}
@@ -201,6 +198,8 @@ class Expressions:
                     return column
                 case "value":
                     return self.constant(right)
+                case "reading":
+                    return self.one_of(*local_times(self.zone))
                 case "filter" if self.happens(0.2):
                     return f" filter (where {self.expression(Type.BOOL, scope, 1)})"
                 case "filter":
@@ -208,4 +207,4 @@ class Expressions:
                 case name:
                     return self.expression(kinds[name], scope, depth, subquery)
 
-        return re.sub(r"\$([a-z]+)", fill, self.spell(form))
+        return re.sub(r"\$([a-z]+)", fill, form)

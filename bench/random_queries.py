@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from random_expressions import DIRECTIONS, Column, Expressions, Scope
-from random_tables import COLUMNS, FULL, SPARSE, Type
+from random_expressions import DIRECTIONS, Column, Expressions, Scope, WindowClause, sort_keys
+from random_tables import BY_PATH, COLUMNS, FULL, SPARSE
+from random_values import NESTED, Type, Zone
 
 INT, BOOL = Type.INT, Type.BOOL
 
@@ -25,8 +26,8 @@ def select_list(items: Iterable[str], names: list[str]) -> str:
 
 
 class Queries(Expressions):
-    def __init__(self, seed: int) -> None:
-        super().__init__(seed)
+    def __init__(self, seed: int, zone: Zone, is_spark: bool = False) -> None:
+        super().__init__(seed, zone, is_spark)
         self.aliases = (f"r{number}" for number in itertools.count(1))
 
     def statement(self) -> str:
@@ -39,6 +40,9 @@ class Queries(Expressions):
         return self.chance.sample(list(COLUMNS)[:6], len(kinds))
 
     def order(self, kinds: list[Type]) -> str:
+        """Lists and structs have none."""
+        if any(kind in NESTED for kind in kinds):
+            return ""
         places = self.chance.sample(range(1, len(kinds) + 1), len(kinds))
         return " order by " + ", ".join(f"{at}{self.one_of(*DIRECTIONS)}" for at in places)
 
@@ -48,24 +52,32 @@ class Queries(Expressions):
             return self.set_operation(kinds, names, depth - 1)
         source, scope, _ = self.source(depth)
         rest = f" from {source}{where(self.filters(scope))}"
+        windows, qualify = WindowClause(), ""
         if self.happens(0.35):
-            items, grouping = self.groups(kinds, scope)
+            items, grouping = self.groups(kinds, scope, windows)
             rest += grouping
         elif self.happens(0.25):
-            items = [(self.window if self.happens(0.5) else self.column)(k, scope) for k in kinds]
+            items = [
+                self.window(kind, scope, windows) if self.happens(0.5) else self.column(kind, scope)
+                for kind in kinds
+            ]
         else:
             subquery = self.subquery if self.happens(0.2) else None
             items = [self.expression(k, scope, self.one_of(0, 0, 1, 2, 3), subquery) for k in kinds]
-            if self.happens(0.1):
-                rest += f" qualify {self.window(INT, scope)} {self.spell('[=~<=~>] [1~2]')}"
-            elif self.happens(0.08):
-                key = self.favourite(scope).sql
-                order = ", ".join([key, *(c.sql + self.one_of("", " desc") for c in scope)])
+            if self.happens(0.1) and not self.is_spark:
+                qualify = (
+                    f" qualify {self.window(INT, scope, windows)} {self.spell('[=~<=~>] [1~2]')}"
+                )
+            elif self.happens(0.08) and not self.is_spark:
+                key = self.key(scope).sql
+                others = (own + self.one_of("", " desc") for c in scope for own in sort_keys(c))
+                order = ", ".join([key, *others])
                 body = f"distinct on ({key}) {select_list(items, names)}{rest} order by {order}"
                 return f"select * from (select {body}) {next(self.aliases)}"
+        rest += f"{windows}{qualify}"
         query = f"select {'distinct ' * self.happens(0.15)}{select_list(items, names)}{rest}"
-        limit = self.spell(" limit [1~2~5][~~ offset 1] ")
-        return query + self.order(kinds) + limit if self.happens(0.25) else query
+        order, limit = self.order(kinds), self.spell(" limit [1~2~5][~~ offset 1] ")
+        return query + order + limit if order and self.happens(0.25) else query
 
     def set_operation(self, kinds: list[Type], names: list[str], depth: int) -> str:
         widened = (Type.DECIMAL, Type.DOUBLE)
@@ -88,12 +100,16 @@ class Queries(Expressions):
     def totals(self, kinds: list[Type], scope: Scope) -> Scope:
         return [Column(self.aggregate(kind, scope), kind) for kind in kinds]
 
-    def groups(self, kinds: list[Type], scope: Scope) -> tuple[list[str], str]:
+    def groups(
+        self, kinds: list[Type], scope: Scope, windows: WindowClause
+    ) -> tuple[list[str], str]:
         keys, totals = self.keys(scope, self.one_of(0, 1, 1, 2)), self.totals([*kinds, INT], scope)
         items = [self.shallow(kind, keys + totals) for kind in kinds]
         having = f" having {self.expression(BOOL, keys + totals, 2)}" if self.happens(0.3) else ""
         if not keys:
             return [totals[0].sql, *items[1:]], having
+        if self.happens(0.15):
+            items[-1] = self.window(kinds[-1], keys + totals, windows)
         listed = ", ".join(key.sql for key in keys)
         sets = f"grouping sets (({listed}), ({keys[0].sql}), ({keys[-1].sql}))"
         several = self.one_of(f"rollup({listed})", f"cube({listed})", sets)
@@ -103,21 +119,34 @@ class Queries(Expressions):
         if depth <= 0 or self.happens(0.3):
             return self.table()
         rare = [self.values, self.shared, self.semi_join, self.join_using, self.lateral]
+        rare += [self.unnested] * 3 * (Type.LIST in self.types)
         return self.one_of(*rare, *[self.nested] * 4, *[self.join] * 5)(depth - 1)
 
     def table(self) -> Source:
         name = self.one_of(*(SPARSE if self.happens(0.1) else FULL))
-        return self.aliased(name, list(COLUMNS), list(COLUMNS.values()))
+        columns = {column: kind for column, kind in COLUMNS.items() if kind in self.types}
+        sql = f"'{name}/'" if name in BY_PATH and self.happens(0.5) else name
+        return self.aliased(sql, list(columns), list(columns.values()))
 
     def aliased(self, sql: str, names: list[str], kinds: list[Type]) -> Source:
         alias = next(self.aliases)
         scope = [Column(f"{alias}.{name}", kind) for name, kind in zip(names, kinds, strict=True)]
+        for struct in [column.sql for column in scope if column.kind == Type.STRUCT]:
+            scope += [Column(f"{struct}.x", INT), Column(f"{struct}.y", Type.TEXT)]
         return Source(f"{sql} {alias}", scope)
 
     def nested(self, depth: int) -> Source:
         kinds = [*(self.any_type() for _ in range(self.one_of(1, 2, 3))), INT]
         names = self.names(kinds)
         return self.aliased(f"({self.query(kinds, names, depth)})", names, kinds)
+
+    def unnested(self, depth: int) -> Source:
+        source, scope, _ = self.source(depth)
+        kinds = [INT, self.any_type(), INT]
+        items = [f"_unnest({self.shallow(Type.LIST, scope)})"]
+        items += [self.column(kind, scope) for kind in kinds[1:]]
+        names = self.names(kinds)
+        return self.aliased(f"(select {select_list(items, names)} from {source})", names, kinds)
 
     def values(self, depth: int) -> Source:
         kinds = [self.any_type(), INT]
@@ -142,7 +171,7 @@ class Queries(Expressions):
         scope, second = left.scope + right.scope, f"({right.sql})" if right.is_join else right.sql
         if self.happens(0.1):
             return Source(f"{left.sql} cross join {second}", scope, True)
-        kind = self.one_of(INT, INT, INT, INT, Type.TEXT, Type.DECIMAL, Type.DOUBLE)
+        kind = self.one_of(INT, self.ordered_type())
         test = self.spell("[=~=~=~<~is not distinct from]")
         on = [f"({self.shallow(kind, left.scope)} {test} {self.column(kind, right.scope)})"]
         if self.happens(0.25):
@@ -207,7 +236,8 @@ class Queries(Expressions):
         if kind == BOOL and self.happens(0.8):
             kind = self.one_of(INT, INT, INT, Type.TEXT)
             tested, listed = self.shallow(kind, outer), self.shallow(kind, scope)
-            test = self.spell(self.one_of("[~not ]in", "[=~<>~<~>=] [any~all]"))
+            quantified = not self.is_spark and self.happens(0.5)
+            test = self.spell("[=~<>~<~>=] [any~all]" if quantified else "[~not ]in")
             opening = self.spell("[~not ]exists") if self.happens(0.35) else f"{tested} {test}"
             return f"({opening} (select {listed}{self.spell('[~ as a~ as k]')} {rest}))"
         totals = self.totals([kind, INT], scope)

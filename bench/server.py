@@ -1,6 +1,7 @@
 """Starts `pelton serve` on a free loopback port, and connects to it through ADBC."""
 
 import contextlib
+import importlib
 import os
 import subprocess
 from collections.abc import Iterator
@@ -8,16 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import adbc_driver_flightsql.dbapi as flight_sql
-
 
 @dataclass
 class Server:
     process: subprocess.Popen[str]
     flight: str
     page: str
+    messages: Iterator[str]
 
     def connect(self, **options: str) -> Any:
+        flight_sql = importlib.import_module("adbc_driver_flightsql.dbapi")
         return flight_sql.connect(self.flight, db_kwargs=options, autocommit=True)
 
     def resident_megabytes(self) -> float:
@@ -49,4 +50,4 @@ def serve(pelton: str, *flags: str, folder: Path | None = None) -> Iterator[Serv
         first = next(line for line in lines if not line.startswith("info: "))
         if not first.startswith("Flight SQL at "):
             raise RuntimeError(first)
-        yield Server(process, first.split()[-1], next(lines).split()[-1])
+        yield Server(process, first.split()[-1], next(lines).split()[-1], lines)

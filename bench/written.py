@@ -196,7 +196,7 @@ def agrees(label: str, found: Iterable[Row], expected: Iterable[Row]) -> bool:
 
 
 def start_spark() -> Any:
-    os.environ["TZ"] = "UTC"
+    os.environ.update(TZ="UTC", SPARK_LOCAL_IP="127.0.0.1")
     time.tzset()
     builder = importlib.import_module("pyspark.sql").SparkSession.builder.master("local[2]")
     for key, value in {
