@@ -12,7 +12,7 @@ use crate::{GpuMode, Result, numbers};
 
 /// Lets an existing DataFusion session use the GPU.
 ///
-/// The session gains the `gpu.*` settings, and Pelton's rules for overflow, NaN and negative zero,
+/// The session gains the `gpu.*` settings, and Pelton's rules for the values of numbers, times and casts,
 /// so that an answer does not depend on where it was computed. Its tables, functions, rules and
 /// other settings stay. A second call only changes the mode.
 ///
