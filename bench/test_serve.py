@@ -70,6 +70,16 @@ class Served(unittest.TestCase):
 
 
 class Statements(Served):
+    def test_a_client_is_warned_of_skipped_records(self) -> None:
+        (self.folder / "torn.csv").write_text("a,b\n1,2\n3\n")
+        query = "FROM read_csv('torn.csv', skip_bad_records => true)"
+        link = self.connect()
+        for sql in [query, query, f"COPY ({query}) TO 'whole.csv'"]:
+            with link.cursor() as cursor:
+                cursor.execute(sql)
+                metadata = cursor.fetch_arrow_table().schema.metadata
+            self.assertIn(b"bad records were skipped (1)", metadata[b"pelton.warnings"])
+
     def test_rows_reach_polars_from_this_process_or_a_cluster(self):
         sql = "SELECT name, sum(n) AS total FROM numbers GROUP BY name ORDER BY name"
         expected = [(f"name {k}", sum(range(k, NUMBERS, 3))) for k in range(3)]

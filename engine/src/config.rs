@@ -55,6 +55,8 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
     parser.collect_spans = true;
     // In nanoseconds, the far dates that warehouses keep as INT96 would wrap.
     config.options_mut().execution.parquet.coerce_int96 = Some("us".into());
+    // Spark and Hive store instants so.
+    config.options_mut().execution.parquet.coerce_int96_tz = Some("UTC".into());
     // Under a budget, a sort's merge is given its memory when it needs it.
     config.options_mut().execution.sort_spill_reservation_bytes = 0;
     // The check fails where a simplified expression is no longer known never to be null.

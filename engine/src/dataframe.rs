@@ -69,6 +69,12 @@ impl DataFrame {
         self.is_query
     }
 
+    /// What was skipped or guessed in the files that it reads, as of its latest run or else its
+    /// planning. Each is fit to show to a person. Clones share them.
+    pub fn warnings(&self) -> Vec<String> {
+        self.plans.warnings.list()
+    }
+
     /// Starts the query, and gives its batches as they are computed.
     pub async fn stream(self) -> Result<BatchStream> {
         BatchStream::start(self).await

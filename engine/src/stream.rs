@@ -22,6 +22,7 @@ const BATCHES_AHEAD: usize = 2;
 /// The query runs no further ahead than a few batches, and dropping the stream cancels it.
 pub struct BatchStream {
     schema: SchemaRef,
+    warnings: Vec<String>,
     batches: mpsc::Receiver<RecordBatch>,
     /// The query's task, until it ends, and then its error, until that has been given out.
     task: Option<BoxFuture<'static, Result<()>>>,
@@ -51,7 +52,7 @@ impl BatchStream {
         let cancel = session.cancellation();
         let task = session.run_until(cancel.child_token(), move |job: Job| async move {
             let mut running = job.start(frame.plans()).await?;
-            planned.send(running.schema()).ok();
+            planned.send((running.schema(), frame.warnings())).ok();
             while let Some(batch) = running.next().await? {
                 sender.send(batch).await.map_err(|_| Error::cancelled())?;
             }
@@ -60,9 +61,15 @@ impl BatchStream {
         let mut task = task.boxed();
         // The task holds the sender, but a cancelled one may be slow to let go of it.
         match cancel.run_until_cancelled(schema).await {
-            Some(Ok(schema)) => {
-                Ok(Self { schema, batches, task: Some(task), failure: None, cancel, ended: false })
-            }
+            Some(Ok((schema, warnings))) => Ok(Self {
+                schema,
+                warnings,
+                batches,
+                task: Some(task),
+                failure: None,
+                cancel,
+                ended: false,
+            }),
             _ => Err((&mut task).await.err().unwrap_or_else(Error::cancelled)),
         }
     }
@@ -70,6 +77,11 @@ impl BatchStream {
     /// The schema of every batch.
     pub fn schema(&self) -> SchemaRef {
         SchemaRef::clone(&self.schema)
+    }
+
+    /// What is skipped or guessed in the files that this run reads. All are known before its first batch.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// A handle that cancels this query while another thread or task reads it.

@@ -47,7 +47,9 @@ pub struct Wanted {
     pub url: ObjectStoreUrl,
     /// The store itself.
     pub store: Arc<dyn ObjectStore>,
-    /// The columns' positions in the files' common schema.
+    /// The files' common schema.
+    pub table: SchemaRef,
+    /// The columns' positions in it.
     pub columns: Vec<usize>,
     /// Of those columns.
     pub schema: SchemaRef,
@@ -87,7 +89,8 @@ impl FileSource for DecodedSource {
     ) -> Result<Arc<dyn FileOpener>> {
         let (columns, in_files) = (self.projection.file_indices.clone(), self.schema.file_schema());
         let (url, schema) = (scan.object_store_url.clone(), in_files.project(&columns)?.into());
-        let wanted = Wanted { url, store, columns, schema, batch_rows: self.batch_rows };
+        let table = Arc::clone(in_files);
+        let wanted = Wanted { url, store, table, columns, schema, batch_rows: self.batch_rows };
         let opener = Arc::new(Opener(Arc::clone(&self.decoder), wanted));
         ProjectionOpener::try_new(self.projection.clone(), opener, in_files)
     }

@@ -43,3 +43,15 @@ fn a_script_in_sparks_dialect_is_cut_outside_its_strings() {
     let rows = pelton(&["sql", "--format=tsv", "-e", script]).quiet();
     assert_eq!(rows, "a\tb\tc\nit's;\t\"\"\";\"\t\\\na\n2\n");
 }
+
+#[test]
+fn a_value_in_braces_is_a_part_of_its_text() {
+    for dialect in ["--conf=dialect=pelton", "--conf=dialect=spark"] {
+        let sql = "SELECT 'dt=${ds}/${hivevar:DS}' AS a, ${n} + 1 AS b";
+        let run = |sql| {
+            pelton(&["sql", "--format=csv", dialect, r"--var=ds=it's\n", "--var=n=2", "-e", sql])
+        };
+        assert_eq!(run(sql).quiet(), "a,b\ndt=it's\\n/it's\\n,3\n");
+        run("SELECT '${day}'").fails(1, &["${day}", "--var"]);
+    }
+}

@@ -113,7 +113,10 @@ fn in_node(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             }
         }
         LogicalPlan::Union(union) => changed = in_union(union)?,
-        LogicalPlan::Dml(insert) if matches!(insert.op, WriteOp::Insert(_)) => {
+        LogicalPlan::Dml(insert)
+            if matches!(insert.op, WriteOp::Insert(_))
+                && !crate::io::is_undeclared(&insert.target) =>
+        {
             changed = restore_types(&mut insert.input, &insert.target.schema())?;
         }
         _ => {}

@@ -27,6 +27,8 @@ pub(super) fn describe(error: &(dyn StdError + 'static)) -> Error {
         Error::input(describe(cause.as_ref()).message)
     } else if let Some(object_store::Error::NotFound { path, .. }) = error.downcast_ref() {
         Error::unreadable(path, "it does not exist")
+    } else if let Some(object_store::Error::Precondition { source, .. }) = error.downcast_ref() {
+        Error::input(tidy(&source.to_string()))
     } else if let Some(object_store::Error::Generic { source, .. }) = error.downcast_ref() {
         Error::input(tidy(&source.to_string()))
     } else if error.is::<ParquetError>() || error.is::<object_store::Error>() {

@@ -7,11 +7,13 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use chrono::{TimeDelta, Utc};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
 use super::stores::{cause_of, file_path, is_local, network, read_at};
+use super::version::{CHANGED, fingerprint, is_same_local, is_same_remote};
 use crate::{Error, Result, Wait};
 
 /// What is fetched where it is not known how much will be read.
@@ -21,7 +23,8 @@ const REQUEST_BYTES: u64 = 4 << 20;
 const REQUESTS_AHEAD: usize = 4;
 const PIECES_AT_ONCE: usize = 16;
 
-const CHANGED: &str = "it changed while it was read";
+/// A file that has not been written to for so long is not expected to grow.
+const QUIET: TimeDelta = TimeDelta::hours(24);
 
 #[derive(Clone, Debug)]
 pub(super) struct Blob {
@@ -30,6 +33,8 @@ pub(super) struct Blob {
     /// Unless the file is local.
     store: Option<Arc<dyn ObjectStore>>,
     head: Bytes,
+    /// That of a local file that may be appended to while it is read.
+    pub fingerprint: Option<u64>,
 }
 
 impl Blob {
@@ -40,7 +45,19 @@ impl Blob {
         store: &Arc<dyn ObjectStore>,
     ) -> Self {
         let store = (!is_local(url)).then(|| Arc::clone(store));
-        Self { name: name.into(), meta: meta.clone(), store, head: Bytes::new() }
+        Self { name: name.into(), meta: meta.clone(), store, head: Bytes::new(), fingerprint: None }
+    }
+
+    /// Lets a log be read up to its listed size while more is appended to it.
+    pub fn allow_growth(mut self) -> Result<Self> {
+        if self.store.is_none() && Utc::now() - self.meta.last_modified < QUIET {
+            let taken = self.local_file().and_then(|file| fingerprint(&file, self.meta.size));
+            self.fingerprint = Some(taken.map_err(|cause| match cause.kind() {
+                io::ErrorKind::UnexpectedEof => self.error(CHANGED),
+                _ => self.error(cause),
+            })?);
+        }
+        Ok(self)
     }
 
     /// Keeps the first bytes of a remote file at hand, for work that will open it many times.
@@ -77,7 +94,11 @@ impl Blob {
             _ if range.end <= self.head.len() as u64 => {
                 Ok(self.head.slice(range.start as usize..range.end as usize))
             }
-            None => read_at(&self.local_file()?, &range),
+            None => {
+                let file = self.local_file()?;
+                let bytes = read_at(&file, &range);
+                self.check_version(&file).and(bytes)
+            }
             _ => self.request(range).block(),
         }
     }
@@ -113,6 +134,17 @@ impl Blob {
         std::fs::File::open(file_path(&self.meta.location))
     }
 
+    /// Call it after reading. A writer changes a file's times before its bytes.
+    fn check_version(&self, file: &std::fs::File) -> io::Result<()> {
+        let (found, size) = (file.metadata()?, self.meta.size);
+        let has_only_grown =
+            |then| found.len() > size && fingerprint(file, size).ok() == Some(then);
+        match is_same_local(&self.meta, &found) || self.fingerprint.is_some_and(has_only_grown) {
+            true => Ok(()),
+            false => Err(io::Error::other(CHANGED)),
+        }
+    }
+
     fn request(&self, range: Range<u64>) -> Request {
         let store = self.store.clone().expect("only a remote file is requested");
         let listed = self.meta.clone();
@@ -121,19 +153,12 @@ impl Blob {
             let failed = |cause| io::Error::other(cause_of(&cause));
             let options = GetOptions::new().with_range(Some(range));
             let reply = store.get_opts(&listed.location, options).await.map_err(failed)?;
-            if !is_same_version(&listed, &reply.meta) {
+            if !is_same_remote(&listed, &reply.meta) {
                 return Err(io::Error::other(CHANGED));
             }
             reply.bytes().await.map_err(failed)
         }))
     }
-}
-
-/// Listings and replies differ in whether they quote a tag.
-fn is_same_version(listed: &ObjectMeta, found: &ObjectMeta) -> bool {
-    let tags = listed.e_tag.as_ref().zip(found.e_tag.as_ref());
-    listed.size == found.size
-        && tags.is_none_or(|(a, b)| a.trim_matches('"') == b.trim_matches('"'))
 }
 
 /// It runs from when it is made until it is dropped.
@@ -189,7 +214,10 @@ impl Read for BlobReader {
         let buffer = &mut buffer[..wanted as usize];
         let length = match &self.file {
             _ if buffer.is_empty() => return Ok(0),
-            Some(file) => file.read_at(buffer, self.position)?,
+            Some(file) => {
+                let length = file.read_at(buffer, self.position)?;
+                self.blob.check_version(file).map(|()| length)?
+            }
             None => {
                 if self.fetched.is_empty() {
                     self.fetched = self.fetch(wanted)?;

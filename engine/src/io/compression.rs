@@ -44,6 +44,10 @@ impl Compression {
         Self::ALL.into_iter().find(|known| known.extension().eq_ignore_ascii_case(text))
     }
 
+    pub fn by_name(path: &str) -> Option<Self> {
+        Self::by_extension(path.rsplit_once('.')?.1)
+    }
+
     /// The first bytes say it better than the name does: a server may have unpacked the file.
     pub fn by_signature(start: &[u8]) -> Option<Self> {
         Some(match start {

@@ -1,18 +1,18 @@
 //! Makes one table of what its files hold: a schema, statistics, and a way to read them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Fields, Schema, SchemaRef};
 use datafusion::common::Statistics;
+use datafusion::common::config::TableParquetOptions;
 use datafusion::common::stats::Precision;
-use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::execution::SessionState;
 use futures::future::ready;
 use itertools::Itertools;
-use object_store::path::Path;
 
-use super::binary::parquet_footers::Footers;
+use super::binary::parquet_fetch::ParquetFiles;
+use super::binary::parquet_footers::{Footers, Int96};
 use super::binary::{self, Description};
 use super::bundles::are_many_and_small;
 use super::findings::{Findings, Search};
@@ -21,14 +21,18 @@ use super::listing::{File, Listing};
 use super::readers::{Reader, Readers};
 use super::source::Declaration;
 use super::stores::is_local;
-use super::{schema, text};
+use super::{names, schema, text};
 use crate::error::Plain;
 use crate::{Error, Result};
 
 /// What reads a table's files.
 #[derive(Debug)]
 pub(super) enum Scanner {
-    Parquet(Arc<dyn FileFormat>),
+    /// DataFusion's. It needs help with the required fields of a struct that can be null.
+    Parquet {
+        options: Box<TableParquetOptions>,
+        has_required_fields: bool,
+    },
     Own(Arc<Readers>),
 }
 
@@ -37,15 +41,19 @@ pub(super) enum Scanner {
 pub(super) struct Known {
     descriptions: Findings<Description>,
     surveys: Findings<text::Survey>,
+    /// The declared columns that the surveys were made for.
+    declared: Option<SchemaRef>,
 }
 
 /// What was noticed in text files.
 #[derive(Debug, Default)]
 pub(super) struct Remarks {
-    /// That of the first CSV file.
-    pub delimiter: Option<u8>,
-    /// How many of a file's records were skipped as bad, and what was wrong with the first.
-    pub skipped: HashMap<Path, (usize, String)>,
+    /// How CSV files are written.
+    pub style: Option<text::Style>,
+    /// What was guessed, in a way that may surprise.
+    pub guesses: Vec<String>,
+    /// How many records were skipped as bad, and what was wrong with the first.
+    pub skipped: Option<(usize, String)>,
 }
 
 /// What the files themselves hold.
@@ -55,20 +63,22 @@ pub(super) struct Contents {
     pub scanner: Scanner,
     pub known: Known,
     pub remarks: Remarks,
+    /// The keys of folders that every file also holds as a column.
+    pub stored_keys: Vec<String>,
 }
 
 /// A file or a bundle, as it is scanned.
 pub(super) struct Part {
     pub file: File,
     pub statistics: Arc<Statistics>,
-    /// For Pelton's reader of Parquet, unless it is the table's.
-    pub own_schema: Option<SchemaRef>,
 }
 
 pub(super) struct Inspection<'a> {
     pub format: Format,
     pub declaration: &'a Declaration,
     pub listing: &'a Listing,
+    /// The keys of the files' folders.
+    pub keys: &'a [String],
     pub older: Option<&'a Known>,
     pub state: &'a SessionState,
 }
@@ -90,41 +100,67 @@ impl Inspection<'_> {
         let are_bundled = self.listing.files.iter().any(|file| file.members.is_some());
         let are_small = is_local(&self.listing.url) && are_many_and_small(&self.listing.files);
         let older = self.older.map(|older| &older.descriptions);
-        let (found, descriptions) = match parquet.clone() {
+        let (found, descriptions) = match &parquet {
             Some(parquet) => {
-                let store = Arc::clone(&search.store);
-                let footers =
-                    Arc::new(Footers::new(parquet, self.state, store, are_bundled || are_small));
+                let files = ParquetFiles::new(&search.url, self.state.runtime_env()).plain()?;
+                let (options, are_small) = (parquet.global.clone(), are_bundled || are_small);
+                let wants_statistics = self.state.config().collect_statistics();
+                let footers = Arc::new(Footers::new(files, options, wants_statistics, are_small));
                 search.run(older, move |blob| Arc::clone(&footers).describe(blob)).await?
             }
             None => search.run(older, move |blob| ready(binary::describe(format, &blob))).await?,
         };
         let known = Known { descriptions, ..Known::default() };
         let (files, descriptions): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-        let are_alike = || descriptions.iter().map(|file| &file.schema).all_equal();
+        let schemas = Vec::from_iter(descriptions.iter().map(|file| file.schema.fields()).dedup());
+        let holds = |fields: &Fields, key: &str| {
+            fields.iter().any(|field| names::are_alike(field.name(), key))
+        };
+        let (stored_keys, lent_keys) =
+            self.divide_keys(|key| schemas.iter().all(|fields| holds(fields, key)));
         let is_plain = self.declaration.options.is_empty() && declared.is_none();
-        let is_own_parquet = parquet.is_some()
-            && (are_bundled
-                || descriptions.iter().any(|file| file.is_julian)
-                || (are_small && is_plain && are_alike()));
         let schema = match declared {
-            Some(declared) => schema::respell(&declared, &descriptions),
-            None => schema::merge(&files, &descriptions)?,
+            Some(declared) => {
+                schema::check_overlap(&declared, &files, &descriptions)?;
+                schema::respell(&declared, &descriptions)
+            }
+            None => {
+                let merged = schema::merge(&files, &descriptions)?;
+                let own = merged.fields().iter().filter(|field| {
+                    !lent_keys.iter().any(|key| names::are_alike(key, field.name()))
+                });
+                Arc::new(Schema::new(Fields::from_iter(own.cloned())))
+            }
         };
-        let parts = Vec::from_iter(files.into_iter().zip(descriptions).map(|(file, own)| {
-            let differs = is_own_parquet && own.schema.fields() != schema.fields();
-            let own_schema = differs.then(|| Arc::clone(&own.schema));
-            Part { file, statistics: schema::restate(&own, &schema), own_schema }
-        }));
+        let is_own_parquet = are_bundled
+            || (are_small && is_plain && schemas.len() == 1)
+            || descriptions.iter().any(|file| file.needs_own_reader)
+            || schemas.iter().any(|own| names::are_respelt(schema.fields(), own));
+        let has_required_fields = descriptions.iter().any(|file| file.has_required_fields);
+        let parts = files.into_iter().zip(&descriptions);
+        let parts = Vec::from_iter(
+            parts.map(|(file, own)| Part { file, statistics: schema::restate(own, &schema) }),
+        );
         let scanner = match parquet {
-            Some(parquet) if !is_own_parquet => Scanner::Parquet(parquet),
-            _ => self.readers(&parts, std::iter::repeat(None)),
+            Some(options) if !is_own_parquet => {
+                Scanner::Parquet { options: options.into(), has_required_fields }
+            }
+            parquet => {
+                let int96 = parquet.map(|options| Int96::of(&options.global)).unwrap_or_default();
+                self.readers(&parts, int96, std::iter::repeat(None))
+            }
         };
-        Ok(Contents { schema, parts, scanner, known, remarks: Remarks::default() })
+        Ok(Contents { schema, parts, scanner, known, remarks: Remarks::default(), stored_keys })
+    }
+
+    /// The keys whose values come from the files, and those whose values come from the folders.
+    fn divide_keys(&self, is_in_all_files: impl Fn(&str) -> bool) -> (Vec<String>, Vec<String>) {
+        let is_declared = !self.declaration.partition_columns.is_empty();
+        self.keys.iter().cloned().partition(|key| !is_declared && is_in_all_files(key))
     }
 
     /// DataFusion's Parquet with the table's options. The other binary formats take none.
-    fn parquet_options(&self) -> Result<Option<Arc<dyn FileFormat>>> {
+    fn parquet_options(&self) -> Result<Option<TableParquetOptions>> {
         let (format, options) = (self.format, &self.declaration.options);
         let is_foreign = |key: &&String| format != Format::Parquet || !key.starts_with("format.");
         if let Some(key) = options.keys().find(is_foreign) {
@@ -135,13 +171,14 @@ impl Inspection<'_> {
         }
         let factory = self.state.get_file_format_factory(format.name());
         let factory = factory.ok_or_else(|| unknown_format(format.name()))?;
-        factory.create(self.state, options).plain().map(Some)
+        let parquet = factory.create(self.state, options).plain()?;
+        Ok(parquet.downcast_ref::<ParquetFormat>().map(|parquet| parquet.options().clone()))
     }
 
     async fn text(&self, search: Search<'_>, declared: Option<SchemaRef>) -> Result<Contents> {
         let mut options = text::Options {
             format: self.format,
-            declared,
+            declared: declared.clone(),
             threads: search.threads,
             has_header: self.state.config_options().catalog.has_header,
             delimiter: (self.declaration.format.as_deref() == Some("tsv")).then_some(b'\t'),
@@ -151,34 +188,37 @@ impl Inspection<'_> {
         let options = Arc::new(options);
         let shared = Arc::clone(&options);
         let survey = move |blob| text::Survey::of(blob, Arc::clone(&shared));
-        let (found, surveys) = search.run(self.older.map(|older| &older.surveys), survey).await?;
-        let known = Known { surveys, ..Known::default() };
-        let skipped = found.iter().filter_map(|(file, survey)| {
-            survey.skipped.clone().map(|skipped| (file.meta.location.clone(), skipped))
-        });
-        let delimiter = found.first().and_then(|(_, survey)| survey.delimiter());
-        let remarks = Remarks { delimiter, skipped: skipped.collect() };
+        let older = self.older.filter(|older| older.declared == declared);
+        let (found, surveys) = search.run(older.map(|older| &older.surveys), survey).await?;
+        let known = Known { surveys, declared, ..Known::default() };
         let (files, surveys): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-        let (schema, readers) = text::table(&surveys, &options)?;
+        let (stored_keys, lent_keys) =
+            self.divide_keys(|key| surveys.iter().all(|survey| survey.holds(key)));
+        let text::Table { schema, readers, style, guesses } =
+            text::table(&surveys, &options, &lent_keys)?;
+        let skipped = surveys.iter().filter_map(|survey| survey.skipped.clone());
+        let skipped = skipped.reduce(|(count, first), (more, _)| (count + more, first));
+        let remarks = Remarks { style, guesses, skipped };
         let parts = Vec::from_iter(files.into_iter().zip(surveys).map(|(file, survey)| {
             let statistics = Statistics::new_unknown(&schema)
                 .with_num_rows(Precision::Exact(survey.rows))
                 .with_total_byte_size(Precision::Inexact(file.meta.size as usize));
-            Part { file, statistics: statistics.into(), own_schema: None }
+            Part { file, statistics: statistics.into() }
         }));
-        let scanner = self.readers(&parts, readers.into_iter().map(Some));
-        Ok(Contents { schema, parts, scanner, known, remarks })
+        let scanner = self.readers(&parts, Int96::default(), readers.into_iter().map(Some));
+        Ok(Contents { schema, parts, scanner, known, remarks, stored_keys })
     }
 
     fn readers(
         &self,
         parts: &[Part],
+        int96: Int96,
         texts: impl Iterator<Item = Option<text::Reader>>,
     ) -> Scanner {
         let readers = parts.iter().zip(texts).map(|(Part { file, .. }, text)| {
             let reader = Reader { name: file.name.clone(), text, members: file.members.clone() };
             (file.meta.location.to_string(), reader)
         });
-        Scanner::Own(Arc::new(Readers::new(self.format, readers.collect())))
+        Scanner::Own(Arc::new(Readers::new(self.format, int96, readers.collect())))
     }
 }

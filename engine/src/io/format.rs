@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::blob::Blob;
+use super::compression::Compression;
 use super::listing::File;
 use super::text::Input;
 use crate::{Error, Result};
@@ -74,10 +75,13 @@ impl Format {
         matches!(self, Self::Csv | Self::Json | Self::Text)
     }
 
-    /// Hadoop and Hive leave an empty file for a task that had no rows. Parquet's writers do not,
-    /// so there it is a damaged one.
+    /// Hadoop and Hive leave an empty file for a task that had no rows. But a file that is named as
+    /// compressed, or as Parquet, Arrow or Avro, has a header even then, so there it is a damaged one.
     pub fn ignores(self, file: &File) -> bool {
-        file.meta.size == 0 && self != Self::Parquet
+        file.meta.size == 0
+            && self != Self::Parquet
+            && !matches!(by_name(file), Some(Self::Arrow | Self::Avro))
+            && Compression::by_name(&file.name).is_none()
     }
 
     /// The one that all of `files` are in. Of those whose names do not say, only the first is

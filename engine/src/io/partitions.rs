@@ -2,12 +2,13 @@
 
 use std::str::FromStr;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field};
 use chrono::NaiveDate;
 use datafusion::common::ScalarValue;
 use percent_encoding::percent_decode_str;
 
 use super::listing::File;
+use super::names::are_alike;
 use crate::error::Plain;
 use crate::{Error, Result};
 
@@ -28,19 +29,18 @@ pub(super) fn are_in_the_same(a: &File, b: &File) -> bool {
 /// Letter case tells keys apart only where one file has both.
 fn text_of<'a>(file: &'a File, key: &str) -> Option<&'a str> {
     let exact = pairs(file).find(|(name, _)| *name == key);
-    Some(exact.or_else(|| pairs(file).find(|(name, _)| name.eq_ignore_ascii_case(key)))?.1)
+    Some(exact.or_else(|| pairs(file).find(|(name, _)| are_alike(name, key)))?.1)
 }
 
-/// The keys of the files' folders, except those that the files hold as columns.
-pub(super) fn keys(files: &[&File], file_schema: &Schema) -> Vec<String> {
+/// The keys of the files' folders.
+pub(super) fn keys<'a>(files: impl Iterator<Item = &'a File>) -> Vec<String> {
     let mut keys: Vec<String> = Vec::new();
     for file in files {
         for (key, _) in pairs(file) {
             let stands_for_it = |known: &String| {
-                known == key
-                    || (known.eq_ignore_ascii_case(key) && pairs(file).all(|(own, _)| own != known))
+                known == key || (are_alike(known, key) && pairs(file).all(|(own, _)| own != known))
             };
-            if !keys.iter().any(stands_for_it) && file_schema.fields().find(key).is_none() {
+            if !keys.iter().any(stands_for_it) {
                 keys.push(key.into());
             }
         }

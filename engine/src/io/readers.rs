@@ -13,6 +13,7 @@ use futures::{StreamExt, TryStreamExt};
 use pelton_operators::{Decoder, Wanted};
 use serde::{Deserialize, Serialize};
 
+use super::binary::parquet_footers::Int96;
 use super::blob::Blob;
 use super::bundles::Members;
 use super::format::Format;
@@ -36,6 +37,7 @@ pub(super) struct Reader {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Readers {
     pub format: Format,
+    pub int96: Int96,
     /// By the files' paths in their store.
     pub files: BTreeMap<String, Reader>,
     #[serde(skip)]
@@ -43,8 +45,8 @@ pub(super) struct Readers {
 }
 
 impl Readers {
-    pub fn new(format: Format, files: BTreeMap<String, Reader>) -> Self {
-        Self { format, files, fingerprint: OnceLock::new() }
+    pub fn new(format: Format, int96: Int96, files: BTreeMap<String, Reader>) -> Self {
+        Self { format, int96, files, fingerprint: OnceLock::new() }
     }
 
     pub fn of(&self, file: &PartitionedFile) -> Result<&Reader, DataFusionError> {
@@ -77,11 +79,11 @@ impl Decoder for Readers {
     ) -> Result<BoxStream<'static, Result<RecordBatch, DataFusionError>>, DataFusionError> {
         let (reader, (start, end)) = (self.of(file)?, file.range());
         let blob = |name, meta| Blob::new(name, meta, &wanted.url, &wanted.store);
-        let (format, text, own) = (self.format, reader.text.clone(), file.arrow_schema.clone());
+        let (format, text, int96) = (self.format, reader.text.clone(), self.int96.clone());
         let wanted = wanted.clone();
         let read = move |blob: Blob, bytes: Range<u64>| match &text {
             Some(text) => text.read(blob, bytes, &wanted).map(stream::iter),
-            None => binary::read(format, blob, bytes, own.as_ref(), &wanted).map(stream::iter),
+            None => binary::read(format, blob, bytes, &int96, &wanted).map(stream::iter),
         };
         let Some(members) = &reader.members else {
             let batches = read(blob(&reader.name, &file.object_meta), start..end);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::common::DataFusionError;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::datasource::physical_plan::FileGroup;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
+use itertools::Itertools;
 
 use super::contents::Scanner;
 use super::table::FileTable;
@@ -34,7 +34,14 @@ fn file_scans(plan: &LogicalPlan) -> Result<Vec<(FileTable, Option<Vec<usize>>)>
     Ok(scans)
 }
 
-/// Points the scans of a view or an older plan at the files as they are now.
+/// The warnings of the files that a plan reads, unless it reads none.
+pub(crate) fn warnings_of(plan: &LogicalPlan) -> Result<Option<Vec<String>>> {
+    let scans = file_scans(plan)?;
+    let warnings = scans.iter().flat_map(|(table, _)| table.warnings()).unique();
+    Ok((!scans.is_empty()).then(|| warnings.collect()))
+}
+
+/// Points the scans of an older plan at the files as they are now.
 pub(crate) async fn refresh_plan(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let mut current: Vec<FileTable> = Vec::new();
     let same_source = |a: &FileTable, b: &FileTable| Arc::ptr_eq(&a.source, &b.source);
@@ -69,8 +76,8 @@ fn point_at(scan: &mut TableScan, table: &FileTable) -> Result<()> {
         });
         found.map(|(position, _)| position).ok_or_else(|| {
             Error::input(format!(
-                "the column '{}' of '{}' has changed or gone since the view, prepared statement \
-                 or DataFrame over it was made. Make that again",
+                "the column '{}' of '{}' has changed or gone since the DataFrame over it \
+                 was made. Make that again",
                 old.name(),
                 table.source.name()
             ))
@@ -92,21 +99,17 @@ pub(crate) async fn name_unreadable_file(
     }
     for (table, projection) in file_scans(plan).unwrap_or_default() {
         // Pelton's own readers name their file.
-        for file in table.files().filter(|_| matches!(table.snapshot.scanner, Scanner::Parquet(_)))
+        for file in
+            table.files().filter(|_| matches!(table.snapshot.scanner, Scanner::Parquet { .. }))
         {
             let read = async {
-                let scan = table.scan_builder().with_file_group(FileGroup::new(vec![file.clone()]));
-                let scan = scan.with_projection_indices(projection.clone())?.build();
-                let scan = table.plan_scan(state, scan).await?;
+                let scan = table.scan_file(file, projection.clone(), state)?;
                 let mut batches = execute_stream(scan, state.task_ctx())?;
                 while batches.try_next().await?.is_some() {}
                 Ok::<_, DataFusionError>(())
             };
-            let mut listed = table.snapshot.listing.files.iter();
-            if let Err(cause) = read.await.plain()
-                && let Some(file) = listed.find(|listed| listed.meta.location == *file.path())
-            {
-                return Error::unreadable(&file.name, cause);
+            if let Err(cause) = read.await.plain() {
+                return Error::unreadable(table.name_of(file), cause);
             }
         }
     }

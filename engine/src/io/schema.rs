@@ -1,34 +1,32 @@
 //! Merges the schemas of files that each have one, and restates their statistics to match.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use datafusion::common::stats::{NdvFallback, Precision};
 use datafusion::common::{ColumnStatistics, DataFusionError, ScalarValue, Statistics};
 use datafusion::logical_expr::binary::binary_numeric_coercion;
+use itertools::Itertools;
 
 use super::binary::Description;
 use super::listing::File;
+use super::names;
 use crate::{Error, Result};
 
 /// Matches columns by name. One that some files lack is null there.
 pub(super) fn merge(files: &[File], descriptions: &[Arc<Description>]) -> Result<SchemaRef> {
-    /// A column so far, the first file of each type that it has had, and the last file to have it.
-    struct Merged<'a>(Field, Vec<(&'a File, &'a DataType)>, usize, Option<usize>);
-    let (mut columns, mut positions) = (Vec::<Merged>::new(), HashMap::new());
-    for (number, (file, description)) in files.iter().zip(descriptions).enumerate() {
-        for field in description.schema.fields() {
-            let position = *positions.entry(field.name()).or_insert(columns.len());
-            if position == columns.len() {
-                columns.push(Merged(field.as_ref().clone(), Vec::new(), 0, None));
-            }
-            let Merged(merged, origins, files_with_it, last) = &mut columns[position];
+    /// A column so far, the first file of each type that it has had, and how many files have it.
+    struct Merged<'a>(Field, Vec<(&'a File, &'a DataType)>, usize);
+    let all = names::union(descriptions.iter().map(|file| names::of(file.schema.fields())));
+    let mut columns = Vec::from_iter(all.iter().map(|_| None));
+    for (file, description) in files.iter().zip(descriptions) {
+        let fields = description.schema.fields();
+        for (field, position) in fields.iter().zip(names::align(&all, &names::of(fields))) {
+            let position = position.expect("each name is among those of all files");
+            let first = || Merged(field.as_ref().clone().with_name(all[position]), Vec::new(), 0);
+            let Merged(merged, origins, files_with_it) =
+                columns[position].get_or_insert_with(first);
             *files_with_it += 1;
-            if last.replace(number) == Some(number) {
-                let cause = format!("it has two columns named '{}'", field.name());
-                return Err(Error::unreadable(&file.name, cause));
-            }
             merged.set_nullable(merged.is_nullable() || field.is_nullable());
             let stored = field.data_type();
             if origins.iter().any(|(_, known)| *known == stored) {
@@ -54,7 +52,7 @@ pub(super) fn merge(files: &[File], descriptions: &[Arc<Description>]) -> Result
             origins.push((file, stored));
         }
     }
-    let fields = columns.into_iter().map(|Merged(field, _, files_with_it, _)| {
+    let fields = columns.into_iter().flatten().map(|Merged(field, _, files_with_it)| {
         let nullable = field.is_nullable() || files_with_it < files.len();
         field.with_nullable(nullable)
     });
@@ -63,7 +61,7 @@ pub(super) fn merge(files: &[File], descriptions: &[Arc<Description>]) -> Result
 
 /// A type that holds every value of both, if there is one.
 pub(super) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
-    use DataType::{Dictionary, Float64, LargeList, List, Null, Struct, Timestamp};
+    use DataType::{Dictionary, Float64, LargeList, List, Map, Null, Struct, Timestamp};
     let is_short = |integer: &DataType| integer.primitive_width().is_some_and(|bytes| bytes <= 4);
     Some(match (a, b) {
         _ if a == b => a.clone(),
@@ -79,6 +77,15 @@ pub(super) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
             DataType::new_list(common(a.data_type(), b.data_type())?, true)
         }
         (Struct(a), Struct(b)) => Struct(common_fields(a, b)?),
+        (Map(pair, _), Map(other, _)) => {
+            let (Struct(a), Struct(b)) = (pair.data_type(), other.data_type()) else { return None };
+            let widened = a.iter().zip(b).map(|(a, b)| {
+                let data_type = common(a.data_type(), b.data_type())?;
+                Some(Field::new(a.name(), data_type, a.is_nullable() || b.is_nullable()))
+            });
+            let widened: Fields = widened.collect::<Option<_>>()?;
+            Map(Field::new_struct(pair.name(), widened, false).into(), false)
+        }
         (integer, float) | (float, integer) if integer.is_integer() && float.is_floating() => {
             is_short(integer).then_some(Float64)?
         }
@@ -87,18 +94,22 @@ pub(super) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
 }
 
 fn common_fields(a: &Fields, b: &Fields) -> Option<Fields> {
-    let only_in_b = b.iter().filter(|field| a.find(field.name()).is_none());
-    let widened = a.iter().chain(only_in_b).map(|field| {
-        let other = b.find(field.name()).map_or(field, |(_, other)| other);
-        Some(Field::new(field.name(), common(field.data_type(), other.data_type())?, true))
-    });
-    widened.collect()
+    let mut all = Vec::from_iter(a.iter().map(|own| (own.name(), own.data_type().clone())));
+    for (other, position) in b.iter().zip(names::align(&names::of(a), &names::of(b))) {
+        match position {
+            Some(at) => all[at].1 = common(&all[at].1, other.data_type())?,
+            None => all.push((other.name(), other.data_type().clone())),
+        }
+    }
+    Some(all.into_iter().map(|(name, data_type)| Field::new(name, data_type, true)).collect())
 }
 
 /// Whether a double holds a file's values in a column. pandas saves whole numbers as doubles in
 /// just those files where one is missing.
 fn fits_double(file: &Description, column: &str) -> bool {
-    let Some((position, field)) = file.schema.fields().find(column) else { return true };
+    let fields = file.schema.fields();
+    let Some(position) = names::align(&names::of(fields), &[column])[0] else { return true };
+    let field = &fields[position];
     let known = &file.statistics.column_statistics[position];
     let is_small = |bound: &Precision<ScalarValue>| {
         let bound = bound.get_value().and_then(|bound| bound.cast_to(&DataType::Int64).ok());
@@ -109,15 +120,45 @@ fn fits_double(file: &Description, column: &str) -> bool {
         || (is_small(&known.min_value) && is_small(&known.max_value))
 }
 
-/// Spells declared columns as the files do. One in another letter case would be read as null.
+/// Spells declared columns as the files do. A `TIMESTAMP` keeps the zone that makes it an instant in
+/// them, since Spark and Hive declare instants so.
 pub(super) fn respell(declared: &Schema, files: &[Arc<Description>]) -> SchemaRef {
-    let stored = || files.iter().flat_map(|file| file.schema.fields()).map(|field| field.name());
-    let fields = declared.fields().iter().map(|field| {
-        let exact = stored().find(|&name| name == field.name());
-        let found = exact.or_else(|| stored().find(|name| name.eq_ignore_ascii_case(field.name())));
-        Field::clone(field).with_name(found.unwrap_or(field.name()))
+    let schemas = files.iter().map(|file| file.schema.fields()).dedup();
+    let stored = names::union(schemas.clone().map(names::of));
+    let spellings = names::align(&stored, &names::of(declared.fields()));
+    let fields = declared.fields().iter().zip(spellings).map(|(field, spelling)| {
+        let name = spelling.map_or(field.name().as_str(), |at| stored[at]);
+        let zone = || match schemas.clone().find_map(|fields| fields.find(name))?.1.data_type() {
+            DataType::Timestamp(_, zone) => zone.clone(),
+            _ => None,
+        };
+        let data_type = match field.data_type() {
+            DataType::Timestamp(unit, None) => DataType::Timestamp(*unit, zone()),
+            other => other.clone(),
+        };
+        Field::clone(field).with_name(name).with_data_type(data_type)
     });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// Refuses declared columns of which no file has any: every value would be null.
+pub(super) fn check_overlap(
+    declared: &Schema,
+    files: &[File],
+    descriptions: &[Arc<Description>],
+) -> Result<()> {
+    let wanted = names::of(declared.fields());
+    let stored = || descriptions.iter().map(|file| names::of(file.schema.fields()));
+    let has_any = |own: Vec<&str>| names::align_columns(&wanted, &own).iter().any(Option::is_some);
+    match files.iter().zip(stored()).find(|(_, own)| !own.is_empty()) {
+        Some((file, own)) if !wanted.is_empty() && !stored().any(has_any) => {
+            Err(Error::unreadable(
+                &file.name,
+                format!("it has none of the declared columns. Its own are {}", own.join(", ")),
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The statistics of some files together, which all have the columns of `schema`.
@@ -134,10 +175,16 @@ pub(super) fn restate(file: &Description, table: &Schema) -> Arc<Statistics> {
         return Arc::clone(&file.statistics);
     }
     let Statistics { num_rows, total_byte_size, .. } = *file.statistics;
-    let positions: HashMap<_, _> =
-        file.schema.fields().iter().enumerate().map(|(at, field)| (field.name(), at)).collect();
-    let column = |field: &Arc<Field>| {
-        let Some(&position) = positions.get(field.name()) else {
+    let mut positions = vec![None; table.fields().len()];
+    let columns =
+        names::align_columns(&names::of(table.fields()), &names::of(file.schema.fields()));
+    for (position, column) in columns.into_iter().enumerate() {
+        if let Some(column) = column {
+            positions[column] = Some(position);
+        }
+    }
+    let column = |(field, position): (&Arc<Field>, Option<usize>)| {
+        let Some(position) = position else {
             return ColumnStatistics::new_unknown().with_null_count(num_rows);
         };
         let known = &file.statistics.column_statistics[position];
@@ -155,6 +202,6 @@ pub(super) fn restate(file: &Description, table: &Schema) -> Arc<Statistics> {
             .with_min_value(bound(&known.min_value))
             .with_max_value(bound(&known.max_value))
     };
-    let column_statistics = table.fields().iter().map(column).collect();
+    let column_statistics = table.fields().iter().zip(positions).map(column).collect();
     Arc::new(Statistics { num_rows, total_byte_size, column_statistics })
 }

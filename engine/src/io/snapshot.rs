@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use datafusion::common::stats::Precision;
 use datafusion::common::{DataFusionError, ScalarValue, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileGroup;
@@ -14,8 +15,8 @@ use super::contents::{Contents, Inspection, Known, Part, Remarks, Scanner};
 use super::format::{Format, unknown_format};
 use super::listing::{File, Listing};
 use super::schema::merge_statistics;
-use super::source::{Declaration, Source};
-use super::{bundles, partitions};
+use super::source::Source;
+use super::{bundles, names, partitions};
 use crate::error::Plain;
 use crate::{Error, Result};
 
@@ -48,7 +49,6 @@ impl Snapshot {
         if listing.files.is_empty() && declared.schema.is_none() {
             return Err(no_data());
         }
-        let (columns, declared_keys) = split_declared(declared)?.unzip();
         let (version, format) = (listing.version(), format_of(source, &listing, state)?);
         // A bundle has no one name, and is not in order because its files are.
         if bundles::are_needed(&listing.files) && !declared.names_files && declared.order.is_empty()
@@ -57,20 +57,33 @@ impl Snapshot {
             listing.files = bundles::gather(&listing.files);
         }
         let older = older.filter(|older| older.format == format).map(|older| &older.known);
-        let inspection =
-            Inspection { format, declaration: declared, listing: &listing, older, state };
-        let contents = inspection.run(columns).await?;
+        let keys = match declared.partition_columns.as_slice() {
+            [] => partitions::keys(listing.files.iter().filter(|file| !format.ignores(file))),
+            keys => keys.to_vec(),
+        };
+        let inspection = Inspection {
+            format,
+            declaration: declared,
+            listing: &listing,
+            keys: &keys,
+            older,
+            state,
+        };
+        let (contents, declared_keys) = match &declared.schema {
+            None => (inspection.run(None).await?, None),
+            Some(schema) => {
+                let (contents, keys) = inspect_declared(&inspection, schema).await?;
+                (contents, Some(keys))
+            }
+        };
         let files = Vec::from_iter(contents.parts.iter().map(|part| &part.file));
         if contents.schema.fields().is_empty() {
             return Err(no_data());
         }
 
         let mut keys = declared_keys.unwrap_or_else(|| {
-            let keys = match declared.partition_columns.as_slice() {
-                [] => partitions::keys(&files, &contents.schema),
-                keys => keys.to_vec(),
-            };
-            keys.iter().map(|key| partitions::infer_field(key, &files).into()).collect()
+            let keys = keys.iter().filter(|key| !contents.stored_keys.contains(key));
+            keys.map(|key| partitions::infer_field(key, &files).into()).collect()
         });
         let in_folders = keys.len();
         if declared.names_files {
@@ -84,7 +97,11 @@ impl Snapshot {
             keys.push(Field::new(FILE_COLUMN, DataType::Utf8View, false).into());
         }
         let schema = TableSchema::builder(contents.schema).with_table_partition_cols(keys).build();
-        let files = contents.parts.into_iter().map(|Part { file, statistics, own_schema }| {
+        // The folder of a file with no rows would still count among its column's values.
+        let parts = contents.parts.into_iter();
+        let parts = parts.filter(|part| part.statistics.num_rows != Precision::Exact(0));
+        let files = parts.map(|Part { file, statistics }| {
+            let may_be_empty = statistics.num_rows.is_exact() != Some(true);
             let columns = schema.table_partition_cols()[..in_folders].iter();
             let name =
                 declared.names_files.then(|| Ok(ScalarValue::Utf8View(Some(file.name.clone()))));
@@ -92,13 +109,17 @@ impl Snapshot {
             let mut scanned = PartitionedFile::new_from_meta(file.meta.clone())
                 .with_partition_values(values.collect::<Result<_>>()?)
                 .with_statistics(statistics);
-            scanned.arrow_schema = own_schema;
+            if may_be_empty {
+                let known = scanned.statistics.take().map(Arc::unwrap_or_clone);
+                scanned.statistics = known.map(|known| known.to_inexact().into());
+            }
             Ok(scanned)
         });
         let files = files.collect::<Result<_>>()?;
         let partition_count = state.config().target_partitions();
         let (groups, statistics) = group(files, schema.table_schema(), partition_count).plain()?;
         let Contents { known, remarks, scanner, .. } = contents;
+        remarks.guesses.iter().for_each(|guess| tracing::warn!("{guess}"));
         Ok(Self { version, listing, known, remarks, format, scanner, schema, groups, statistics })
     }
 }
@@ -129,16 +150,33 @@ pub(super) fn group(
     Ok((groups, statistics))
 }
 
-/// The declared columns that are in the files, and those that are in the folders' names.
-fn split_declared(declared: &Declaration) -> Result<Option<(SchemaRef, Vec<FieldRef>)>> {
-    let (Some(schema), keys) = (&declared.schema, &declared.partition_columns) else {
-        return Ok(None);
+/// Also gives the declared columns that come from the folders' names. Without `PARTITIONED BY`,
+/// those are the ones that are named as a folder's key is, unless every file holds them itself.
+async fn inspect_declared(
+    inspection: &Inspection<'_>,
+    schema: &Schema,
+) -> Result<(Contents, Vec<FieldRef>)> {
+    let is_stated = !inspection.declaration.partition_columns.is_empty();
+    let keys = Vec::from_iter(inspection.keys.iter().map(String::as_str));
+    let positions = names::align(&names::of(schema.fields()), &keys);
+    if let Some(at) = positions.iter().position(Option::is_none).filter(|_| is_stated) {
+        return Err(Error::sql(format!("PARTITIONED BY names '{}', which is no column", keys[at])));
+    }
+    let run = |stored_keys: &[String]| {
+        let lent =
+            positions.iter().zip(inspection.keys).filter(|(_, key)| !stored_keys.contains(key));
+        let lent = Vec::from_iter(lent.filter_map(|(position, _)| *position));
+        let in_files = (0..schema.fields().len()).filter(|at| !lent.contains(at));
+        let in_files = Schema::new(Vec::from_iter(in_files.map(|at| schema.field(at).clone())));
+        let lent = lent.iter().map(|&at| Arc::new(schema.field(at).clone().with_nullable(true)));
+        let lent = Vec::from_iter(lent);
+        async move { Ok::<_, Error>((inspection.run(Some(in_files.into())).await?, lent)) }
     };
-    let columns = keys.iter().map(|key| match schema.field_with_name(key) {
-        Ok(field) => Ok(Arc::new(field.clone().with_nullable(true))),
-        Err(_) => Err(Error::sql(format!("PARTITIONED BY names '{key}', which is no column"))),
-    });
-    let in_files = schema.fields().iter().filter(|field| !keys.contains(field.name()));
-    let file_schema = Schema::new(in_files.cloned().collect::<Vec<_>>());
-    Ok(Some((Arc::new(file_schema), columns.collect::<Result<_>>()?)))
+    match run(&[]).await {
+        outcome if is_stated || positions.iter().all(Option::is_none) => outcome,
+        Ok((contents, _)) if !contents.stored_keys.is_empty() => run(&contents.stored_keys).await,
+        // CSV files whose columns go by position show that they hold a key only by their width.
+        Err(error) => run(inspection.keys).await.map_err(|_| error),
+        outcome => outcome,
+    }
 }

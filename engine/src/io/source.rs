@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Expr, SortExpr};
 use parking_lot::Mutex;
 
 use super::listing::{Listing, Location};
+use super::order::SortedFiles;
 use super::snapshot::Snapshot;
 use super::table::FileTable;
 use crate::{Error, Result};
@@ -38,6 +39,7 @@ pub(crate) struct Declaration {
 pub(crate) struct Source {
     pub(super) locations: Vec<Location>,
     pub(super) declaration: Declaration,
+    pub(super) sorted: SortedFiles,
     latest: Mutex<Option<(ReadSettings, Arc<Snapshot>)>>,
 }
 
@@ -57,7 +59,12 @@ impl Source {
     pub fn new(locations: &[String], declaration: Declaration) -> Result<Arc<Self>> {
         let locations =
             locations.iter().map(|text| Location::parse(text)).collect::<Result<_>>()?;
-        Ok(Arc::new(Self { locations, declaration, latest: Mutex::default() }))
+        Ok(Arc::new(Self {
+            locations,
+            declaration,
+            sorted: SortedFiles::default(),
+            latest: Mutex::default(),
+        }))
     }
 
     /// The locations, for a message.

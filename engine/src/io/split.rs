@@ -1,5 +1,6 @@
 //! Files as plain bytes, cut into pieces for tasks.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::blob::Blob;
-use super::listing::Location;
+use super::listing::{Location, path_exists};
 use super::stores::{Spooled, file_path, is_local, is_shared};
 use super::text::{Input, LineBlocks, Options};
 use crate::error::Plain;
@@ -46,6 +47,7 @@ pub(crate) struct Split {
     path: String,
     size: u64,
     e_tag: Option<String>,
+    fingerprint: Option<u64>,
     #[serde(skip)]
     _copies: Vec<Arc<Spooled>>,
 }
@@ -53,18 +55,45 @@ pub(crate) struct Split {
 impl Split {
     /// One for each file of a location, as `FROM` would find them.
     pub async fn list(location: &str, reading: Reading, runtime: &RuntimeEnv) -> Result<Vec<Self>> {
-        let listing = Location::parse(location)?.list(runtime).await?;
-        let splits = listing.files.into_iter().map(|file| Self {
-            name: file.name,
-            range: 0..file.meta.size,
-            reading,
-            store: listing.url.as_str().into(),
-            path: file.meta.location.into(),
-            size: file.meta.size,
-            e_tag: file.meta.e_tag,
-            _copies: listing.copies.clone(),
-        });
-        Ok(splits.collect())
+        Self::list_any(&[location.into()], reading, runtime).await
+    }
+
+    /// One for each file that is in any of the locations. Some of those may be missing, but not all.
+    pub async fn list_any(
+        locations: &[String],
+        reading: Reading,
+        runtime: &RuntimeEnv,
+    ) -> Result<Vec<Self>> {
+        let (mut splits, mut seen, mut is_found) = (Vec::new(), HashSet::new(), false);
+        for text in locations.iter().filter(|text| locations.len() == 1 || path_exists(text)) {
+            let location = Location::parse(text)?;
+            let listing = location.list(runtime).await?;
+            let is_folder = location.local_base().is_some() && !location.is_pattern();
+            is_found |= is_folder || !listing.files.is_empty();
+            let store = runtime.object_store(&listing.url).plain()?;
+            for file in listing.files {
+                if !seen.insert((listing.url.clone(), file.meta.location.clone())) {
+                    continue;
+                }
+                let blob =
+                    Blob::new(&file.name, &file.meta, &listing.url, &store).allow_growth()?;
+                splits.push(Self {
+                    name: file.name,
+                    range: 0..file.meta.size,
+                    reading,
+                    store: listing.url.as_str().into(),
+                    path: file.meta.location.into(),
+                    size: file.meta.size,
+                    e_tag: file.meta.e_tag,
+                    fingerprint: blob.fingerprint,
+                    _copies: listing.copies.clone(),
+                });
+            }
+        }
+        match is_found {
+            true => Ok(splits),
+            false => Err(Error::unreadable(locations.join("', '"), "no file was found there")),
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -145,6 +174,8 @@ impl Split {
             e_tag: self.e_tag.clone(),
             version: None,
         };
-        Ok(Blob::new(&self.name, &meta, &url, &runtime.object_store(&url).plain()?))
+        let mut blob = Blob::new(&self.name, &meta, &url, &runtime.object_store(&url).plain()?);
+        blob.fingerprint = self.fingerprint;
+        Ok(blob)
     }
 }

@@ -9,25 +9,38 @@ use datafusion::common::pruning::PrunableStatistics;
 use datafusion::common::{DFSchema, Result, Statistics, project_schema};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::listing::helpers::{expr_applicable_for_cols, filter_partitioned_file};
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
+};
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
-use datafusion::physical_expr::create_lex_ordering;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use pelton_operators::DecodedSource;
 
+use super::binary::parquet_fetch::ParquetFiles;
 use super::contents::Scanner;
 use super::format::Format;
 use super::snapshot::{Snapshot, group};
 use super::source::Source;
+use super::struct_nulls;
 
 #[derive(Clone, Debug)]
 pub(crate) struct FileTable {
     pub(crate) source: Arc<Source>,
     pub(super) snapshot: Arc<Snapshot>,
+}
+
+/// Whether a table is of files whose columns nobody has declared. An `INSERT` into it leaves the
+/// types of its rows to the writer.
+pub(crate) fn is_undeclared(table: &Arc<dyn TableSource>) -> bool {
+    let table = source_as_provider(table).ok();
+    table.is_some_and(|table| {
+        table.downcast_ref().is_some_and(|files: &FileTable| !files.is_declared())
+    })
 }
 
 impl FileTable {
@@ -39,36 +52,69 @@ impl FileTable {
         self.snapshot.groups.iter().flat_map(FileGroup::iter)
     }
 
+    /// Whether the user has given its columns. Otherwise they are those of its files so far.
+    pub(super) fn is_declared(&self) -> bool {
+        self.source.declaration.schema.is_some()
+    }
+
+    /// The path of one of its files, as the user would write it.
+    pub(super) fn name_of(&self, file: &PartitionedFile) -> String {
+        let mut listed = self.snapshot.listing.files.iter();
+        let listed = listed.find(|listed| listed.meta.location == *file.path());
+        listed.map_or_else(|| file.path().to_string(), |listed| listed.name.clone())
+    }
+
     /// A scan of no files yet.
-    pub(super) fn scan_builder(&self) -> FileScanConfigBuilder {
+    fn scan_builder(&self) -> FileScanConfigBuilder {
         let schema = self.snapshot.schema.clone();
-        let source = match &self.snapshot.scanner {
-            Scanner::Parquet(parquet) => parquet.file_source(schema),
+        let source: Arc<dyn FileSource> = match &self.snapshot.scanner {
+            Scanner::Parquet { options, .. } => {
+                let source =
+                    ParquetSource::new(schema).with_table_parquet_options(*options.clone());
+                Arc::new(match options.global.metadata_size_hint {
+                    Some(bytes) => source.with_metadata_size_hint(bytes),
+                    None => source,
+                })
+            }
             Scanner::Own(readers) => Arc::new(DecodedSource::new(readers.clone(), schema)),
         };
         FileScanConfigBuilder::new(self.snapshot.listing.url.clone(), source)
     }
 
-    pub(super) async fn plan_scan(
+    fn plan_scan(
         &self,
         state: &dyn Session,
-        scan: FileScanConfig,
+        mut scan: FileScanConfig,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        match &self.snapshot.scanner {
-            Scanner::Parquet(parquet) => parquet.create_physical_plan(state, scan).await,
-            Scanner::Own(_) => Ok(DataSourceExec::from_data_source(scan)),
+        ParquetFiles::install(&mut scan, state.runtime_env())?;
+        let scan = DataSourceExec::from_data_source(scan);
+        match self.snapshot.scanner {
+            Scanner::Parquet { has_required_fields: true, .. } => {
+                struct_nulls::spread_after(scan, state.config_options())
+            }
+            _ => Ok(scan),
         }
     }
 
-    /// Every query that leaves records out says so, not only the one that found them.
-    fn warn_of_skipped_records(&self, groups: &[FileGroup]) {
-        let files = groups.iter().flat_map(FileGroup::iter);
-        let mut skips = files.filter_map(|file| self.snapshot.remarks.skipped.get(file.path()));
-        if let Some((count, first)) = skips.next() {
-            let (name, count) =
-                (self.source.name(), count + skips.map(|skip| skip.0).sum::<usize>());
-            tracing::warn!("'{name}': bad records were skipped ({count}). The first is in {first}");
-        }
+    /// A scan of one of its files, in the order of the rows.
+    pub(super) fn scan_file(
+        &self,
+        file: &PartitionedFile,
+        projection: Option<Vec<usize>>,
+        state: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let scan = self.scan_builder().with_file_group(FileGroup::new(vec![file.clone()]));
+        self.plan_scan(state, scan.with_projection_indices(projection)?.build())
+    }
+
+    /// What whoever reads it should know.
+    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
+        self.snapshot.remarks.guesses.iter().cloned().chain(self.skipped_records())
+    }
+
+    fn skipped_records(&self) -> Option<String> {
+        let (name, (count, first)) = (self.source.name(), self.snapshot.remarks.skipped.as_ref()?);
+        Some(format!("'{name}': bad records were skipped ({count}). The first is in {first}"))
     }
 
     /// Whether a file's folders alone decide the filter.
@@ -158,13 +204,14 @@ impl TableProvider for FileTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        if let Some(warning) = self.skipped_records() {
+            tracing::warn!("{warning}");
+        }
         let (groups, statistics) = self.select(filters, state)?;
         if groups.is_empty() {
             return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?)));
         }
-        self.warn_of_skipped_records(&groups);
-        let declared = &self.source.declaration;
-        let order = create_lex_ordering(&self.schema(), &declared.order, state.execution_props())?;
+        let order = self.orders((&groups, &statistics), projection, state).await?;
         let scan = self
             .scan_builder()
             .with_file_groups(groups)
@@ -172,6 +219,6 @@ impl TableProvider for FileTable {
             .with_projection_indices(projection.cloned())?
             .with_output_ordering(order)
             .with_limit(limit);
-        self.plan_scan(state, scan.build()).await
+        self.plan_scan(state, scan.build())
     }
 }

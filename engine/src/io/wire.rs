@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::datasource::physical_plan::{FileGroup, FileSource};
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileSource};
 use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::ScalarUDF;
 use pelton_operators::DecodedSource;
 
+use super::binary::parquet_fetch::ParquetFiles;
 use super::readers::Readers;
+use super::struct_nulls;
 
 /// What a task needs to read these files, unless the source is not Pelton's own.
 pub(crate) fn encode_source(
@@ -25,7 +29,7 @@ pub(crate) fn encode_source(
     for file in files.iter().flat_map(FileGroup::iter) {
         needed.insert(file.path().to_string(), readers.of(file)?.clone());
     }
-    Ok(Some(Readers::new(readers.format, needed).to_bytes()))
+    Ok(Some(Readers::new(readers.format, readers.int96.clone(), needed).to_bytes()))
 }
 
 /// The source of all of a table's columns.
@@ -33,4 +37,14 @@ pub(crate) fn decode_source(bytes: &[u8], schema: TableSchema) -> Result<Arc<dyn
     let readers: Readers = postcard::from_bytes(bytes)
         .map_err(|cause| internal_datafusion_err!("a scan cannot be decoded: {cause}"))?;
     Ok(Arc::new(DecodedSource::new(Arc::new(readers), schema)))
+}
+
+/// Gives a decoded scan of Parquet its way of fetching back, which DataFusion does not send.
+pub(crate) fn restore_fetching(scan: &mut FileScanConfig, context: &TaskContext) -> Result<()> {
+    ParquetFiles::install(scan, &context.runtime_env())
+}
+
+/// The function of this name that a scan can apply.
+pub(crate) fn decode_function(name: &str) -> Option<Arc<ScalarUDF>> {
+    (name == struct_nulls::FUNCTION.name()).then(|| Arc::clone(&struct_nulls::FUNCTION))
 }

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod fields;
+mod inputs;
 mod keys;
 mod records;
 mod settings;
@@ -86,8 +87,8 @@ impl StreamingJob {
     /// A mapper reads one piece of one file.
     async fn splits(&self, job: &Job, settings: &Settings) -> Result<Vec<Vec<Part>>> {
         let (runtime, mut files) = (job.state.runtime_env(), Vec::new());
-        for location in self.inputs.iter().flat_map(|list| locations(list)) {
-            files.extend(Split::list(&location, Reading::Lines, runtime).await?);
+        for path in self.inputs.iter().flat_map(|list| inputs::paths(list)) {
+            files.extend(Split::list_any(&inputs::choices(path), Reading::Lines, runtime).await?);
         }
         let maps = match settings.number::<usize>("mapreduce.job.maps")? {
             Some(maps) => maps.max(1),
@@ -111,34 +112,6 @@ impl StreamingJob {
     }
 }
 
-/// Hadoop's lists have commas between their paths, and patterns such as `{a,b}`.
-fn locations(list: &str) -> Vec<String> {
-    let (mut all, mut current) = (Vec::new(), vec![String::new()]);
-    let mut rest = list;
-    while let Some(at) = rest.find([',', '{']) {
-        let (before, sign) = (&rest[..at], rest.as_bytes()[at]);
-        rest = &rest[at + 1..];
-        let choices = match rest.split_once('}').filter(|_| sign == b'{') {
-            Some((choices, after)) => {
-                rest = after;
-                choices
-            }
-            None if sign == b'{' => "{",
-            None => "",
-        };
-        let extended = |start: &String| {
-            Vec::from_iter(choices.split(',').map(|end| format!("{start}{before}{end}")))
-        };
-        current = current.iter().flat_map(extended).collect();
-        if sign == b',' {
-            all.append(&mut std::mem::replace(&mut current, vec![String::new()]));
-        }
-    }
-    all.extend(current.into_iter().map(|start| start + rest));
-    all.retain(|location| !location.is_empty());
-    all
-}
-
 impl Counters {
     fn of(ledger: &Ledger) -> Self {
         let mut counters = Self::default();
@@ -153,16 +126,5 @@ impl Counters {
             }
         }
         counters
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_list_of_inputs_is_cut_at_commas_outside_braces() {
-        assert_eq!(
-            super::locations("a,logs/{01,02}/{x,y}*,b{"),
-            ["a", "logs/01/x*", "logs/01/y*", "logs/02/x*", "logs/02/y*", "b{"]
-        );
     }
 }

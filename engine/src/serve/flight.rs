@@ -33,6 +33,8 @@ use super::{catalog, gate};
 use crate::io::write::without_encodings;
 use crate::{Error, ErrorKind};
 
+const WARNINGS: &str = "pelton.warnings";
+
 pub(super) struct Flight(pub Statements);
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -60,6 +62,12 @@ fn plain(schema: &Schema) -> SchemaRef {
     Schema::new(Vec::from_iter(schema.fields().iter().map(field))).into()
 }
 
+/// A result's schema. Its metadata is the one place for warnings that every driver passes on.
+fn with_warnings(schema: &Schema, warnings: &[String]) -> SchemaRef {
+    let metadata = (!warnings.is_empty()).then(|| (WARNINGS.to_owned(), warnings.join("\n")));
+    Schema::new_with_metadata(plain(schema).fields().clone(), metadata.into_iter().collect()).into()
+}
+
 fn info(schema: &Schema, ticket: &Any, asked: Asked) -> Answer<FlightInfo> {
     let endpoint = FlightEndpoint::new().with_ticket(Ticket::new(ticket.encode_to_vec()));
     let info = FlightInfo::new().try_with_schema(schema).map_err(invalid)?;
@@ -80,7 +88,8 @@ fn encoded(
 impl Flight {
     async fn plan(&self, statement: Prepared, asked: Asked) -> Answer<FlightInfo> {
         let (statement_handle, frame) = self.0.plan(statement).await.map_err(status)?;
-        info(&plain(&frame.schema()), &TicketStatementQuery { statement_handle }.as_any(), asked)
+        let schema = with_warnings(&frame.schema(), &frame.warnings());
+        info(&schema, &TicketStatementQuery { statement_handle }.as_any(), asked)
     }
 
     async fn bind(
@@ -152,7 +161,7 @@ impl FlightSqlService for Flight {
     ) -> Answer<Many<FlightData>> {
         let (batches, schema, listed) =
             self.0.start(ticket.statement_handle).await.map_err(status)?;
-        let schema = plain(&schema);
+        let schema = with_warnings(&schema, batches.warnings());
         let wanted = SchemaRef::clone(&schema);
         let convert = move |batch: crate::Result<RecordBatch>| {
             let (batch, _until_it_ends) = (batch.map_err(status)?, &listed);

@@ -43,11 +43,12 @@ impl Job {
         let normalize = self.state.config_options().sql_parser.enable_ident_normalization;
         let name = object_name_to_table_reference(name.clone(), normalize).plain()?;
         IfExists::Fail.admits(&self.session, &name)?;
-        let plan = self.plan_query(query).await?;
+        let plan = self.plan_query(query.clone()).await?;
         if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
             return Err(Error::sql("CACHE TABLE takes a query that changes nothing"));
         }
-        let view = self.view(plan.clone(), None)?;
+        let view =
+            self.view(&name, Parsed::Statement(Box::new(Statement::Query(query))), None).await?;
         if !lazy {
             self.load(plan).await?;
         }

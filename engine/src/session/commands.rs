@@ -8,7 +8,7 @@ use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as Command};
 use datafusion::sql::parser::Statement as Parsed;
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Set, Statement};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Set, Statement, Value};
 
 use super::caching;
 use super::job::{Job, scan};
@@ -17,7 +17,7 @@ use crate::error::Plain;
 use crate::io::stores::shown_statement;
 use crate::io::write::CopyRequest;
 use crate::monitor::NAME_CHARACTERS;
-use crate::sql::parse_statement;
+use crate::sql::{Definition, parse_statement};
 use crate::{DataFrame, Error, Result, config};
 
 /// What a statement changes for everyone who shares the session, apart from tables.
@@ -54,10 +54,14 @@ impl Job {
                 _ => {}
             }
         }
+        if let Parsed::CreateExternalTable(table) = &mut parsed {
+            spell_no_compression(&mut table.options);
+        }
         let copy = CopyRequest::detach(&mut parsed)?;
+        let written = is_definition(&parsed).then(|| parsed.clone());
         let mut plan = match self.plan(parsed, Vec::new()).await? {
             LogicalPlan::Statement(Command::Execute(call)) => {
-                self.session.0.prepared.bind(call, &self)?
+                self.session.0.prepared.bind(call, &self).await?
             }
             plan => bind(plan, parameters)?,
         };
@@ -74,8 +78,8 @@ impl Job {
             _ => {}
         }
         match plan {
-            LogicalPlan::Ddl(definition) => self.define(definition).await?,
-            LogicalPlan::Statement(command) => self.command(command)?,
+            LogicalPlan::Ddl(definition) => self.define(definition, written).await?,
+            LogicalPlan::Statement(command) => self.command(command, written)?,
             LogicalPlan::Dml(_) | LogicalPlan::Copy(_) => {
                 let (schema, counts) = self.collect(&self.analyze(plan)?).await?;
                 return self.frame_of(schema, counts, false);
@@ -85,14 +89,18 @@ impl Job {
         self.done()
     }
 
-    fn command(&self, command: Command) -> Result<()> {
+    fn command(&self, command: Command, written: Option<Parsed>) -> Result<()> {
         let shared = &self.session.0;
-        match command {
-            Command::SetVariable(set) => self.session.set(&set.variable, &set.value),
-            Command::ResetVariable(reset) => shared.settings.lock().change(&reset.variable, None),
-            Command::Prepare(prepare) => shared.prepared.add(prepare),
-            Command::Deallocate(deallocate) => shared.prepared.remove(&deallocate.name),
-            other => Err(Error::unsupported(other.name())),
+        match (command, written) {
+            (Command::SetVariable(set), _) => self.session.set(&set.variable, &set.value),
+            (Command::ResetVariable(reset), _) => {
+                shared.settings.lock().change(&reset.variable, None)
+            }
+            (Command::Prepare(prepare), Some(written)) => {
+                shared.prepared.add(prepare.name, Definition::new(written, &self.state))
+            }
+            (Command::Deallocate(deallocate), _) => shared.prepared.remove(&deallocate.name),
+            (other, _) => Err(Error::unsupported(other.name())),
         }
     }
 
@@ -131,6 +139,23 @@ impl Job {
         let table = MemTable::try_new(schema, vec![rows]).plain()?;
         let plans = self.analyze(scan("result", Arc::new(table))?)?;
         Ok(DataFrame::new(self.session.clone(), plans, is_query))
+    }
+}
+
+/// Whether the statement is needed again once it has been planned.
+fn is_definition(parsed: &Parsed) -> bool {
+    use Statement::{CreateTable, CreateView, Prepare};
+    matches!(parsed, Parsed::Statement(inner) if matches!(**inner, CreateView(_) | CreateTable(_) | Prepare { .. }))
+}
+
+/// DataFusion checks this option, and knows only another word for `none`.
+fn spell_no_compression(options: &mut [(String, Value)]) {
+    for (key, value) in options {
+        let is_none =
+            value.clone().into_string().is_some_and(|name| name.eq_ignore_ascii_case("none"));
+        if is_none && key.to_lowercase().trim_start_matches("format.") == "compression" {
+            *value = Value::SingleQuotedString("uncompressed".into());
+        }
     }
 }
 

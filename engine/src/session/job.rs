@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use chrono::SubsecRound;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
@@ -18,7 +18,7 @@ use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
 use tokio_util::sync::CancellationToken;
 
-use super::Session;
+use super::{Session, Warnings};
 use crate::cluster::Patience;
 use crate::error::Plain;
 use crate::io::write::plan_write;
@@ -36,6 +36,7 @@ pub(crate) struct Job {
     pub state: SessionState,
     /// Its text, if it has one, without secrets.
     pub(super) title: Arc<str>,
+    pub warnings: Warnings,
     cancel: CancellationToken,
 }
 
@@ -43,6 +44,7 @@ pub(crate) struct Job {
 pub(crate) struct Plans {
     written: LogicalPlan,
     pub analyzed: LogicalPlan,
+    pub warnings: Warnings,
     title: Arc<str>,
 }
 
@@ -77,7 +79,7 @@ impl Job {
         *start = start.map(|time| time.trunc_subsecs(6));
         // A dataset in its plan runs stages of its own.
         state.config_mut().set_extension(Arc::new(session.clone()));
-        Self { session, state, title: Arc::default(), cancel }
+        Self { session, state, title: Arc::default(), warnings: Warnings::default(), cancel }
     }
 
     pub async fn plan(&self, statement: Statement, bindings: Bindings) -> Result<LogicalPlan> {
@@ -88,21 +90,25 @@ impl Job {
         let options = self.state.config_options();
         let observe = |_: &_, _: &dyn AnalyzerRule| unwind_if_cancelled(&self.cancel);
         let analyzed = self.state.analyzer().execute_and_check(written.clone(), options, observe);
-        Ok(Plans { written, analyzed: analyzed.plain()?, title: Arc::clone(&self.title) })
+        let (warnings, title) = (self.warnings.clone(), Arc::clone(&self.title));
+        Ok(Plans { written, analyzed: analyzed.plain()?, warnings, title })
     }
 
     pub fn query(&self, plan: LogicalPlan) -> Result<DataFrame> {
+        self.warnings.note(&plan)?;
         Ok(DataFrame::new(self.session.clone(), self.analyze(plan)?, true))
     }
 
     /// The optimized plan, over the files as they are now.
     pub(super) async fn finish(&self, plans: &Plans) -> Result<LogicalPlan> {
         if let LogicalPlan::Explain(_) = plans.written {
-            let plan = plan_write(plans.written.clone(), &self.state).await?;
+            let plan = plan_write(without_effect(plans.written.clone())?, &self.state).await?;
             return self.state.optimize(&refresh_plan(plan, &self.state).await?).plain();
         }
         let plan = plan_write(plans.analyzed.clone(), &self.state).await?;
-        self.optimize(refresh_plan(plan, &self.state).await?)
+        let plan = refresh_plan(plan, &self.state).await?;
+        plans.warnings.note(&plan)?;
+        self.optimize(plan)
     }
 
     pub async fn make_physical(
@@ -170,6 +176,19 @@ impl Job {
         }
         self.state.optimizer().optimize(plan, &self.state, observe).plain()
     }
+}
+
+/// A table in memory carries out a `DELETE` or an `UPDATE` as that is planned. So what is only
+/// explained is planned for an empty table with the same columns.
+fn without_effect(mut plan: LogicalPlan) -> Result<LogicalPlan> {
+    if let LogicalPlan::Explain(explain) = &mut plan
+        && let LogicalPlan::Dml(change) = Arc::make_mut(&mut explain.plan)
+        && source_as_provider(&change.target).plain()?.is::<MemTable>()
+    {
+        let empty = MemTable::try_new(change.target.schema(), vec![Vec::new()]).plain()?;
+        change.target = provider_as_source(Arc::new(empty));
+    }
+    Ok(plan)
 }
 
 fn changes_rows(plan: &LogicalPlan) -> bool {

@@ -9,6 +9,7 @@ mod parameters;
 mod prepared;
 mod settings;
 mod tables;
+mod warnings;
 
 use std::fmt;
 use std::path::Path;
@@ -36,6 +37,7 @@ pub use builder::{SessionBuilder, init};
 pub(crate) use commands::Effect;
 pub(crate) use job::{Job, OnlyExplains, Plans, scan};
 pub(crate) use parameters::Outline;
+pub(crate) use warnings::Warnings;
 
 /// Tables, settings and the threads that run their queries.
 ///
@@ -95,7 +97,7 @@ impl Session {
         self.register(name, Arc::new(table))
     }
 
-    /// Names the caller's batches as a table, in place of any table of that name. Nothing is copied.
+    /// Names the caller's batches as a table, in place of any table of that name. No value is copied.
     pub fn register_batches(
         &self,
         name: &str,

@@ -1,24 +1,28 @@
 //! `PREPARE`, `EXECUTE` and `DEALLOCATE`.
 //!
-//! DataFusion's own would optimize a statement before Pelton's corrections have seen it.
+//! DataFusion's own would optimize a statement before Pelton's corrections have seen it. Here each
+//! `EXECUTE` plans it anew, over its tables as they are then.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Execute, Expr, LogicalPlan, LogicalPlanBuilder, Prepare, cast};
+use datafusion::logical_expr::{
+    Execute, Expr, LogicalPlan, LogicalPlanBuilder, Prepare, Statement, cast,
+};
 use parking_lot::Mutex;
 
 use super::Job;
 use crate::error::Plain;
+use crate::sql::Definition;
 use crate::{Error, Result};
 
 #[derive(Default)]
-pub(super) struct PreparedStatements(Mutex<HashMap<String, Prepare>>);
+pub(super) struct PreparedStatements(Mutex<HashMap<String, Definition>>);
 
 impl PreparedStatements {
-    pub fn add(&self, statement: Prepare) -> Result<()> {
-        match self.0.lock().entry(statement.name.clone()) {
+    pub fn add(&self, name: String, statement: Definition) -> Result<()> {
+        match self.0.lock().entry(name) {
             Entry::Vacant(slot) => slot.insert(statement),
             Entry::Occupied(taken) => {
                 return Err(Error::sql(format!(
@@ -35,9 +39,14 @@ impl PreparedStatements {
     }
 
     /// The statement's plan, with the call's values in place of its parameters.
-    pub fn bind(&self, call: Execute, job: &Job) -> Result<LogicalPlan> {
-        let Prepare { name, fields, input } =
+    pub async fn bind(&self, call: Execute, job: &Job) -> Result<LogicalPlan> {
+        let statement =
             self.0.lock().get(&call.name).cloned().ok_or_else(|| unknown(&call.name))?;
+        let LogicalPlan::Statement(Statement::Prepare(Prepare { name, fields, input })) =
+            statement.plan(job.state.clone(), &job.session.0.paths).await?
+        else {
+            return Err(unknown(&call.name));
+        };
         let wanted = input.get_parameter_names().plain()?.len().max(fields.len());
         let given = call.parameters.len();
         if given != wanted {

@@ -4,18 +4,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
-use datafusion::common::{DFSchema, DataFusionError, TableReference};
-use datafusion::datasource::{MemTable, ViewTable};
+use datafusion::common::{DataFusionError, TableReference};
+use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
+use datafusion::sql::parser::Statement as Parsed;
+use datafusion::sql::sqlparser::ast::{ColumnDef, ColumnOption, Statement};
 use pelton_operators::batch_of;
 
 use super::{Job, Session};
 use crate::error::Plain;
-use crate::io::open_external;
-use crate::sql::{has_table, replace_table};
+use crate::io::{open_external, spread_nulls};
+use crate::sql::{Definition, View, has_table, replace_table};
 use crate::{Error, Result, functions};
 
 /// What to do if a table has the name already.
@@ -65,13 +67,17 @@ pub(super) fn define(
 
 /// The same columns under another schema, if they have its types and heed its `NOT NULL`.
 pub(super) fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    batch_of(schema, batch.columns().to_vec(), batch.num_rows())
-        .map_err(DataFusionError::from)
-        .plain()
+    let columns = batch.columns().iter().map(spread_nulls).collect::<Result<_, _>>();
+    let batch = columns.and_then(|columns| batch_of(schema, columns, batch.num_rows()));
+    batch.map_err(DataFusionError::from).plain()
 }
 
 impl Job {
-    pub(super) async fn define(&self, definition: DdlStatement) -> Result<()> {
+    pub(super) async fn define(
+        &self,
+        definition: DdlStatement,
+        written: Option<Parsed>,
+    ) -> Result<()> {
         let (name, if_exists) = match &definition {
             DdlStatement::CreateExternalTable(new) => {
                 (new.name.clone(), IfExists::of(new.if_not_exists, new.or_replace)?)
@@ -97,28 +103,43 @@ impl Job {
             DdlStatement::CreateExternalTable(new) => {
                 Arc::new(open_external(&new, &self.state).await?)
             }
-            DdlStatement::CreateMemoryTable(new) => Arc::new(self.materialize(new).await?),
+            DdlStatement::CreateMemoryTable(new) => {
+                Arc::new(self.materialize(new, written.as_ref()).await?)
+            }
             DdlStatement::CreateView(new) => {
-                self.view(Arc::unwrap_or_clone(new.input), new.definition)?
+                let written =
+                    written.ok_or_else(|| Error::unsupported("CREATE VIEW in this place"))?;
+                self.view(&name, written, new.definition).await?
             }
             other => return Err(Error::unsupported(other.name())),
         };
         define(&self.session, &name, if_exists, table)
     }
 
-    pub(super) fn view(
+    /// `written` is a query, or a `CREATE VIEW`.
+    pub(super) async fn view(
         &self,
-        plan: LogicalPlan,
+        name: &TableReference,
+        written: Parsed,
         sql: Option<String>,
     ) -> Result<Arc<dyn TableProvider>> {
-        check_names(plan.schema())?;
-        Ok(Arc::new(ViewTable::new(self.analyze(plan)?.analyzed, sql)))
+        let defaults = &self.state.config_options().catalog;
+        let name = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
+        let definition = Definition::new(written, &self.state);
+        let view = View::new(name, definition, sql, &self.state, &self.session.0.paths).await?;
+        check_names(&view.schema())?;
+        Ok(Arc::new(view))
     }
 
-    async fn materialize(&self, new: CreateMemoryTable) -> Result<MemTable> {
-        check_names(new.input.schema())?;
+    async fn materialize(
+        &self,
+        new: CreateMemoryTable,
+        written: Option<&Parsed>,
+    ) -> Result<MemTable> {
+        check_names(new.input.schema().as_arrow())?;
         let plans = self.analyze(Arc::unwrap_or_clone(new.input))?;
         let (schema, batches) = self.collect(&plans).await?;
+        let schema = nullable_unless_declared(&schema, written);
         let batches =
             batches.iter().map(|batch| with_schema(batch, &schema)).collect::<Result<_>>()?;
         let table = MemTable::try_new(schema, vec![batches]).plain()?;
@@ -126,7 +147,23 @@ impl Job {
     }
 }
 
-fn check_names(schema: &DFSchema) -> Result<()> {
+/// That a table's first rows have no nulls says nothing of later ones.
+fn nullable_unless_declared(schema: &Schema, written: Option<&Parsed>) -> SchemaRef {
+    let declared: &[ColumnDef] = match written {
+        Some(Parsed::Statement(inner)) => match inner.as_ref() {
+            Statement::CreateTable(table) => &table.columns,
+            _ => &[],
+        },
+        _ => &[],
+    };
+    let fields = schema.fields().iter().enumerate().map(|(at, field)| {
+        let mut options = declared.get(at).into_iter().flat_map(|column| &column.options);
+        Field::clone(field).with_nullable(!options.any(|own| own.option == ColumnOption::NotNull))
+    });
+    Arc::new(Schema::new_with_metadata(Vec::from_iter(fields), schema.metadata().clone()))
+}
+
+fn check_names(schema: &Schema) -> Result<()> {
     let mut seen = HashSet::new();
     match schema.fields().iter().find(|field| !seen.insert(field.name())) {
         Some(field) => Err(Error::sql(format!(

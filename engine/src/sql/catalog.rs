@@ -30,6 +30,7 @@ use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, VisitorMut};
 use super::file_functions::FileFunctions;
 use super::namesakes::Aliases;
 use super::registry::{find_table, has_table};
+use super::views::{View, refuse_cycle};
 use crate::corrections::{EarlyCasts, JoinedLists, Quantifiers, ScalarSubqueries, UnionTypes};
 use crate::error::{Plain, nearest};
 use crate::io::{FileTable, PathSources, Request, path_exists, unknown_format};
@@ -86,7 +87,7 @@ impl<'a> Catalog<'a> {
             if catalog.tables.contains_key(&name) {
                 continue;
             }
-            let table = match registered(&reference, state).await {
+            let table = match registered(&reference, &name, state, paths).await {
                 Ok(Some(table)) => Ok(table),
                 Ok(None) if quoted.0.contains(reference.table()) => {
                     open_files(Request::of(reference.table()), state, paths).await
@@ -123,13 +124,22 @@ impl<'a> Catalog<'a> {
     }
 }
 
-async fn registered(name: &TableReference, state: &SessionState) -> Result<Option<Table>> {
+async fn registered(
+    name: &TableReference,
+    full_name: &ResolvedTableReference,
+    state: &SessionState,
+    paths: &PathSources,
+) -> Result<Option<Table>> {
     let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(None) };
-    let table = find_table(schema.as_ref(), name.table()).await?;
-    match table.as_ref().and_then(|table| table.downcast_ref::<FileTable>()) {
-        Some(files) => Ok(Some(Arc::new(files.source.open(state).await?))),
-        None => Ok(table),
-    }
+    let Some(table) = find_table(schema.as_ref(), name.table()).await? else { return Ok(None) };
+    refuse_cycle(full_name, state)?;
+    Ok(Some(if let Some(files) = table.downcast_ref::<FileTable>() {
+        Arc::new(files.source.open(state).await?)
+    } else if let Some(view) = table.downcast_ref::<View>() {
+        Arc::new(view.current(full_name, state, paths).await?)
+    } else {
+        table
+    }))
 }
 
 async fn open_files(request: Request, state: &SessionState, paths: &PathSources) -> Result<Table> {

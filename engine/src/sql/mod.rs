@@ -4,6 +4,7 @@ mod catalog;
 mod distinct_order;
 mod excerpt;
 mod file_functions;
+mod file_inserts;
 mod headings;
 mod limits;
 mod literals;
@@ -16,6 +17,7 @@ mod registry;
 mod splitter;
 pub(crate) mod typing;
 mod variables;
+mod views;
 
 use std::ops::ControlFlow;
 
@@ -37,6 +39,7 @@ pub(crate) use limits::too_deeply_nested;
 pub(crate) use parse::{parse_fragment, parse_statement};
 pub(crate) use registry::{has_table, replace_table};
 pub use splitter::{Statement, StatementSplitter};
+pub(crate) use views::{Definition, View};
 
 /// Plans a statement. The tables in `bindings` hide those of the session.
 pub(crate) async fn plan(
@@ -68,7 +71,8 @@ pub(crate) async fn plan(
         options.default_null_ordering = NullOrdering::NullsMin;
     }
     let planner = SqlToRel::new_with_options(&catalog, options);
-    let mut plan = planner.statement_to_plan(statement).and_then(count_duplicates).plain()?;
+    let mut plan =
+        file_inserts::plan(statement, &planner, &catalog).and_then(count_duplicates).plain()?;
     plan = time::write_in_session_zone(plan, state.config_options()).plain()?;
     if let LogicalPlan::Ddl(DdlStatement::CreateView(view)) = &mut plan {
         view.definition = written;

@@ -64,7 +64,7 @@ fn with_parser<T>(
         .pop_if(|last| matches!(last.token, Token::SemiColon | Token::Whitespace(_)))
         .is_some()
     {}
-    let tokens = imply_select(substitute(tokens, state));
+    let tokens = imply_select(substitute(tokens, state)?);
     let tokens = spark::respell_using(tokens, is_spark)?;
     let builder = DFParserBuilder::new(tokens).with_dialect(dialect.as_ref());
     let mut parser = builder.with_recursion_limit(PARSER_RECURSION).build().plain()?;

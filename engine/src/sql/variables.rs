@@ -1,10 +1,12 @@
-//! `$name`. Its value takes its place as one literal, so it can never become other SQL.
+//! `$name` and `${name}`. A value becomes one literal, or a part of the quoted text that names it,
+//! so it can never become other SQL.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use regex::Regex;
 
 use crate::{Error, Result, Session};
 
@@ -13,7 +15,8 @@ struct Variables(BTreeMap<String, String>);
 
 impl Session {
     /// Lets `$name` stand for a value in later statements, wherever a literal or a path can. It is a
-    /// number if it is written as one, such as `-1.5` but not `007`, and otherwise text.
+    /// number if it is written as one, such as `-1.5` but not `007`, and otherwise text. Within quotes,
+    /// `${name}` stands for its text.
     pub fn set_variable(&self, name: &str, value: &str) -> Result<()> {
         let is_word = name.chars().all(|sign| sign.is_alphanumeric() || sign == '_');
         if !is_word || !name.starts_with(|first: char| !first.is_ascii_digit()) {
@@ -45,26 +48,79 @@ fn literal(value: &str) -> Vec<Token> {
     }
 }
 
-/// Also numbers each `?`, as `$1` and so on.
-pub(super) fn substitute(tokens: Vec<TokenWithSpan>, state: &SessionState) -> Vec<TokenWithSpan> {
-    if !tokens.iter().any(|sign| matches!(sign.token, Token::Placeholder(_))) {
-        return tokens;
+impl Variables {
+    /// Hive's scripts can put a namespace before a name.
+    fn get(&self, name: &str) -> Option<&String> {
+        let name = name.to_lowercase();
+        let bare = ["hivevar:", "hiveconf:"].iter().find_map(|space| name.strip_prefix(space));
+        self.0.get(bare.unwrap_or(&name))
     }
-    let (variables, mut numbers) =
-        (state.config().get_extension::<Variables>().unwrap_or_default(), 1..);
-    let replace = |TokenWithSpan { token, span }| {
-        let new = match &token {
+
+    fn required(&self, name: &str) -> Result<&String> {
+        self.get(name).ok_or_else(|| {
+            Error::sql(format!(
+                "${{{name}}} has no value. Give it one with --var or set_variable, or if it is meant \
+                 as it is written, put its text between $$ and $$"
+            ))
+        })
+    }
+
+    /// Replaces each `${name}` within quotes. `${1}` is left for regular expressions.
+    fn fill(&self, text: &mut String) -> Result<()> {
+        static NAME: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\$\{([\p{Alphabetic}_][\w:.]*)\}").expect("the pattern is valid")
+        });
+        if !text.contains("${") {
+            return Ok(());
+        }
+        let (mut filled, mut done) = (String::new(), 0);
+        for found in NAME.captures_iter(text) {
+            let place = found.get_match().range();
+            filled.extend([&text[done..place.start], self.required(&found[1])?]);
+            done = place.end;
+        }
+        text.replace_range(..done, &filled);
+        Ok(())
+    }
+}
+
+/// Also numbers each `?`, as `$1` and so on.
+pub(super) fn substitute(
+    tokens: Vec<TokenWithSpan>,
+    state: &SessionState,
+) -> Result<Vec<TokenWithSpan>> {
+    let variables = state.config().get_extension::<Variables>().unwrap_or_default();
+    let (mut new, mut marks) = (Vec::with_capacity(tokens.len()), 0);
+    let mut tokens = tokens.into_iter().peekable();
+    while let Some(TokenWithSpan { mut token, span }) = tokens.next() {
+        let mut value = None;
+        match &mut token {
             Token::Placeholder(mark) if mark == "?" => {
-                numbers.next().map(|number: u64| vec![Token::Placeholder(format!("${number}"))])
+                marks += 1;
+                *mark = format!("${marks}");
             }
-            Token::Placeholder(name) => {
-                variables.0.get(&name[1..].to_lowercase()).map(|value| literal(value))
+            Token::Placeholder(mark)
+                if mark == "$" && tokens.next_if(|next| next.token == Token::LBrace).is_some() =>
+            {
+                let name = tokens.by_ref().take_while(|next| next.token != Token::RBrace);
+                value = Some(
+                    variables
+                        .required(&String::from_iter(name.map(|part| part.token.to_string())))?,
+                );
             }
-            _ => None,
-        };
-        new.unwrap_or_else(|| vec![token])
-            .into_iter()
-            .map(move |token| TokenWithSpan { token, span })
-    };
-    tokens.into_iter().flat_map(replace).collect()
+            Token::Placeholder(name) => value = variables.get(&name[1..]),
+            Token::SingleQuotedString(text)
+            | Token::DoubleQuotedString(text)
+            | Token::EscapedStringLiteral(text) => variables.fill(text)?,
+            Token::Word(word) if word.quote_style.is_some() => variables.fill(&mut word.value)?,
+            _ => {}
+        }
+        match value {
+            Some(value) => {
+                new.extend(literal(value).into_iter().map(|token| TokenWithSpan { token, span }))
+            }
+            None => new.push(TokenWithSpan { token, span }),
+        }
+    }
+    Ok(new)
 }

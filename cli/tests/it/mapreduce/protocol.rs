@@ -153,3 +153,27 @@ fn what_cannot_be_done_is_refused_by_name() {
         ["mapreduce", "jar", "streaming.jar", "-input", "in", "-output", "out", "-mapper", "cat"];
     folder.run(&again).fails(1, &["'out'", "already exists"]);
 }
+
+#[test]
+fn patterns_choose_the_files_that_hadoop_would() {
+    let folder = Folder::new();
+    std::fs::create_dir(folder.path("logs")).unwrap();
+    for name in ["01", "02", "13"] {
+        folder.write(&format!("logs/{name}"), format!("{name}\n"));
+    }
+    let run = |input: &str| {
+        std::fs::remove_dir_all(folder.path("out")).ok();
+        folder.run(&["mapreduce", "-input", input, "-output", "out", "-mapper", "cat"])
+    };
+    for (input, lines) in [
+        ("logs/[^0]*", "13\t\n"),
+        ("logs/{01,0*}", "01\t\n02\t\n"),
+        ("logs/{01,03,1{3,4}}", "01\t\n13\t\n"),
+    ] {
+        assert_eq!(run(input).status, Some(0), "{input}");
+        assert_eq!(std::fs::read_to_string(folder.path("out/part-00000")).unwrap(), lines);
+    }
+    for input in ["logs/9*", "logs/{03,04}", "logs/01,logs/9*"] {
+        run(input).fails(1, &["no file was found"]);
+    }
+}

@@ -276,6 +276,7 @@ impl PhysicalExtensionCodec for Functions {
             false => spark::decode_function(name, bytes)
                 .or(numbers::decode_function(name, bytes)?)
                 .or(intrinsic::decode_function(name, bytes)?)
+                .or_else(|| crate::io::wire::decode_function(name))
                 .map_or_else(|| corrections::decode_function(name, bytes), Ok),
         }
     }

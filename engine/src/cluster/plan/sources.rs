@@ -25,7 +25,7 @@ use super::codec::{Converter, ENCODER};
 use super::facts::source_of;
 use crate::cluster::shuffle::ShuffleReadExec;
 use crate::flow::FlowSource;
-use crate::io::wire::{decode_source, encode_source};
+use crate::io::wire::{decode_source, encode_source, restore_fetching};
 
 fn required<T>(field: Option<T>) -> Result<T> {
     field.ok_or_else(|| internal_datafusion_err!("a plan lacks a field"))
@@ -99,6 +99,7 @@ impl Scan {
                 (file.e_tag, file.version) = (e_tag, version);
             }
         }
+        restore_fetching(&mut scan, context.task_ctx())?;
         scan.preserve_order = self.preserve_order;
         Ok(DataSourceExec::from_data_source(scan))
     }

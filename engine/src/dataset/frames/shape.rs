@@ -68,7 +68,10 @@ impl<T: Data> Shape<T> {
             Kind::Single => whole,
             _ => whole[0].as_struct().columns().to_vec(),
         };
-        RecordBatch::try_new(self.schema(), columns).map_err(misfit::<T>)
+        let columns = columns.iter().map(crate::io::spread_nulls).collect::<Result<_, _>>();
+        columns
+            .and_then(|columns| RecordBatch::try_new(self.schema(), columns))
+            .map_err(misfit::<T>)
     }
 
     pub fn items(&self, batch: &RecordBatch) -> Result<Vec<T>> {

@@ -11,7 +11,7 @@ use memchr::memmem;
 use pelton_operators::Wanted;
 
 use super::julian::{Julian, to_gregorian};
-use super::{Decoded, StoredBatches, positions};
+use super::{Decoded, Selection, StoredBatches};
 use crate::io::blob::Blob;
 
 const MARKER_BYTES: u64 = 16;
@@ -27,21 +27,34 @@ pub(super) fn schema(blob: &Blob) -> Decoded<SchemaRef> {
     }
 }
 
-pub(super) fn read(blob: &Blob, bytes: Range<u64>, wanted: &Wanted) -> Decoded<StoredBatches> {
+pub(super) fn read(
+    blob: &Blob,
+    bytes: Range<u64>,
+    wanted: &Wanted,
+) -> Decoded<(Selection, StoredBatches)> {
     let mut start = BufReader::new(blob.open(0..0)?);
     let header = read_header_info(&mut start)?;
     let head = blob.bytes(0..header.header_len())?;
     let blocks = block_from(blob, &header, bytes.start)?..block_from(blob, &header, bytes.end)?;
     let body = blob.open(blocks.clone())?.take(blocks.end - blocks.start);
     let stored = ReaderBuilder::new().build(head.as_ref())?.schema();
-    let builder = ReaderBuilder::new().with_batch_size(wanted.batch_rows);
-    let builder = builder.with_projection(positions(&stored, wanted));
+    let selection = Selection::new(&stored, wanted);
+    let whole = || ReaderBuilder::new().with_batch_size(wanted.batch_rows);
+    let projected = || whole().with_projection(selection.positions.clone());
+    // The decoder cannot leave out a column that defines a type which another one uses.
+    let is_projected = projected().build(head.as_ref()).is_ok();
+    let builder = if is_projected { projected() } else { whole() };
     let batches = builder.build(BufReader::with_capacity(64 << 10, head.reader().chain(body)))?;
     let julian = Julian::stated(|key| batches.avro_header().get(key));
-    if julian == Julian::default() {
-        return Ok(Box::new(batches));
-    }
-    Ok(Box::new(batches.map(move |batch| to_gregorian(&batch?, |leaf| julian.covers(leaf)))))
+    let positions = selection.positions.clone();
+    let batches = batches.map(move |batch| {
+        let batch = if is_projected { batch? } else { batch?.project(&positions)? };
+        match julian == Julian::default() {
+            true => Ok(batch),
+            false => to_gregorian(&batch, |leaf| julian.covers(leaf)),
+        }
+    });
+    Ok((selection, Box::new(batches)))
 }
 
 /// The first block that starts at a byte or after it, or else the file's end.

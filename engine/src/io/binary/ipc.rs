@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::{FileReader, StreamReader};
 use pelton_operators::Wanted;
 
-use super::{Decoded, StoredBatches, positions};
+use super::{Decoded, Selection, StoredBatches};
 use crate::io::blob::Blob;
 
 fn is_stream(blob: &Blob) -> Decoded<bool> {
@@ -21,12 +21,17 @@ pub(super) fn schema(blob: &Blob) -> Decoded<SchemaRef> {
     })
 }
 
-pub(super) fn read(blob: &Blob, bytes: Range<u64>, wanted: &Wanted) -> Decoded<StoredBatches> {
-    let columns = Some(positions(schema(blob)?.as_ref(), wanted));
+pub(super) fn read(
+    blob: &Blob,
+    bytes: Range<u64>,
+    wanted: &Wanted,
+) -> Decoded<(Selection, StoredBatches)> {
+    let selection = Selection::new(schema(blob)?.as_ref(), wanted);
+    let columns = Some(selection.positions.clone());
     let batches: StoredBatches = if is_stream(blob)? {
         // A stream has no index, so all of it goes with its first byte.
         if bytes.start > 0 {
-            return Ok(Box::new(std::iter::empty()));
+            return Ok((selection, Box::new(std::iter::empty())));
         }
         Box::new(StreamReader::try_new(BufReader::new(blob.open(0..u64::MAX)?), columns)?)
     } else {
@@ -41,11 +46,12 @@ pub(super) fn read(blob: &Blob, bytes: Range<u64>, wanted: &Wanted) -> Decoded<S
     };
     // A writer may have put a whole table in one batch.
     let most = wanted.batch_rows;
-    Ok(Box::new(batches.flat_map(move |batch| match batch {
+    let slices = batches.flat_map(move |batch| match batch {
         Ok(batch) => {
             let slice = |row| Ok(batch.slice(row, most.min(batch.num_rows() - row)));
             (0..batch.num_rows()).step_by(most).map(slice).collect()
         }
         Err(error) => vec![Err(error)],
-    })))
+    });
+    Ok((selection, Box::new(slices)))
 }

@@ -7,27 +7,32 @@ mod julian;
 mod orc;
 mod orc_footer;
 mod parquet;
+pub(super) mod parquet_fetch;
 pub(super) mod parquet_footers;
+mod parquet_repair;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
-use arrow::compute::CastOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
-use datafusion::common::nested_struct::cast_column;
+use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
-use datafusion::common::{DataFusionError, Statistics};
+use itertools::Itertools;
 use pelton_operators::{Wanted, batch_of};
 
 pub(super) use self::parquet::WHOLE_BYTES;
+use self::parquet_footers::Int96;
 use super::blob::Blob;
+use super::conform::{conform, strict_cast};
 use super::findings::Finding;
 use super::format::Format;
+use super::names;
 use super::readers::Batches;
 use super::schema::merge_statistics;
+use super::struct_nulls::{loosen, spread_nulls};
 use crate::error::Plain;
 use crate::{Error, Result};
 
@@ -39,8 +44,10 @@ type StoredBatches = Box<dyn Iterator<Item = Decoded<RecordBatch>> + Send>;
 pub(super) struct Description {
     pub schema: SchemaRef,
     pub statistics: Arc<Statistics>,
-    /// Whether it is a Parquet file whose dates DataFusion could misread.
-    pub is_julian: bool,
+    /// Whether it is a Parquet file that DataFusion could misread.
+    pub needs_own_reader: bool,
+    /// Whether it is a Parquet file with a required field in a struct that can be null.
+    pub has_required_fields: bool,
 }
 
 impl Description {
@@ -48,7 +55,12 @@ impl Description {
         if statistics.total_byte_size == Precision::Absent {
             statistics.total_byte_size = Precision::Inexact(blob.meta.size as usize);
         }
-        Self { schema, statistics: statistics.into(), is_julian: false }
+        Self {
+            schema,
+            statistics: statistics.into(),
+            needs_own_reader: false,
+            has_required_fields: false,
+        }
     }
 }
 
@@ -67,7 +79,8 @@ impl Finding for Description {
         } else if !is_empty(&other) {
             let both = [&*self.statistics, &*other.statistics];
             self.statistics = merge_statistics(both, &self.schema).plain()?.into();
-            self.is_julian |= other.is_julian;
+            self.needs_own_reader |= other.needs_own_reader;
+            self.has_required_fields |= other.has_required_fields;
         }
         Ok(())
     }
@@ -79,13 +92,14 @@ pub(super) fn describe(format: Format, blob: &Blob) -> Result<Description> {
         Format::Orc => orc::schema_and_rows(blob).map(|(schema, rows)| (schema, Some(rows))),
         _ => Ok((ipc::schema(blob)?, None)),
     })?;
-    let fields = schema.fields().iter().map(|field| {
+    let names = names::distinct(&names::of(schema.fields()));
+    let fields = schema.fields().iter().zip(names).map(|(field, name)| {
         let data_type = match field.data_type() {
             DataType::Dictionary(_, values) if values.is_string() => &DataType::Utf8View,
             text if text.is_string() => &DataType::Utf8View,
             other => other,
         };
-        Field::new(field.name(), data_type.clone(), field.is_nullable())
+        loosen(&Field::new(name, data_type.clone(), field.is_nullable()).into())
     });
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let rows = rows.map_or(Precision::Absent, Precision::Exact);
@@ -93,45 +107,67 @@ pub(super) fn describe(format: Format, blob: &Blob) -> Result<Description> {
     Ok(Description::new(blob, schema, statistics))
 }
 
-/// The rows of the blocks that start among some bytes. A Parquet file needs its own schema, unless
-/// that is its table's.
+/// The rows of the blocks that start among some bytes.
 pub(super) fn read(
     format: Format,
     blob: Blob,
     bytes: Range<u64>,
-    own: Option<&SchemaRef>,
+    int96: &Int96,
     wanted: &Wanted,
 ) -> Result<Batches> {
-    let mut batches = guarded(format, &blob, || match format {
+    let (selection, mut batches) = guarded(format, &blob, || match format {
         Format::Avro => avro::read(&blob, bytes, wanted),
         Format::Orc => orc::read(&blob, bytes, wanted),
-        Format::Parquet => parquet::read(&blob, bytes, own.unwrap_or(&wanted.schema), wanted),
+        Format::Parquet => parquet::read(&blob, bytes, int96, wanted),
         _ => ipc::read(&blob, bytes, wanted),
     })?;
     let schema = Arc::clone(&wanted.schema);
     Ok(Box::new(std::iter::from_fn(move || {
         let batch = guarded(format, &blob, || batches.next().transpose()).transpose()?;
-        Some(
-            batch.and_then(|batch| conform(&batch, &schema).plain().map_err(|why| blob.error(why))),
-        )
+        let failed = |cause: ArrowError| blob.error(Error::from_engine(cause.into()));
+        Some(batch.and_then(|batch| selection.conform(&batch, &schema).map_err(failed)))
     })))
 }
 
-/// The positions of a file's columns that are wanted. There is one at least, to count the rows by.
-fn positions(stored: &Schema, wanted: &Wanted) -> Vec<usize> {
-    let is_wanted = |&at: &usize| wanted.schema.fields().find(stored.field(at).name()).is_some();
-    let positions: Vec<_> = (0..stored.fields().len()).filter(is_wanted).collect();
-    if positions.is_empty() { (0..stored.fields().len().min(1)).collect() } else { positions }
+/// The columns of a file that a scan wants.
+struct Selection {
+    /// In rising order. There is one at least, to count the rows by.
+    positions: Vec<usize>,
+    /// For each wanted column, its place among those, if the file has it.
+    sources: Vec<Option<usize>>,
 }
 
-fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, DataFusionError> {
-    let exact = CastOptions { safe: false, ..CastOptions::default() };
-    let columns = schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
-        Some(column) if column.data_type() == field.data_type() => Ok(Arc::clone(column)),
-        Some(column) => cast_column(column, field.data_type(), &exact),
-        None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-    });
-    Ok(batch_of(schema, columns.collect::<Result<_, _>>()?, batch.num_rows())?)
+impl Selection {
+    fn new(stored: &Schema, wanted: &Wanted) -> Self {
+        let own = names::distinct(&names::of(stored.fields()));
+        let own = Vec::from_iter(own.iter().map(String::as_str));
+        let table = names::of(wanted.table.fields());
+        let mut in_file = vec![None; table.len()];
+        for (position, column) in names::align_columns(&table, &own).into_iter().enumerate() {
+            if let Some(column) = column {
+                in_file[column] = Some(position);
+            }
+        }
+        let found = wanted.columns.iter().map(|&column| in_file[column]);
+        let mut positions: Vec<_> = found.clone().flatten().sorted().dedup().collect();
+        let sources = found.map(|position| positions.binary_search(&position?).ok()).collect();
+        if positions.is_empty() {
+            positions.extend(0..own.len().min(1));
+        }
+        Self { positions, sources }
+    }
+
+    /// Turns a batch of the selected columns into one of the wanted ones.
+    fn conform(&self, batch: &RecordBatch, wanted: &SchemaRef) -> Decoded<RecordBatch> {
+        let columns =
+            wanted.fields().iter().zip(&self.sources).map(|(field, source)| match source {
+                Some(at) => {
+                    conform(&spread_nulls(batch.column(*at))?, field.data_type(), &strict_cast)
+                }
+                None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+            });
+        batch_of(wanted, columns.collect::<Decoded<_>>()?, batch.num_rows())
+    }
 }
 
 /// The decoders trust the lengths and offsets in a file, and panic on some that are wrong.

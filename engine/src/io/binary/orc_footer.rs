@@ -16,6 +16,28 @@ const NOTE: &str = "spark.sql.catalyst.type";
 struct PostScript {
     #[prost(uint64, tag = "1")]
     footer_length: u64,
+    #[prost(uint64, optional, tag = "5")]
+    metadata_length: Option<u64>,
+}
+
+impl PostScript {
+    /// Also gives its length, which is the file's last byte.
+    fn read(blob: &Blob) -> io::Result<(Self, u8)> {
+        let tail = blob.bytes(blob.meta.size.saturating_sub(256)..blob.meta.size)?;
+        let (&length, tail) = tail.split_last().ok_or(io::ErrorKind::UnexpectedEof)?;
+        let start = tail.len().checked_sub(length.into()).ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok((Self::decode(&tail[start..])?, length))
+    }
+}
+
+/// What the ORC reader must see in place of a file's last byte. It demands the length of a section
+/// that Hive 0.11 did not yet write, so that field is added to the postscript.
+pub(super) fn completed_end(blob: &Blob) -> io::Result<Vec<u8>> {
+    let (postscript, length) = PostScript::read(blob)?;
+    let metadata_length = postscript.metadata_length.is_none().then_some(0);
+    let mut end = PostScript { footer_length: 0, metadata_length }.encode_to_vec();
+    end.push(length.saturating_add(end.len() as u8));
+    Ok(end)
 }
 
 #[derive(Message)]
@@ -47,9 +69,7 @@ struct Attribute {
 impl Footer {
     /// The ORC reader must have accepted it.
     pub fn read(blob: &Blob, compression: Option<Compression>) -> io::Result<Self> {
-        let tail = blob.bytes(blob.meta.size.saturating_sub(256)..blob.meta.size)?;
-        let (&length, tail) = tail.split_last().ok_or(io::ErrorKind::UnexpectedEof)?;
-        let postscript = PostScript::decode(&tail[tail.len() - usize::from(length)..])?;
+        let (postscript, length) = PostScript::read(blob)?;
         let (end, mut footer) = (blob.meta.size - 1 - u64::from(length), Vec::new());
         let packed = blob.bytes(end - postscript.footer_length..end)?;
         Decompressor::new(packed, compression, Vec::new()).read_to_end(&mut footer)?;
@@ -59,6 +79,11 @@ impl Footer {
     /// The schema that the writer meant.
     pub fn schema(&self, stored: &Schema) -> Schema {
         Schema::new(fields(stored.fields(), &self.types[0], &self.types))
+    }
+
+    pub fn is_from_cpp(&self) -> bool {
+        const CPP: u32 = 1;
+        self.writer == CPP
     }
 
     pub fn is_julian(&self) -> bool {

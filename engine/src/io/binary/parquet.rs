@@ -1,18 +1,17 @@
-//! Reads the Parquet tables that DataFusion does not: those of many small files, and those with dates
-//! in the Julian calendar.
+//! Reads the Parquet tables that DataFusion does not: those of many small files, those with dates
+//! in the Julian calendar, and those whose files spell a name in different ways.
 //!
 //! For each file DataFusion takes some dozen locks that all threads share, which costs more than
 //! decoding a small one.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Fields, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Fields, Schema, TimeUnit};
 use parquet::DecodeResult;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, LogicalType, Type};
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FileMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader};
@@ -21,33 +20,36 @@ use parquet::schema::types::ColumnDescriptor;
 use pelton_operators::Wanted;
 
 use super::julian::{FIRST_GREGORIAN_DAY, Julian, ticks_a_day, to_gregorian};
-use super::{Decoded, StoredBatches, positions};
+use super::parquet_footers::Int96;
+use super::parquet_repair::repair;
+use super::{Decoded, Selection, StoredBatches};
 use crate::io::blob::Blob;
 
 /// A file up to this size is fetched at once.
 pub(in crate::io) const WHOLE_BYTES: u64 = 1 << 20;
 
-/// The row groups that start among some bytes. The file's columns must have the types in `known`.
+/// The row groups that start among some bytes.
 pub(super) fn read(
     blob: &Blob,
     bytes: Range<u64>,
-    known: &Schema,
+    int96: &Int96,
     wanted: &Wanted,
-) -> Decoded<StoredBatches> {
+) -> Decoded<(Selection, StoredBatches)> {
     let blob = if blob.meta.size <= WHOLE_BYTES { blob.in_memory()? } else { blob.clone() };
     let footer = read_footer(&blob)?;
     let file = footer.file_metadata();
-    let stored = parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?;
-    let columns = ProjectionMask::roots(file.schema_descr(), positions(&stored, wanted));
+    let stored = int96.schema(file)?;
+    let selection = Selection::new(&stored, wanted);
+    let columns = ProjectionMask::roots(file.schema_descr(), selection.positions.clone());
     let julian = Julian::stated(|key| property(file, key));
     let leaves = file.schema_descr().columns().iter().enumerate();
     let leaves = leaves.filter(|(at, _)| columns.leaf_included(*at));
     let are_julian = Vec::from_iter(leaves.map(|(_, leaf)| julian_until(julian, leaf).is_some()));
-    // Strings are then decoded as views, and INT96 in the table's unit.
-    let retyped = stored
-        .fields()
-        .iter()
-        .map(|own| Arc::clone(known.fields().find(own.name()).map_or(own, |(_, field)| field)));
+    // Text is decoded straight into the views that a table has.
+    let retyped = stored.fields().iter().map(|own| match own.data_type() {
+        DataType::Utf8 => own.as_ref().clone().with_data_type(DataType::Utf8View),
+        _ => own.as_ref().clone(),
+    });
     let options =
         ArrowReaderOptions::new().with_schema(Schema::new(Fields::from_iter(retyped)).into());
     let groups = groups_in(&footer, &bytes);
@@ -57,19 +59,20 @@ pub(super) fn read(
     let mut decoder = builder.with_batch_size(wanted.batch_rows).build()?;
     let batches = std::iter::from_fn(move || next_batch(&mut decoder, &blob).transpose());
     if !are_julian.contains(&true) {
-        return Ok(Box::new(batches));
+        return Ok((selection, Box::new(batches)));
     }
-    Ok(Box::new(batches.map(move |batch| {
+    let corrected = batches.map(move |batch| {
         let mut leaves = are_julian.iter();
         to_gregorian(&batch?, |_| leaves.next() == Some(&true))
-    })))
+    });
+    Ok((selection, Box::new(corrected)))
 }
 
 fn read_footer(blob: &Blob) -> Decoded<ParquetMetaData> {
     let end = blob.meta.size.saturating_sub(FOOTER_SIZE as u64);
     let length = FooterTail::try_from(&*blob.bytes(end..blob.meta.size)?)?.metadata_length();
     let footer = blob.bytes(end.saturating_sub(length as u64)..end)?;
-    Ok(ParquetMetaDataReader::decode_metadata(&footer)?)
+    Ok(repair(ParquetMetaDataReader::decode_metadata(&footer)?)?)
 }
 
 fn next_batch(decoder: &mut ParquetPushDecoder, blob: &Blob) -> Decoded<Option<RecordBatch>> {

@@ -12,8 +12,8 @@ use walkdir::WalkDir;
 
 use super::pattern::{Fit, is_wild};
 use super::{Found, Location, lakehouses};
-use crate::io::stores;
 use crate::io::write::commit::CONTROL;
+use crate::io::{stores, version};
 use crate::{Error, Result};
 
 /// The longest that a file system's clock stands still.
@@ -88,17 +88,8 @@ fn store_path(path: &Path) -> Result<object_store::path::Path, String> {
 }
 
 fn describe(location: object_store::path::Path, metadata: &Metadata) -> ObjectMeta {
-    // Copying tools set the modified time back, but nothing can do that to the changed time.
     let changed = DateTime::from_timestamp(metadata.ctime(), metadata.ctime_nsec() as u32);
-    let tag = format!(
-        "{:x}-{:x}.{:x}-{:x}.{:x}",
-        metadata.ino(),
-        metadata.ctime(),
-        metadata.ctime_nsec(),
-        metadata.mtime(),
-        metadata.mtime_nsec()
-    );
-    let last_modified = changed.unwrap_or_default();
+    let (tag, last_modified) = (version::local_tag(metadata), changed.unwrap_or_default());
     ObjectMeta { location, last_modified, size: metadata.len(), e_tag: Some(tag), version: None }
 }
 

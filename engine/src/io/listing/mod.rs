@@ -141,6 +141,10 @@ impl Location {
         if let Target::Local(base) = &self.target { Some(base) } else { None }
     }
 
+    pub fn is_pattern(&self) -> bool {
+        !self.pattern.is_empty()
+    }
+
     pub fn is_pipe(&self) -> bool {
         matches!(self.target, Target::Pipe(_))
     }
@@ -227,9 +231,7 @@ impl Location {
         let name = self.name_of(&parts);
         parts.pop();
         let folders = parts.into_iter().map(Into::into).collect();
-        if self.local_base().is_none() {
-            stamp(&mut meta, &start.url);
-        }
+        stamp(&mut meta, &start.url);
         File::new(name, folders, meta)
     }
 
@@ -260,8 +262,9 @@ fn parts_below<'a>(folder: &Path, path: &'a Path) -> Vec<&'a str> {
     below.split('/').filter(|part| !part.is_empty()).collect()
 }
 
-/// DataFusion tells cached footers apart by path, size and time alone, and stores count whole
-/// seconds. So the fraction of the second is made to stand for the store and the tag.
+/// Cached footers are told apart by path, size and time alone. Stores count whole seconds, and a
+/// link can be pointed at another file of the same time. So the fraction of the second is made to
+/// stand for the store and the tag.
 fn stamp(meta: &mut ObjectMeta, url: &ObjectStoreUrl) {
     let mut hasher = DefaultHasher::new();
     (url, &meta.e_tag).hash(&mut hasher);

@@ -21,7 +21,9 @@ pub(super) enum Fit {
 impl Pattern {
     pub fn parse(text: &str) -> Result<Self, PatternError> {
         let parts = text.split('/').filter(|part| !part.is_empty());
-        parts.map(glob::Pattern::new).collect::<Result<_, _>>().map(Self)
+        // Hadoop and the shells negate a set with `^` too.
+        let part = |part: &str| glob::Pattern::new(&part.replace("[^", "[!"));
+        parts.map(part).collect::<Result<_, _>>().map(Self)
     }
 
     pub fn len(&self) -> usize {

@@ -110,13 +110,13 @@ impl fmt::Debug for Stores {
 
 /// Why a request failed, for a message that names the file already.
 pub(super) fn cause_of(error: &object_store::Error) -> String {
-    use object_store::Error::{Generic, NotFound, PermissionDenied, Unauthenticated};
+    use object_store::Error::{Generic, NotFound, PermissionDenied, Precondition, Unauthenticated};
     match error {
         NotFound { .. } => "it does not exist".into(),
         PermissionDenied { source, .. } | Unauthenticated { source, .. } => {
             format!("access is denied ({source})")
         }
-        Generic { source, .. } => source.to_string(),
+        Generic { source, .. } | Precondition { source, .. } => source.to_string(),
         other => other.to_string(),
     }
 }

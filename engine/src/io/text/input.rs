@@ -40,6 +40,8 @@ impl Input {
         input.coding.compression = options.compression.unwrap_or(Compression::by_signature(&start));
         if input.coding.compression.is_some() {
             start = input.glance()?;
+        } else if options.compression.is_none() {
+            input.check_name()?;
         }
         let codecs = ["snappy", "lz4", "lzo", "deflate"];
         let codec = extensions(&input.blob.name).into_iter().next();
@@ -58,6 +60,22 @@ impl Input {
             None => input.coding.start = mark.unwrap_or(0) as u64,
         }
         Ok(input)
+    }
+
+    /// Refuses what is named as compressed and is not, unless a web server may have unpacked it.
+    fn check_name(&self) -> Result<()> {
+        let name = &self.blob.name;
+        let is_from_web = name.starts_with("http://") || name.starts_with("https://");
+        match Compression::by_name(name).filter(|_| !is_from_web) {
+            Some(_) if self.blob.meta.size == 0 => {
+                Err(self.error("it is empty, which no compressed file is"))
+            }
+            Some(_) => Err(self.error(
+                "it is damaged, or not compressed as its name says. If it is plain text, rename it \
+                 or set the option 'compression' to 'none'",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// The first bytes of the text.

@@ -23,6 +23,7 @@ use arrow::datatypes::SchemaRef;
 use pelton_operators::{Wanted, batch_of};
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::csv::Style;
 pub(super) use self::input::Input;
 pub(super) use self::line_blocks::LineBlocks;
 pub(super) use self::options::Options;
@@ -44,6 +45,8 @@ pub(super) struct Survey {
     /// How many records were skipped as bad, and what was wrong with the first.
     pub skipped: Option<(usize, String)>,
     name: String,
+    /// That of a file which may grow.
+    fingerprint: Option<u64>,
     layout: Arc<Layout>,
     contents: Contents,
 }
@@ -57,7 +60,7 @@ enum Contents {
 
 impl Survey {
     pub async fn of(blob: Blob, options: Arc<Options>) -> Result<Self> {
-        let input = Input::of(blob.with_head().await?, &options)?;
+        let input = Input::of(blob.allow_growth()?.with_head().await?, &options)?;
         match options.format {
             Format::Csv => csv::survey(&input, &options).await,
             Format::Json => json::survey(&input, &options).await,
@@ -65,9 +68,13 @@ impl Survey {
         }
     }
 
-    /// That of a CSV file.
-    pub fn delimiter(&self) -> Option<u8> {
-        if let Contents::Csv(survey) = &self.contents { Some(survey.delimiter()) } else { None }
+    /// Whether the file has a column of this name, in any letter case.
+    pub fn holds(&self, name: &str) -> bool {
+        match &self.contents {
+            Contents::Csv(survey) => survey.holds(name),
+            Contents::Json(members) => members.holds(name),
+            Contents::Lines => lines::schema().fields().find(name).is_some(),
+        }
     }
 }
 
@@ -84,7 +91,7 @@ impl Finding for Survey {
     }
 
     fn absorb(&mut self, other: Self) -> Result<()> {
-        self.rows += other.rows;
+        (self.rows, self.fingerprint) = (self.rows + other.rows, None);
         if let (Contents::Csv(own), Contents::Csv(other)) = (&mut self.contents, other.contents) {
             own.absorb(other);
         }
@@ -92,30 +99,40 @@ impl Finding for Survey {
     }
 }
 
-/// The schema of surveyed files as one table, without its partition columns, and a reader for each.
-pub(super) fn table(
-    surveys: &[Arc<Survey>],
-    options: &Options,
-) -> Result<(SchemaRef, Vec<Reader>)> {
-    let all = |records: Records| vec![records; surveys.len()];
-    let (schema, records) = match options.format {
-        Format::Csv => csv::table(surveys, options)?,
+/// Surveyed files as one table, without its partition columns.
+pub(super) struct Table {
+    pub schema: SchemaRef,
+    /// One for each file.
+    pub readers: Vec<Reader>,
+    /// How its files are written, if they are CSV.
+    pub style: Option<Style>,
+    /// What was guessed, in a way that may surprise.
+    pub guesses: Vec<String>,
+}
+
+/// Columns that are named as one of `keys` are left out, since their values come from folders.
+pub(super) fn table(surveys: &[Arc<Survey>], options: &Options, keys: &[String]) -> Result<Table> {
+    let (all, mut guesses) = (|records: Records| vec![records; surveys.len()], Vec::new());
+    let (schema, records, style) = match options.format {
+        Format::Csv => csv::table(surveys, options, keys, &mut guesses)?,
         Format::Json => {
-            let any_case = options.declared.is_some();
-            (json::schema(surveys, options)?, all(Records::Json { any_case }))
+            let records = all(Records::Json { is_declared: options.declared.is_some() });
+            (json::schema(surveys, options, keys, &mut guesses)?, records, None)
         }
-        _ => (lines::schema(), all(Records::Lines)),
+        _ => (lines::schema(), all(Records::Lines), None),
     };
     let reader = |(survey, records): (&Arc<Survey>, _)| Reader {
+        fingerprint: survey.fingerprint,
         layout: Arc::clone(&survey.layout),
         records,
     };
-    Ok((schema, surveys.iter().zip(records).map(reader).collect()))
+    Ok(Table { schema, readers: surveys.iter().zip(records).map(reader).collect(), style, guesses })
 }
 
 /// Reads one file as a part of its table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Reader {
+    fingerprint: Option<u64>,
     layout: Arc<Layout>,
     records: Records,
 }
@@ -123,7 +140,7 @@ pub(super) struct Reader {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Records {
     Csv(csv::Reader),
-    Json { any_case: bool },
+    Json { is_declared: bool },
     Lines,
 }
 
@@ -138,7 +155,8 @@ trait Gatherer: Send {
 
 impl Reader {
     /// The rows of the pieces that start among these bytes.
-    pub fn read(&self, blob: Blob, bytes: Range<u64>, wanted: &Wanted) -> Result<Batches> {
+    pub fn read(&self, mut blob: Blob, bytes: Range<u64>, wanted: &Wanted) -> Result<Batches> {
+        blob.fingerprint = self.fingerprint;
         let input = Input { blob, coding: self.layout.coding.clone() };
         let Some((first_line, mut window)) = self.layout.open(&input, &bytes)? else {
             return Ok(Box::new(std::iter::empty()));
@@ -146,7 +164,9 @@ impl Reader {
         let (schema, batch_rows) = (Arc::clone(&wanted.schema), wanted.batch_rows);
         let mut gatherer: Box<dyn Gatherer> = match &self.records {
             Records::Csv(reader) => Box::new(reader.gatherer(&wanted.columns, &schema)),
-            Records::Json { any_case } => Box::new(json::Objects::new(schema.fields(), *any_case)),
+            Records::Json { is_declared } => {
+                Box::new(json::Objects::rows(schema.fields(), wanted.table.fields(), *is_declared))
+            }
             Records::Lines => Box::new(lines::Lines::new(&schema)),
         };
         let mut batch = move || {

@@ -65,7 +65,8 @@ impl Outline {
         let (name, count) = (input.blob.name.clone(), self.bad_records());
         let skipped = self.first_fault.map(|first| (count, format!("'{name}', {first}")));
         let layout = Arc::new(self.layout);
-        Survey { rows: self.rows, skipped, name, layout, contents }
+        let fingerprint = input.blob.fingerprint;
+        Survey { rows: self.rows, skipped, name, fingerprint, layout, contents }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, Schema};
+use arrow::datatypes::Schema;
 use datafusion::common::GetExt;
 use datafusion::common::file_options::file_type::FileType;
 use datafusion::execution::SessionState;
@@ -123,10 +123,6 @@ impl CopyRequest {
             _ => {}
         }
         let Bytes(size) = size.unwrap_or(WriteSettings::of(state.config_options()).file_size);
-        let column = |field: &FieldRef| Column {
-            name: field.name().clone(),
-            is_nullable: field.is_nullable(),
-        };
         Ok(Write {
             name: path.clone(),
             suffix: suffix.map(Into::into),
@@ -134,7 +130,7 @@ impl CopyRequest {
             kind,
             options,
             mode,
-            columns: rows.fields().iter().map(column).collect(),
+            columns: rows.fields().iter().map(|field| Column::of(field)).collect(),
             keys,
             file_size: (!is_single).then_some(size),
             statement: "COPY",

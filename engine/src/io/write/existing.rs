@@ -4,21 +4,17 @@ use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
-use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::commit::{Target, WriteMode};
-use super::formats::Kind;
 use super::plan::{Write, unwritable};
 use crate::Result;
 use crate::error::Plain;
 use crate::io::listing::lakehouse_around;
-use crate::io::schema::common;
-use crate::io::{Declaration, FileTable, Source, stores};
+use crate::io::{FileTable, stores};
 
 /// The commit refuses a folder that holds such a table, but does not look above it.
 pub(super) async fn refuse_lakehouse(name: &str, place: &stores::Place) -> Result<()> {
@@ -28,43 +24,6 @@ pub(super) async fn refuse_lakehouse(name: &str, place: &stores::Place) -> Resul
         Err(cause) => stores::cause_of(&cause),
     };
     Err(unwritable(name)(io::Error::other(cause)))
-}
-
-/// Files whose types conflict would make the whole folder unreadable. One old file stands for all.
-pub(super) async fn check_types(
-    write: &Write,
-    target: &Target,
-    new: &Schema,
-    state: &SessionState,
-) -> Result<()> {
-    let keeps_files = matches!(write.mode, WriteMode::Append | WriteMode::OverwritePartitions);
-    // An `INSERT` has the table's types, and text has none.
-    if !keeps_files
-        || write.statement != "COPY"
-        || !matches!(write.kind, Kind::Parquet | Kind::Arrow)
-    {
-        return Ok(());
-    }
-    let files = target.data_files().await.map_err(unwritable(&write.name))?;
-    let Some(last) = files.last() else { return Ok(()) };
-    let start = if write.place.local_path().is_some() { "/" } else { write.place.url.as_str() };
-    let path = format!("{start}{}/{last}", write.place.path);
-    // It may be on the move, or in another format, which the commit will refuse.
-    let opened = async { Source::new(&[path], Declaration::default())?.open(state).await };
-    let Ok(old) = opened.await.map(|table| table.schema()) else { return Ok(()) };
-    for field in new.fields() {
-        if let Some((_, other)) = old.fields().find(field.name())
-            && common(other.data_type(), field.data_type()).is_none()
-        {
-            return Err(unwritable(&write.name)(io::Error::other(format!(
-                "the column '{}' is {} in '{last}', but would be {} in new files. Cast it",
-                field.name(),
-                other.data_type(),
-                field.data_type()
-            ))));
-        }
-    }
-    Ok(())
 }
 
 /// The folder's files, if the rows that replace them are computed from them.

@@ -67,7 +67,8 @@ impl FrameWriter {
             || Error::input(format!("cannot write to '{}': its name is not UTF-8", path.display()));
         request.path = path.to_str().ok_or_else(not_text)?.into();
         let session = frame.session().clone();
-        let written = session.run(|job| async move {
+        let written = session.run(|mut job| async move {
+            job.warnings = frame.plans().warnings.clone();
             let plans = job.analyze(request.plan(frame.plans().analyzed.clone()))?;
             let (_, counts) = job.collect(&plans).await?;
             let counts = counts.iter().map(|batch| batch.column(0).as_primitive::<UInt64Type>());

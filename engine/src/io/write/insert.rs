@@ -1,20 +1,21 @@
 //! `INSERT` into a table of files.
 
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
 
 use super::commit::WriteMode;
 use super::copy::unknown_format;
 use super::formats::Kind;
+use super::joining::{adopt, joined_type};
 use super::options::{Options, WriteSettings};
 use super::plan::Write;
 use super::task::Column;
 use crate::error::Plain;
-use crate::io::{FileTable, stores};
-use crate::{Error, Result};
+use crate::io::{FileTable, names, stores};
+use crate::{Error, Result, time};
 
 /// Options of text that only say what a reader is to put up with.
 const FOR_READERS: &[&str] = &[
@@ -52,17 +53,29 @@ pub(super) fn resolve(
         InsertOp::Overwrite => WriteMode::Overwrite,
         InsertOp::Replace => return Err(Error::unsupported("REPLACE INTO a table of files")),
     };
-    let column =
-        |field: &FieldRef| Column { name: field.name().clone(), is_nullable: field.is_nullable() };
-    let mut columns: Vec<_> = schema.fields().iter().map(column).collect();
+    let mut columns = Vec::from_iter(schema.fields().iter().map(|field| Column::of(field)));
     // A declared key matches folders in any letter case, but other readers want one spelling.
     let folders = table.snapshot.listing.files.first().into_iter().flat_map(|file| &file.folders);
     for (name, _) in folders.filter_map(|folder| folder.split_once('=')) {
-        if let Some(&key) = keys.iter().find(|&&key| columns[key].name.eq_ignore_ascii_case(name)) {
+        if let Some(&key) = keys.iter().find(|&&key| names::are_alike(&columns[key].name, name)) {
             columns[key].name = name.into();
         }
     }
     let (kind, options) = format_of(table)?;
+    let mut rows = rows;
+    if !table.is_declared() {
+        rows = cast_times(rows, table, state)?;
+        for (at, column) in columns.iter_mut().enumerate() {
+            let (known, given) =
+                (schema.field(at).data_type(), rows.schema().field(at).data_type());
+            let is_respelt = options.get(&format!("decimal_separator::{}", column.name)).is_some();
+            column.is_nullable = true;
+            column.stored_as = match keys.contains(&at) {
+                true => folder_type(known, given),
+                false => stored_type(kind, known, given, is_respelt),
+            };
+        }
+    }
     let write = Write {
         place: stores::resolve(&folder, state.runtime_env())?,
         name: source.name(),
@@ -86,15 +99,73 @@ pub(super) fn resolve(
     Ok((write, rows))
 }
 
+/// Parses text as times, and turns instants into local times and back, as a cast in SQL does. No
+/// fraction of a day or of a second is lost yet.
+fn cast_times(rows: LogicalPlan, table: &FileTable, state: &SessionState) -> Result<LogicalPlan> {
+    use DataType::{Date32, Date64, Timestamp};
+    let (schema, options) = (table.schema(), state.config_options());
+    let mut columns = Vec::new();
+    for ((qualifier, given), known) in rows.schema().iter().zip(schema.fields()) {
+        let (column, from) = (Expr::from((qualifier, given)), given.data_type());
+        let is_instant = |data_type: &DataType| matches!(data_type, Timestamp(_, Some(_)));
+        let needs_cast = match known.data_type() {
+            to @ (Date32 | Date64 | Timestamp(..)) => {
+                from.is_string() || (from.is_temporal() && is_instant(from) != is_instant(to))
+            }
+            _ => false,
+        };
+        let unit = match (from, known.data_type()) {
+            (Timestamp(unit, _), _) | (_, Timestamp(unit @ TimeUnit::Nanosecond, _)) => *unit,
+            _ => TimeUnit::Microsecond,
+        };
+        let zone = match time::instant(options) {
+            Timestamp(_, zone) if is_instant(known.data_type()) => zone,
+            _ => None,
+        };
+        columns.push(match needs_cast {
+            true => cast(column, Timestamp(unit, zone)).alias(given.name()),
+            false => column,
+        });
+    }
+    if columns.iter().all(|column| matches!(column, Expr::Column(_))) {
+        return Ok(rows);
+    }
+    let rows = LogicalPlanBuilder::new(rows).project(columns).and_then(LogicalPlanBuilder::build);
+    state.analyzer().execute_and_check(rows.plain()?, options, |_, _| ()).plain()
+}
+
+/// The type of a key in the names of new folders. Its type so far is only a guess, so text stays
+/// as it is written.
+fn folder_type(known: &DataType, given: &DataType) -> Option<DataType> {
+    (!given.is_string()).then(|| known.clone())
+}
+
+/// The type of a column in new files, unless the values keep their own. In text, the type so far
+/// is only a guess, which readers will widen.
+fn stored_type(
+    kind: Kind,
+    known: &DataType,
+    given: &DataType,
+    is_respelt: bool,
+) -> Option<DataType> {
+    let keeps_own = match kind {
+        Kind::Parquet | Kind::Arrow => false,
+        _ if known.is_numeric() && given.is_numeric() => true,
+        Kind::Json => given.is_nested() && known.is_nested(),
+        _ => known.is_integer() && given.is_string() && !is_respelt,
+    };
+    (!keeps_own).then(|| joined_type(known, given))
+}
+
 fn format_of(table: &FileTable) -> Result<(Kind, Options)> {
     let declaration = &table.source.declaration;
     let name = declaration.format.clone().unwrap_or_else(|| table.snapshot.format.name().into());
     let kind = Kind::named(&name).ok_or_else(|| unknown_format(&name))?;
     let mut options = Options::default();
-    if let Some(delimiter) = table.snapshot.remarks.delimiter {
-        options.set("delimiter", &char::from(delimiter).to_string());
-    }
     declaration.options.iter().for_each(|(key, value)| options.set(key, value));
+    if let Some(style) = &table.snapshot.remarks.style {
+        adopt(style, |name| Some(name.into()), &mut options);
+    }
     FOR_READERS.iter().for_each(|name| drop(options.take(name)));
     match UNMATCHED.iter().find(|name| options.take(name).is_some()) {
         Some(name) => {

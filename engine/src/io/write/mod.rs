@@ -7,10 +7,12 @@
 pub(crate) mod commit;
 mod commit_exec;
 mod copy;
+mod exact;
 mod existing;
 mod formats;
 mod frame_writer;
 mod insert;
+mod joining;
 mod options;
 mod order;
 mod partitions;
@@ -26,6 +28,7 @@ use std::fmt;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 
 pub(crate) use copy::CopyRequest;
+pub(super) use formats::map_type;
 pub(crate) use formats::without_encodings;
 pub use frame_writer::FrameWriter;
 pub(crate) use options::WriteSettings;

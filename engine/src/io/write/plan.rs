@@ -22,7 +22,7 @@ use super::options::Options;
 use super::partitions::{self, Arrangement};
 use super::task::{Column, Instructions};
 use super::write_exec::WriteExec;
-use super::{existing, insert, order};
+use super::{existing, insert, joining, order};
 use crate::error::Plain;
 use crate::io::FileTable;
 use crate::io::stores::Place;
@@ -76,8 +76,10 @@ pub(crate) async fn plan_write(mut plan: LogicalPlan, state: &SessionState) -> R
         LogicalPlan::Copy(copy) => {
             let request = copy.file_type.as_any().downcast_ref::<CopyRequest>();
             let request = request.ok_or_else(|| Error::unsupported("COPY in this place"))?;
-            let write = request.resolve(copy.input.schema().as_arrow(), state).await?;
-            (write, copy.input.as_ref().clone())
+            let mut write = request.resolve(copy.input.schema().as_arrow(), state).await?;
+            let rows =
+                joining::follow_old_files(&mut write, copy.input.as_ref().clone(), state).await?;
+            (write, rows)
         }
         LogicalPlan::Dml(DmlStatement { target, op: WriteOp::Insert(op), input, .. }) => {
             let table = source_as_provider(target).plain()?;
@@ -114,7 +116,6 @@ impl Write {
         if self.file_size.is_some() {
             existing::refuse_lakehouse(&self.name, &self.place).await?;
         }
-        existing::check_types(&self, &target, &stored, state).await?;
         let seen = existing::files_at_stake(&self, &target, rows, state).await?;
         let (job, empty_folder) = (new_job(), partitions::null_folder(&keys));
         let commit = Commit {

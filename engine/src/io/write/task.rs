@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result, exec_err};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
@@ -16,9 +16,9 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::commit::{Sink, stage};
-use super::formats::{Encoder, Format, convert, without_encodings};
-use super::partitions;
+use super::formats::{Encoder, Format, without_encodings};
 use super::rows::{BATCH_ROWS, bytes_of, count_rows, take_rows};
+use super::{exact, partitions};
 use crate::io::stores::Place;
 
 /// The least and the most memory for a task's open files.
@@ -50,13 +50,23 @@ pub(super) struct Instructions {
 pub(super) struct Column {
     pub name: String,
     pub is_nullable: bool,
+    /// The type that the files which it joins have, unless it keeps its own.
+    #[serde(with = "super::wire::optional_type")]
+    pub stored_as: Option<DataType>,
+}
+
+impl Column {
+    pub fn of(field: &Field) -> Self {
+        Self { name: field.name().clone(), is_nullable: field.is_nullable(), stored_as: None }
+    }
 }
 
 impl Instructions {
     /// The rows as they are dealt out.
     pub fn row_schema(columns: &[Column], input: &Schema) -> Schema {
         let field = |(column, field): (&Column, &Arc<Field>)| {
-            Field::new(&column.name, without_encodings(field.data_type()), column.is_nullable)
+            let data_type = column.stored_as.as_ref().unwrap_or(field.data_type());
+            Field::new(&column.name, without_encodings(data_type), column.is_nullable)
                 .with_metadata(field.metadata().clone())
         };
         Schema::new(columns.iter().zip(input.fields()).map(field).collect::<Vec<_>>())
@@ -144,7 +154,11 @@ impl Task {
         }
         let is_partitioned = !self.maker.instructions.keys.is_empty();
         let enough = if is_partitioned { GATHERED_FOR_PARTITIONS } else { GATHERED };
-        for batch in take_rows(&mut VecDeque::from([convert(batch, &self.schema)?]), usize::MAX) {
+        let pairs = batch.columns().iter().zip(self.schema.fields());
+        let columns = pairs.map(|(column, field)| exact::convert(column, field));
+        let batch =
+            RecordBatch::try_new(Arc::clone(&self.schema), columns.collect::<Result<_>>()?)?;
+        for batch in take_rows(&mut VecDeque::from([batch]), usize::MAX) {
             self.gathered_bytes += bytes_of(&batch);
             self.gathered.extend((batch.num_rows() > 0).then_some(batch));
             if self.gathered_bytes >= enough.min(self.allowance / 2) {

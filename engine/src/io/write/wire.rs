@@ -27,3 +27,23 @@ pub(crate) fn decode_writer(
 pub(crate) fn writes_any_partitions(plan: &dyn ExecutionPlan) -> bool {
     plan.downcast_ref().is_some_and(|writer: &WriteExec| !writer.is_single())
 }
+
+/// Serializes a type in DataFusion's form.
+pub(super) mod optional_type {
+    use arrow::datatypes::DataType;
+    use datafusion_proto::protobuf::ArrowType;
+    use prost::Message;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    pub fn serialize<S: Serializer>(own: &Option<DataType>, to: S) -> Result<S::Ok, S::Error> {
+        let message =
+            own.as_ref().map(ArrowType::try_from).transpose().map_err(ser::Error::custom)?;
+        message.map(|message| message.encode_to_vec()).serialize(to)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Option<DataType>, D::Error> {
+        let Some(bytes) = Option::<Vec<u8>>::deserialize(from)? else { return Ok(None) };
+        let message = ArrowType::decode(&bytes[..]).map_err(de::Error::custom)?;
+        DataType::try_from(&message).map(Some).map_err(de::Error::custom)
+    }
+}

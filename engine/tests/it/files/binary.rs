@@ -112,3 +112,30 @@ fn a_file_that_is_cut_short_is_refused() {
         }
     }
 }
+
+#[test]
+fn orc_with_nanoseconds_or_from_hive_0_11_is_read() {
+    let query = "SELECT arrow_cast(1700000000123456789, 'Timestamp(Nanosecond, None)') AS at";
+    let mut orc = written("orc", query);
+    let expected = ["2023-11-14T22:13:20.123456"];
+    assert_eq!(read(&[("t", &orc)], "").unwrap().rows, expected);
+    // The postscript's field 5, the length of the metadata, which is empty here.
+    let field = orc.windows(2).rposition(|bytes| bytes == [0x28, 0]).unwrap();
+    orc.drain(field..field + 2);
+    *orc.last_mut().unwrap() -= 2;
+    assert_eq!(read(&[("t", &orc)], "").unwrap().rows, expected);
+}
+
+#[test]
+fn one_column_of_avro_can_use_a_record_that_another_defines() {
+    let schema = r#"{"type": "record", "name": "Change", "fields": [
+        {"name": "before", "type": ["null", {"type": "record", "name": "Row", "fields": [{"name": "n", "type": "long"}]}]},
+        {"name": "after", "type": ["null", "Row"]}]}"#;
+    // Avro doubles its numbers. The one row has no `before`, and 7 in `after`.
+    let mut avro = b"Obj\x01\x02\x16avro.schema".to_vec();
+    prost::encoding::encode_varint(2 * schema.len() as u64, &mut avro);
+    avro.extend([schema.as_bytes(), &[0], &[9; 16], &[2, 6, 0, 2, 14], &[9; 16]].concat());
+    let folder = Folder::new();
+    let sql = format!("SELECT after.n FROM '{}'", folder.write("t.avro", avro));
+    assert_eq!(rows(&session(GpuMode::Off), &sql), ["7"]);
+}

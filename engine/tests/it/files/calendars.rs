@@ -93,7 +93,7 @@ fn int96_has_a_mark_of_its_own_that_other_local_times_ignore() {
         at.close().unwrap();
         group.close().unwrap();
         let table = read(&[("t", &writer.into_inner().unwrap())], "").unwrap();
-        assert_eq!(table.rows, [format!("0000-12-30T00:00:00 {expected}T00:00:00")]);
+        assert_eq!(table.rows, [format!("0000-12-30T00:00:00 {expected}T00:00:00Z")]);
     }
 }
 

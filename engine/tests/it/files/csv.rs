@@ -308,3 +308,13 @@ fn a_decimal_separator_leaves_declared_integers_alone() {
     let table = read(&[("t.csv", b"n;x\n9007199254740993;1,5\n")], declaration).unwrap();
     assert_eq!(table.rows, ["9007199254740993 1.5"]);
 }
+
+#[test]
+fn stray_quotes_do_not_hide_the_tabs() {
+    for (text, row) in
+        [("\"a\" x\tb\n1, 2\t3\n", "1, 2 3"), ("a\tb, c\n\"1\" x, y\t3\n", "\"1\" x, y 3")]
+    {
+        let table = read(&[("t.tsv", text.as_bytes())], "").unwrap();
+        assert_eq!(table.rows, [row]);
+    }
+}

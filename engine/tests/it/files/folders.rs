@@ -7,12 +7,8 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 use pelton::GpuMode;
 
-use super::read;
+use super::{parquet, read};
 use crate::support::{Folder, assert_mentions, error, on_both_paths, rows, session};
-
-fn parquet(query: &str) -> Vec<u8> {
-    std::fs::read(Folder::new().copy("t.parquet", query)).unwrap()
-}
 
 #[test]
 fn markers_and_leftovers_are_not_data() {
@@ -136,7 +132,7 @@ fn int96_holds_the_year_9999() {
     column.close().unwrap();
     group.close().unwrap();
     let table = read(&[("t.parquet", &writer.into_inner().unwrap())], "").unwrap();
-    assert_eq!(table.rows, ["9999-12-31T00:00:00"]);
+    assert_eq!(table.rows, ["9999-12-31T00:00:00Z"]);
 }
 
 #[test]
@@ -177,4 +173,20 @@ fn keys_match_in_any_letter_case_unless_a_file_has_both() {
 fn a_partition_value_that_is_not_text_is_refused() {
     let files: [(_, &[u8]); 2] = [("k=a/a.csv", b"n\n0\n"), ("k=caf%E9/a.csv", b"n\n0\n")];
     assert_mentions(&read(&files, "").unwrap_err(), &["k=caf%E9", "not UTF-8"]);
+}
+
+#[test]
+fn an_empty_or_unpacked_file_is_damaged_if_its_name_promises_a_header() {
+    let zipped = super::compressed("SELECT 1 AS n", "CSV", "gzip");
+    let arrow = super::binary::written("arrow", "SELECT 1 AS n");
+    for (good, name, content) in [
+        (("a.csv.gz", &zipped), "b.csv.gz", &b""[..]),
+        (("a.csv.gz", &zipped), "b.csv.gz", b"Service unavailable"),
+        (("a.arrow", &arrow), "b.arrow", b""),
+    ] {
+        let message = read(&[(good.0, good.1), (name, content)], "").unwrap_err();
+        assert_mentions(&message, &[name]);
+    }
+    let stated = "STORED AS CSV {} OPTIONS ('compression' 'none')";
+    assert_eq!(read(&[("t.csv.gz", b"n\n1\n")], stated).unwrap().rows, ["1"]);
 }

@@ -5,13 +5,15 @@ mod binary;
 mod bundles;
 mod calendars;
 mod csv;
+mod first_rows;
 mod folders;
 mod functions;
 mod json;
+mod names;
+mod odd_parquet;
+mod orders;
+mod partitions;
 mod small_parquet;
-
-use std::io::{self, Write};
-use std::sync::{Mutex, Once};
 
 use pelton::{GpuMode, Wait};
 
@@ -28,10 +30,6 @@ struct Table {
 /// Reads one file, or with several their folder. `declaration` follows `CREATE EXTERNAL TABLE t`,
 /// with `{}` for the location. If it is empty, the path is read as it is.
 fn read(files: &[(&str, &[u8])], declaration: &str) -> Result<Table, String> {
-    static CAPTURE: Once = Once::new();
-    CAPTURE.call_once(|| {
-        tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(|| Log).init()
-    });
     let folder = Folder::new();
     let paths: Vec<_> = files.iter().map(|(name, content)| folder.write(name, content)).collect();
     let path = if let [only] = paths.as_slice() { only.clone() } else { folder.path("") };
@@ -42,31 +40,22 @@ fn read(files: &[(&str, &[u8])], declaration: &str) -> Result<Table, String> {
             rest => drop(session.sql(&format!("CREATE EXTERNAL TABLE t {rest}")).await?),
         }
         let frame = session.sql("FROM t").await?;
-        Ok::<_, pelton::Error>((frame.schema(), frame.collect().await?))
+        Ok::<_, pelton::Error>((
+            frame.schema(),
+            frame.warnings().join("\n"),
+            frame.collect().await?,
+        ))
     };
-    let (schema, batches) = outcome.wait().map_err(|error| error.to_string())?;
+    let (schema, warnings, batches) = outcome.wait().map_err(|error| error.to_string())?;
     let columns =
         schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type()));
     let mut rows = lines(&batches);
     rows.sort();
-    let log = String::from_utf8_lossy(&LOG.lock().unwrap()).into_owned();
-    let warnings = log.lines().filter(|line| line.contains(&folder.path(""))).collect();
     Ok(Table { columns: columns.collect::<Vec<_>>().join(", "), rows, warnings })
 }
 
-/// The warnings of all tests. Those of one name its folder.
-static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
-
-struct Log;
-
-impl Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        LOG.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+fn parquet(query: &str) -> Vec<u8> {
+    std::fs::read(Folder::new().copy("t.parquet", query)).unwrap()
 }
 
 fn utf16(text: &str) -> Vec<u8> {

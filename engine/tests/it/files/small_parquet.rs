@@ -86,5 +86,5 @@ fn a_far_int96_keeps_its_year() {
         writer.close().unwrap();
     }
     let query = format!("SELECT at, count(*) FROM '{}' GROUP BY at", folder.path(""));
-    assert_eq!(rows(&session(GpuMode::Off), &query), ["9999-12-31T00:00:00 64"]);
+    assert_eq!(rows(&session(GpuMode::Off), &query), ["9999-12-31T00:00:00Z 64"]);
 }

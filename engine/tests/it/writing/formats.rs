@@ -21,7 +21,7 @@ fn text_formats_spell_awkward_values() {
     };
     assert_eq!(
         text("a.csv", AWKWARD, ""),
-        "id,note,x\n1,plain,1.5\n2,\"a,\"\"b\"\"\nc\",NaN\n3,\"\",-Infinity\n4,,\n5,\" #\",1e300\n\"\",,\n\"\",\"\",\n"
+        "id,note,x\n1,plain,1.5\n2,\"a,\"\"b\"\"\nc\",NaN\n3,\"\",-Infinity\n4,,\n5,\" #\",1e300\n\"\",,\n,\"\",\n"
     );
     let options =
         r"OPTIONS ('delimiter' '|', 'escape' '\', 'null_value' 'plain', 'has_header' false)";

@@ -2,6 +2,7 @@
 
 mod formats;
 mod inserting;
+mod joining;
 mod modes;
 mod partitions;
 mod plans;

@@ -3,11 +3,10 @@
 //! The crate `csv-nose` would misread common files: it splits a single column at its spaces or
 //! slashes, and takes a title that is padded with delimiters for the header.
 
-use std::collections::HashSet;
-
 use super::records::{Dialect, Records, Step};
 use super::title::Title;
 use crate::Result;
+use crate::io::names;
 use crate::io::text::pieces::Place;
 use crate::io::text::window::{Fault, Reach, Window};
 use crate::io::text::{Input, Options};
@@ -68,19 +67,22 @@ impl Header {
         let (mut candidates, mut doubtful_lines) = (Vec::new(), None);
         for delimiter in delimiters {
             let dialect = Dialect { delimiter, ..usual };
-            let window = Window::new(input.open(start.byte..start.byte)?, start.byte);
-            let rows = sample(window, dialect, start, options);
-            let rows = rows.map_err(|fault| fault.at(input, start.line))?;
+            let sample = |dialect| {
+                let window = Window::new(input.open(start.byte..start.byte)?, start.byte);
+                sample(window, dialect, start, options).map_err(|fault| fault.at(input, start.line))
+            };
+            let rows = sample(dialect)?;
             let may_have_title = skipped.is_none() && options.has_header;
             let title = if may_have_title { Title::find(&rows) } else { Title::Absent };
             if let Title::Doubtful(count) = title {
                 doubtful_lines = Some(rows[count].start.line - 1);
             }
             let titles = title.rows();
-            let width = rows.get(titles).map_or(0, |header| header.cells.len());
-            let agreeing = rows[titles..].iter().filter(|row| row.cells.len() == width).count();
-            let is_regular = 2 * agreeing > rows.len() - titles;
-            let merit = (width > 1, is_regular, titles == 0, agreeing, width);
+            let mut merit = merit_of(&rows, titles);
+            // Between tabs, a quote is often just a sign. The survey finds out whether it is.
+            if delimiter == b'\t' && options.quote.is_none() {
+                merit = merit.max(merit_of(&sample(Dialect { quote: None, ..dialect })?, 0));
+            }
             candidates.push((merit, dialect, rows, titles));
         }
         let best = candidates.into_iter().max_by_key(|(merit, ..)| *merit);
@@ -106,21 +108,15 @@ impl Header {
 
     /// A name for each column, none of them empty or repeated.
     pub fn distinct_names(&self) -> Vec<String> {
-        let (written, mut given): (HashSet<_>, _) = (self.names.iter().collect(), HashSet::new());
-        let distinct = |(index, name): (usize, &String)| {
-            let mut chosen = name.clone();
-            while chosen.is_empty()
-                || given.contains(&chosen)
-                || (chosen != *name && written.contains(&chosen))
-            {
-                chosen =
-                    format!("{}_{}", if chosen.is_empty() { "column" } else { &chosen }, index + 1);
-            }
-            given.insert(chosen.clone());
-            chosen
-        };
-        self.names.iter().enumerate().map(distinct).collect()
+        names::distinct(&Vec::from_iter(self.names.iter().map(String::as_str)))
     }
+}
+
+/// How well some records agree, below so many of a title. More is better.
+fn merit_of(rows: &[Row], titles: usize) -> (bool, bool, bool, usize, usize) {
+    let width = rows.get(titles).map_or(0, |header| header.cells.len());
+    let agreeing = rows[titles..].iter().filter(|row| row.cells.len() == width).count();
+    (width > 1, 2 * agreeing > rows.len() - titles, titles == 0, agreeing, width)
 }
 
 /// The place after the lines that the option `skip_rows` or a spreadsheet's `sep=;` takes up, and

@@ -38,14 +38,14 @@ impl Reader {
         Reading { records: Records::new(self.dialect), reader, columns }
     }
 
-    /// Whether a record is no row. One with nothing in it is a row of nulls only if it is marked as
-    /// one, by `""` in a file that does not quote everything.
+    /// Whether a record is no row. One with nothing in it is a row only where such rows are kept, or
+    /// if it is marked as one, by `""` in a file that does not quote everything.
     #[inline]
     pub(super) fn skips(&self, record: &Record) -> bool {
-        let is_marked = || !self.quotes_all && record.is_quoted(0);
+        let is_marked = || !self.quotes_all && (0..self.width).any(|at| record.is_quoted(at));
+        let is_kept = self.options.keep_empty_rows == Some(true);
         record.is_blank()
-            && (record.width() != self.width
-                || !(self.width == 1 || self.options.keep_empty_rows || is_marked()))
+            && (record.width() != self.width || !(self.width == 1 || is_kept || is_marked()))
     }
 
     /// Fails unless each value of a record is one of its column's type.
@@ -69,7 +69,9 @@ impl Reader {
         };
         let is_quoted_text = || is_text && !self.quotes_all && record.is_quoted(index);
         if value.is_empty() {
-            let is_empty_text = is_quoted_text() && !record.is_blank();
+            // Quotes that only start a row with nothing else in it mark it as a row of nulls.
+            let is_mark = || record.is_blank() && !(1..self.width).any(|at| record.is_quoted(at));
+            let is_empty_text = is_quoted_text() && !is_mark();
             column.push(is_empty_text.then_some(""), record.line)
         } else if self.options.null_value.as_deref() == Some(value) && !is_quoted_text() {
             column.push(None, record.line)

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use super::first_row::FirstRow;
 use super::header::Header;
 use super::read::Reader;
 use super::records::{Dialect, Records, Step};
 use super::table::declared_layout;
 use super::values::{ANY, Spellings, TEXT, is_typed};
 use crate::io::format::extensions;
+use crate::io::names::are_alike;
 use crate::io::text::pieces::{Cutting, Outline, Surveyor};
 use crate::io::text::window::{Fault, Reach, Window};
 use crate::io::text::{self, Contents, Input, Options};
@@ -22,23 +24,27 @@ pub(in crate::io::text) struct Survey {
     pub(super) options: Arc<Options>,
     pub(super) header: Header,
     pub(super) columns: Vec<Tally>,
+    /// What was guessed of the file, in a way that may surprise.
+    pub(super) guesses: Vec<String>,
 }
 
 impl Survey {
-    pub fn delimiter(&self) -> u8 {
-        self.header.dialect.delimiter
+    pub fn holds(&self, name: &str) -> bool {
+        self.header.names.iter().any(|own| are_alike(own, name))
     }
 
     /// Whether either file would have the same say in its table's columns and types.
     pub fn is_like(&self, other: &Self) -> bool {
         let say = |column: &Tally| (column.fits, column.is_empty);
         self.header == other.header
+            && self.options.keep_empty_rows == other.options.keep_empty_rows
             && self.columns.iter().map(say).eq(other.columns.iter().map(say))
     }
 
     /// Adds a file that is like it.
     pub fn absorb(&mut self, other: Self) {
         self.columns.iter_mut().zip(other.columns).for_each(|(own, other)| own.absorb(other, 0));
+        self.guesses.extend(other.guesses);
     }
 }
 
@@ -148,11 +154,34 @@ impl Surveyor for Findings {
     }
 }
 
-/// Tries the usual way of quoting, and if the file is not well formed so, the others.
 pub(in crate::io::text) async fn survey(
     input: &Input,
     options: &Arc<Options>,
 ) -> Result<text::Survey> {
+    let (name, mut options) = (input.blob.name.clone(), Arc::clone(options));
+    // Only a spreadsheet pads a table with empty rows. A program that writes one means it.
+    let is_part = name.rsplit('/').next().is_some_and(|name| name.starts_with("part-"));
+    if options.keep_empty_rows.is_none() && (is_part || options.declared.is_some()) {
+        Arc::make_mut(&mut options).keep_empty_rows = Some(true);
+    }
+    let (mut outline, mut header, mut found) = survey_in_any_quoting(input, &options).await?;
+    let first_row = FirstRow::of(&header, &found.columns, &options);
+    if first_row == FirstRow::Values {
+        let own = Arc::make_mut(&mut options);
+        (own.has_header, own.delimiter) = (false, Some(header.dialect.delimiter));
+        (outline, header, found) = survey_in_any_quoting(input, &options).await?;
+    }
+    let guesses = guesses(&header, first_row, &found, &options);
+    let guesses = guesses.into_iter().map(|guess| format!("'{name}': {guess}")).collect();
+    let survey = Survey { name, options, header, columns: found.columns, guesses };
+    Ok(outline.with(input, Contents::Csv(survey)))
+}
+
+/// Tries the usual way of quoting, and if the file is not well formed so, the others.
+async fn survey_in_any_quoting(
+    input: &Input,
+    options: &Arc<Options>,
+) -> Result<(Outline, Header, Findings)> {
     let is_tsv = extensions(&input.blob.name).iter().any(|extension| extension == "tsv");
     let usual = Dialect {
         delimiter: if is_tsv { b'\t' } else { b',' },
@@ -179,10 +208,7 @@ pub(in crate::io::text) async fn survey(
             best = other;
         }
     }
-    let (outline, header, found) = best.map_err(|(_, error)| error)?;
-    let (name, options) = (input.blob.name.clone(), Arc::clone(options));
-    warn_of_guesses(&name, &header, &found, &options);
-    Ok(outline.with(input, Contents::Csv(Survey { name, options, header, columns: found.columns })))
+    best.map_err(|(_, error)| error)
 }
 
 type Outcome = Result<(Outline, Header, Findings), (Reach, Error)>;
@@ -219,35 +245,38 @@ async fn survey_as(input: &Input, options: &Arc<Options>, header: Header) -> Out
     Ok((outline, header, all))
 }
 
-fn warn_of_guesses(name: &str, header: &Header, found: &Findings, options: &Options) {
-    if let Some(line) = header.title_line {
-        tracing::warn!(
-            "'{name}': the rows up to line {line} were skipped as a title. The option 'skip_rows' overrides this"
-        );
-    }
-    if let Some(count) = header.doubtful_lines {
-        tracing::warn!(
-            "'{name}' is read as one column. If it is a table under a title, set the option 'skip_rows' to {count}"
-        );
-    }
-    if found.empty_rows > 0 {
+fn guesses(
+    header: &Header,
+    first_row: FirstRow,
+    found: &Findings,
+    options: &Options,
+) -> Vec<String> {
+    let title = header.title_line.map(|line| {
+        format!("the rows up to line {line} were skipped as a title. The option 'skip_rows' overrides this")
+    });
+    let one_column = header.doubtful_lines.map(|count| {
+        format!("it is read as one column. If it is a table under a title, set the option 'skip_rows' to {count}")
+    });
+    let empty_rows = (found.empty_rows > 0).then(|| {
         let count = found.empty_rows;
-        tracing::warn!(
-            "'{name}': rows with no values were skipped ({count}). The option 'keep_empty_rows' keeps them"
-        );
-    }
-    if let Some(Some(line)) = found.total_line {
-        tracing::warn!("'{name}': line {line} looks like a row of totals, and is read as data");
-    }
-    let typed = || {
-        (header.names.iter().zip(&found.columns))
-            .filter(|(_, column)| column.fits != TEXT && !column.is_empty)
+        format!(
+            "rows with no values were skipped ({count}). The option 'keep_empty_rows' keeps them"
+        )
+    });
+    let totals = found.total_line.flatten();
+    let totals =
+        totals.map(|line| format!("line {line} looks like a row of totals, and is read as data"));
+    let first_row = match first_row {
+        FirstRow::Values if options.declared.is_none() => Some(
+            "the first row is like the others, so it is read as data. If it is a header, set the option 'has_header' to true",
+        ),
+        FirstRow::Doubtful => Some(
+            "the first row could be data, but is read as the header. If there is none, set the option 'has_header' to false",
+        ),
+        _ => None,
     };
-    if typed().next().is_some()
-        && typed().all(|(name, column)| column.fits.fitting(name, options) != TEXT)
-    {
-        tracing::warn!(
-            "'{name}': the first row looks like data, but is read as the header. If there is none, set the option 'has_header' to false"
-        );
-    }
+    [title, one_column, empty_rows, totals, first_row.map(Into::into)]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -1,43 +1,80 @@
 //! Makes one table of surveyed files: matches their columns by name, and chooses their types.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 
 use super::header::Header;
 use super::read::Reader;
+use super::style::Style;
 use super::survey::{Survey, Tally};
 use super::values::{ANY, DECIMAL_COMMA, DOUBLE, Spellings, TEXT};
+use crate::io::names::{align, are_alike, union};
 use crate::io::text::{self, Contents, Options, Records};
 use crate::{Error, Result};
 
 /// A column's place and spelling in one file, if that has it.
 pub(super) type Cell = Option<(usize, Spellings)>;
 
+/// So many of the files' own guesses are reported.
+const MOST_GUESSES: usize = 20;
+
 pub(in crate::io::text) fn table(
     files: &[Arc<text::Survey>],
     options: &Options,
-) -> Result<(SchemaRef, Vec<Records>)> {
+    keys: &[String],
+    guesses: &mut Vec<String>,
+) -> Result<(SchemaRef, Vec<Records>, Option<Style>)> {
     let surveys = files.iter().filter_map(|file| match &file.contents {
         Contents::Csv(survey) => Some(survey),
         _ => None,
     });
     let surveys: Vec<_> = surveys.collect();
-    let (schema, layouts) = match &options.declared {
+    let mut own = surveys.iter().flat_map(|survey| &survey.guesses);
+    guesses.extend(own.by_ref().take(MOST_GUESSES).cloned());
+    if let more @ 1.. = own.count() {
+        guesses.push(format!(
+            "there are {more} more such warnings for '{}' and its table",
+            surveys[0].name
+        ));
+    }
+    if options.declared.is_none() && !options.is_header_stated {
+        guesses.extend(doubt_headers(&surveys, files.iter().all(|file| file.rows == 0)));
+    }
+    let (schema, layouts, style) = match &options.declared {
         Some(schema) => {
             let layout = |survey: &&Survey| {
                 let cells = declared_layout(&survey.header, names(survey).len(), schema, options);
                 cells.map_err(|cause| Error::unreadable(&survey.name, cause))
             };
-            (Arc::clone(schema), surveys.iter().map(layout).collect::<Result<_>>()?)
+            let layouts = surveys.iter().map(layout).collect::<Result<_>>()?;
+            (Arc::clone(schema), layouts, Style::of(&surveys, &[]))
         }
-        None => infer(&surveys),
+        None => infer(&surveys, keys, guesses),
     };
     let reader = |(survey, cells): (&&Survey, _)| {
         Records::Csv(Reader::new(&survey.header, &survey.options, cells))
     };
-    Ok((schema, surveys.iter().zip(layouts).map(reader).collect()))
+    Ok((schema, surveys.iter().zip(layouts).map(reader).collect(), style))
+}
+
+/// A first row of nothing but text looks like a header by itself, but may not among its table's files.
+fn doubt_headers(surveys: &[&Survey], has_no_rows: bool) -> Option<String> {
+    let mut headed =
+        surveys.iter().filter(|survey| survey.header.names.iter().any(|name| !name.is_empty()));
+    let first = headed.next()?;
+    let is_unrelated = |other: &&&Survey| !other.header.names.iter().any(|name| first.holds(name));
+    let doubt = match headed.find(is_unrelated) {
+        Some(other) => format!("its first row has no name in common with that of '{}'", other.name),
+        None if has_no_rows && !first.name.contains("/part-") => {
+            "its only row is read as the header".into()
+        }
+        None => return None,
+    };
+    Some(format!(
+        "'{}': {doubt}. If there is no header, set the option 'has_header' to false",
+        first.name
+    ))
 }
 
 /// The names of a file's columns, but for an empty one that only a delimiter at each line's end makes.
@@ -50,44 +87,41 @@ fn names(survey: &Survey) -> Vec<String> {
     names
 }
 
-fn infer(surveys: &[&Survey]) -> (SchemaRef, Vec<Vec<Cell>>) {
-    let mut columns = Vec::<(String, Vec<(usize, usize)>)>::new();
-    let (mut by_name, mut by_folded) = (HashMap::new(), HashMap::new());
-    for (file, survey) in surveys.iter().enumerate() {
-        let names = names(survey);
-        let mut spelt = HashMap::<_, usize>::new();
-        names.iter().for_each(|name| *spelt.entry(name.to_lowercase()).or_default() += 1);
-        for (index, name) in names.into_iter().enumerate() {
-            // Letter case tells columns apart only where one file has both.
-            let folded = name.to_lowercase();
-            let is_free =
-                |at: &&usize| columns[**at].1.last().is_none_or(|&(last, _)| last != file);
-            let similar = by_folded.get(&folded).filter(|_| spelt[&folded] == 1);
-            let known = by_name.get(&name).filter(is_free).or(similar.filter(is_free));
-            let position = known.copied().unwrap_or(columns.len());
-            by_name.entry(name.clone()).or_insert(position);
-            by_folded.entry(folded).or_insert(position);
-            if position == columns.len() {
-                columns.push((name, Vec::new()));
+fn infer(
+    surveys: &[&Survey],
+    keys: &[String],
+    guesses: &mut Vec<String>,
+) -> (SchemaRef, Vec<Vec<Cell>>, Option<Style>) {
+    let own = Vec::from_iter(surveys.iter().map(|survey| names(survey)));
+    let own = || own.iter().map(|names| Vec::from_iter(names.iter().map(String::as_str)));
+    let mut all = union(own());
+    all.retain(|name| !keys.iter().any(|key| are_alike(key, name)));
+    let mut columns = Vec::from_iter(all.iter().map(|&name| (name, Vec::new())));
+    for (file, names) in own().enumerate() {
+        for (index, position) in align(&all, &names).into_iter().enumerate() {
+            if let Some(position) = position {
+                columns[position].1.push((file, index));
             }
-            columns[position].1.push((file, index));
         }
     }
     let has_commas: Vec<_> = surveys.iter().map(|survey| has_decimal_commas(survey)).collect();
     let mut layouts = vec![vec![None; columns.len()]; surveys.len()];
-    let mut fields = Vec::new();
+    let mut spellings = Vec::new();
     for (position, (name, places)) in columns.into_iter().enumerate() {
         let parts: Vec<_> = places
             .iter()
             .map(|&(file, index)| (surveys[file], &surveys[file].columns[index]))
             .collect();
-        let spelling = choose(&name, &parts, places.iter().any(|&(file, _)| has_commas[file]));
+        let among_decimal_commas = places.iter().any(|&(file, _)| has_commas[file]);
+        let spelling = choose(name, &parts, among_decimal_commas, guesses);
         for (file, index) in places {
             layouts[file][position] = Some((index, spelling));
         }
-        fields.push(Field::new(name, spelling.data_type(), true));
+        spellings.push((name, spelling));
     }
-    (Arc::new(Schema::new(fields)), layouts)
+    let fields =
+        spellings.iter().map(|(name, spelling)| Field::new(*name, spelling.data_type(), true));
+    (Arc::new(Schema::new(Vec::from_iter(fields))), layouts, Style::of(surveys, &spellings))
 }
 
 fn has_decimal_commas(survey: &Survey) -> bool {
@@ -96,7 +130,12 @@ fn has_decimal_commas(survey: &Survey) -> bool {
 }
 
 /// A column's spelling in all its files. Where that is text against expectation, it says why.
-fn choose(name: &str, parts: &[(&Survey, &Tally)], among_decimal_commas: bool) -> Spellings {
+fn choose(
+    name: &str,
+    parts: &[(&Survey, &Tally)],
+    among_decimal_commas: bool,
+    guesses: &mut Vec<String>,
+) -> Spellings {
     let (mut fits, mut culprit) = (ANY, None);
     for (survey, column) in parts.iter().filter(|(_, column)| !column.is_empty) {
         if fits & column.fits != fits {
@@ -131,9 +170,9 @@ fn choose(name: &str, parts: &[(&Survey, &Tally)], among_decimal_commas: bool) -
         Ok(spelling) => return spelling,
     };
     let file = &survey.name;
-    tracing::warn!(
+    guesses.push(format!(
         "'{file}': the column '{name}' is read as text, since '{value}' on line {line} {why}"
-    );
+    ));
     TEXT
 }
 
@@ -148,7 +187,7 @@ pub(super) fn declared_layout(
     let (header, fields) = (&header.names, schema.fields());
     let find = |field: &Arc<Field>| {
         let exact = header.iter().position(|name| name == field.name());
-        exact.or_else(|| header.iter().position(|name| name.eq_ignore_ascii_case(field.name())))
+        exact.or_else(|| header.iter().position(|name| are_alike(name, field.name())))
     };
     let mut places: Vec<_> = fields.iter().map(find).collect();
     if places.iter().flatten().count() < fields.len().min(width) {

@@ -19,7 +19,7 @@ pub(super) struct Spellings(u64);
 pub(super) const TEXT: Spellings = Spellings(0);
 pub(super) const ANY: Spellings = Spellings(u64::MAX);
 const BOOLEAN: Spellings = Spellings(1);
-const INTEGER: Spellings = Spellings(1 << 1);
+pub(super) const INTEGER: Spellings = Spellings(1 << 1);
 /// `1234.5`, `1,234.5` and `1.234,5`.
 pub(super) const DOUBLE: Spellings = Spellings(1 << 2);
 const GROUPED: Spellings = Spellings(1 << 3);
@@ -164,6 +164,13 @@ impl Spellings {
     fn format(self) -> Option<usize> {
         let bit = self.0.checked_ilog2()?.checked_sub(FIRST_FORMAT)?;
         Some(bit as usize / 2)
+    }
+
+    /// The format that writes this spelling, if it is one of dates that is not standard.
+    pub fn date_format(self, options: &Options) -> Option<String> {
+        let format = date_formats(options).nth(self.format()?)?;
+        let has_time = self.data_type() != DataType::Date32;
+        Some(if has_time { format!("{format} {}", TIME_FORMATS[0]) } else { format.into() })
     }
 
     pub fn data_type(self) -> DataType {

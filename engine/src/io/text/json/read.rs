@@ -1,6 +1,6 @@
 //! Reads a surveyed file's objects as columns of its table.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,19 +11,20 @@ use memchr::memchr_iter;
 
 use super::cursor::{Cursor, Stopped, Token, unquote};
 use super::survey::next_sign;
+use crate::io::names::are_alike;
 use crate::io::text::Gatherer;
 use crate::io::text::column::{Column, misfit};
 use crate::io::text::window::{Fault, Window, utf8};
-
-const CHANGED: &str = "it changed while it was read";
+use crate::io::version::CHANGED;
 
 /// Builds a column for each wanted key of some objects.
 pub(in crate::io::text) struct Objects {
     fields: Fields,
     columns: Vec<Values>,
     positions: HashMap<String, usize>,
-    /// Whether a key can stand for a column that is spelt in another letter case.
-    any_case: bool,
+    /// The table's columns. A key that is spelt as one of them stands for no other.
+    names: HashSet<String>,
+    is_declared: bool,
     /// The last object's keys as they were written, and what they meant.
     last_keys: Vec<(Vec<u8>, Meaning)>,
     /// Where each column's value lies in the object at hand.
@@ -40,12 +41,19 @@ enum Values {
 }
 
 impl Objects {
-    pub fn new(fields: &Fields, any_case: bool) -> Self {
+    /// For the wanted ones of a table's columns.
+    pub fn rows(wanted: &Fields, table: &Fields, is_declared: bool) -> Self {
+        let names = table.iter().map(|field| field.name().clone()).collect();
+        Self { names, is_declared, ..Self::new(wanted) }
+    }
+
+    fn new(fields: &Fields) -> Self {
         Self {
             fields: fields.clone(),
-            columns: fields.iter().map(|field| Values::new(field, any_case)).collect(),
+            columns: fields.iter().map(Values::new).collect(),
             positions: fields.iter().map(|field| field.name().clone()).zip(0..).collect(),
-            any_case,
+            names: HashSet::new(),
+            is_declared: false,
             last_keys: Vec::new(),
             found: vec![(Token::Null, 0..0); fields.len()],
         }
@@ -53,7 +61,7 @@ impl Objects {
 
     /// Fails unless each value of an object is one of its declared column's type.
     pub(super) fn check(declared: &Fields, object: &[u8], line: u64) -> Result<(), Fault> {
-        let mut objects = Self::new(declared, true);
+        let mut objects = Self::new(declared);
         objects.push(object, line)?;
         objects.finish().map(drop)
     }
@@ -86,9 +94,8 @@ impl Objects {
     fn learn(&mut self, index: usize, written: &[u8]) {
         let key = unquote(written, written.contains(&b'\\')).unwrap_or_default();
         let mut column = self.positions.get(key.as_ref()).map(|&column| (column, true));
-        if column.is_none() && self.any_case {
-            let similar =
-                self.fields.iter().position(|field| field.name().eq_ignore_ascii_case(&key));
+        if column.is_none() && !self.names.contains(key.as_ref()) {
+            let similar = self.fields.iter().position(|field| are_alike(field.name(), &key));
             column = similar.map(|column| (column, false));
         }
         match self.last_keys.get_mut(index) {
@@ -131,7 +138,7 @@ impl Gatherer for Objects {
         };
         // Only a declared type can fail, so only then is the line needed.
         let (line, object) = (window.lines, &window.rest()[..length]);
-        let lines = if self.any_case { memchr_iter(b'\n', object).count() } else { 0 };
+        let lines = if self.is_declared { memchr_iter(b'\n', object).count() } else { 0 };
         self.push_found(window.take(length, lines as u64), line).map(|()| true)
     }
 
@@ -141,16 +148,14 @@ impl Gatherer for Objects {
 }
 
 impl Values {
-    fn new(field: &FieldRef, any_case: bool) -> Self {
+    fn new(field: &FieldRef) -> Self {
         let nulls = NullBufferBuilder::new(0);
         match field.data_type() {
             DataType::List(item) => {
-                let items = Box::new(Self::new(item, any_case));
+                let items = Box::new(Self::new(item));
                 Self::Lists { item: Arc::clone(item), items, lengths: Vec::new(), nulls }
             }
-            DataType::Struct(fields) => {
-                Self::Structs { members: Objects::new(fields, any_case), nulls }
-            }
+            DataType::Struct(fields) => Self::Structs { members: Objects::new(fields), nulls },
             _ => Self::Plain(Column::new(field)),
         }
     }

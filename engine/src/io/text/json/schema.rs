@@ -5,10 +5,16 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 
 use super::Members;
+use crate::io::names::are_alike;
 use crate::io::text::{Contents, Options, Survey};
 use crate::{Error, Result};
 
-pub(in crate::io::text) fn schema(surveys: &[Arc<Survey>], options: &Options) -> Result<SchemaRef> {
+pub(in crate::io::text) fn schema(
+    surveys: &[Arc<Survey>],
+    options: &Options,
+    keys: &[String],
+    guesses: &mut Vec<String>,
+) -> Result<SchemaRef> {
     if let Some(declared) = &options.declared {
         return Ok(Arc::clone(declared));
     }
@@ -24,11 +30,13 @@ pub(in crate::io::text) fn schema(surveys: &[Arc<Survey>], options: &Options) ->
             Error::input(format!("'{first}' and '{name}' cannot be one table: {cause}"))
         })?;
     }
+    let all = all.join_spellings(&|name| keys.iter().any(|key| are_alike(key, name)));
+    let all = all.map_err(|cause| Error::unreadable(&surveys[0].name, cause))?;
     for key in all.mixed_keys() {
         let (name, others) = (&surveys[0].name, if surveys.len() > 1 { " and others" } else { "" });
-        tracing::warn!(
+        guesses.push(format!(
             "'{name}'{others}: numbers or booleans under '{key}' are read as text, since no other type holds all its values"
-        );
+        ));
     }
     Ok(Arc::new(Schema::new(all.fields())))
 }

@@ -1,10 +1,11 @@
 //! What the values at one place in some JSON documents have been, and the type that holds them all.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use arrow::datatypes::{DataType, Field, Fields};
 
 use super::cursor::{Cursor, MAX_DEPTH, TOO_DEEP, Token, unquote};
+use crate::io::names::are_alike;
 
 const MAX_KEYS: usize = 100_000;
 
@@ -48,6 +49,10 @@ pub(in crate::io::text) struct Members {
     positions: HashMap<String, usize>,
     /// Whether a key could be taken for the escaped form of another.
     has_backslashes: bool,
+    /// The keys in lower case. There are fewer of these if some differ only in letter case.
+    folded: HashSet<String>,
+    /// Those of them that one object has in two spellings.
+    apart: BTreeSet<String>,
 }
 
 impl Members {
@@ -58,6 +63,7 @@ impl Members {
             return Err(format!("objects have more than the limit of {MAX_KEYS} different keys"));
         }
         self.positions.insert(key.into(), self.list.len());
+        self.folded.insert(key.to_lowercase());
         self.list.push((key.into(), Shape::Null));
         Ok(self.list.len() - 1)
     }
@@ -65,7 +71,7 @@ impl Members {
     /// Adds the object that the cursor has just entered, at this depth.
     pub(super) fn add(&mut self, cursor: &mut Cursor, depth: usize) -> Result<(), Refusal> {
         // Objects mostly repeat their order of keys.
-        let mut likely = 0;
+        let (mut likely, start) = (0, cursor.at);
         for index in 0.. {
             let Some(written) = cursor.key(index)? else { break };
             let bare = &written[1..written.len() - 1];
@@ -81,7 +87,46 @@ impl Members {
             shape.add(cursor, key, depth)?;
             likely = position + 1;
         }
+        if self.folded.len() < self.list.len() {
+            self.note_spellings(Cursor { text: cursor.text, at: start }, depth)?;
+        }
         Ok(())
+    }
+
+    /// Reads an object again, for keys that differ only in letter case.
+    #[cold]
+    fn note_spellings(&mut self, mut cursor: Cursor, depth: usize) -> Result<(), Refusal> {
+        let mut spellings = HashMap::new();
+        for index in 0.. {
+            let Some(written) = cursor.key(index)? else { break };
+            let key = unquote(written, written.contains(&b'\\')).unwrap_or_default();
+            if spellings.insert(key.to_lowercase(), key.clone()).is_some_and(|other| other != key) {
+                self.apart.insert(key.to_lowercase());
+            }
+            cursor.value(depth)?;
+        }
+        Ok(())
+    }
+
+    pub fn holds(&self, name: &str) -> bool {
+        self.list.iter().any(|(key, _)| are_alike(key, name))
+    }
+
+    /// Makes one of the keys that differ only in letter case, unless an object has both, at any
+    /// depth. The keys that `is_left_out` names go.
+    pub fn join_spellings(self, is_left_out: &dyn Fn(&str) -> bool) -> Result<Self, String> {
+        let (mut joined, mut first_spellings) = (Self::default(), HashMap::new());
+        for (key, shape) in self.list.iter().filter(|(key, _)| !is_left_out(key)) {
+            let folded = key.to_lowercase();
+            let is_apart = self.apart.contains(&folded);
+            let name = if is_apart { key } else { *first_spellings.entry(folded).or_insert(key) };
+            let position = joined.position(name)?;
+            joined.list[position].1.merge(shape, name)?;
+        }
+        for (_, shape) in &mut joined.list {
+            shape.join_spellings()?;
+        }
+        Ok(joined)
     }
 
     /// The keys under which numbers or booleans will be read as text.
@@ -98,6 +143,7 @@ impl Members {
             let position = self.position(key)?;
             self.list[position].1.merge(shape, key)?;
         }
+        self.apart.extend(other.apart.iter().cloned());
         Ok(())
     }
 }
@@ -165,6 +211,17 @@ impl Shape {
             (known, _) => {
                 return Err(format!("'{key}' holds both {} and {}", known.noun(), other.noun()));
             }
+        }
+        Ok(())
+    }
+
+    fn join_spellings(&mut self) -> Result<(), String> {
+        match self {
+            Self::List(item) => item.join_spellings()?,
+            Self::Object(members) => {
+                *members = std::mem::take(members).join_spellings(&|_| false)?
+            }
+            Self::Null | Self::Scalar(_) => {}
         }
         Ok(())
     }

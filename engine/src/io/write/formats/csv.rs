@@ -1,5 +1,7 @@
 //! CSV and TSV. Arrow's writer does not tell an empty string from a null.
 
+use std::collections::BTreeMap;
+
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Float32Type, Float64Type, Schema};
@@ -22,6 +24,10 @@ pub(in crate::io::write) struct Dialect {
     date_format: Option<String>,
     time_format: Option<String>,
     timestamp_format: Option<String>,
+    /// The formats of single columns of dates or timestamps.
+    column_formats: BTreeMap<String, String>,
+    /// The columns whose fractions follow a comma.
+    decimal_commas: Vec<String>,
 }
 
 impl Dialect {
@@ -55,12 +61,31 @@ impl Dialect {
         let null_value = options.parse("null_value", "text that needs no quotes", |value| {
             is_plain(value).then(|| value.to_owned())
         })?;
-        let mut pattern = |name| {
+        let mut has_comma = |name: &str| {
+            options.parse(name, "'.' or ','", |sign| matches!(sign, "." | ",").then(|| sign == ","))
+        };
+        let (usual, mut decimal_commas) = (has_comma("decimal_separator")?, Vec::new());
+        for field in schema.fields() {
+            let own = has_comma(&format!("decimal_separator::{}", field.name()))?;
+            let has_fraction = field.data_type().is_floating() || field.data_type().is_decimal();
+            decimal_commas.extend(
+                (has_fraction && own.or(usual) == Some(true)).then(|| field.name().clone()),
+            );
+        }
+        let mut pattern = |name: &str| {
             options.parse(name, "a format such as %d/%m/%Y", |value| {
                 StrftimeItems::new(value).parse().ok().map(|_| value.to_owned())
             })
         };
+        let mut column_formats = BTreeMap::new();
+        for field in schema.fields() {
+            let own = pattern(&format!("date_format::{}", field.name()))?;
+            column_formats
+                .extend(own.map(|own| (field.name().clone(), fitted(own, field.data_type()))));
+        }
         Ok(Self {
+            column_formats,
+            decimal_commas,
             date_format: pattern("date_format")?,
             time_format: pattern("time_format")?,
             timestamp_format: pattern("timestamp_format")?,
@@ -92,22 +117,34 @@ impl Dialect {
             .with_time_format(self.time_format.as_deref())
             .with_timestamp_format(self.timestamp_format.as_deref())
             .with_timestamp_tz_format(self.timestamp_format.as_deref());
-        let columns = batch.columns().iter().map(|column| Cells::new(column, &options));
+        let fields = batch.schema_ref().fields();
+        let columns = batch.columns().iter().zip(fields).map(|(column, field)| {
+            let options = match self.column_formats.get(field.name()).map(String::as_str) {
+                own @ Some(_) => options
+                    .clone()
+                    .with_date_format(own)
+                    .with_timestamp_format(own)
+                    .with_timestamp_tz_format(own),
+                None => options.clone(),
+            };
+            Ok((Cells::new(column, &options)?, self.decimal_commas.contains(field.name())))
+        });
         let columns = columns.collect::<Result<Vec<_>>>()?;
         let mut buffer = String::new();
         for row in 0..batch.num_rows() {
-            let (start, mut is_blank) = (text.len(), true);
-            for column in &columns {
+            let (start, mut is_null) = (text.len(), self.null_value.trim_start().is_empty());
+            for (column, has_comma) in &columns {
                 let value = column.text(row, &mut buffer)?;
                 match value {
+                    Some(value) if *has_comma => self.write_value(&with_comma(value), text),
                     Some(value) => self.write_value(value, text),
                     None => text.extend_from_slice(self.null_value.as_bytes()),
                 }
-                is_blank = is_blank && value.unwrap_or(&self.null_value).trim_start().is_empty();
+                is_null &= value.is_none();
                 text.push(self.delimiter);
             }
-            // Readers skip a row with nothing in it, unless it starts with quotes.
-            if is_blank && text[start] == self.delimiter {
+            // Readers skip a row with nothing in it, unless it has quotes.
+            if is_null && text[start] == self.delimiter {
                 text.splice(start..start, [self.quote; 2]);
             }
             text.pop();
@@ -134,6 +171,26 @@ impl Dialect {
         }
         text.push(self.quote);
     }
+}
+
+/// Adds a time of day to a format that has none, for a timestamp, and takes it off for a date.
+fn fitted(format: String, data_type: &DataType) -> String {
+    match (format.split_once(" %H"), data_type) {
+        (None, DataType::Timestamp(..)) => format!("{format} %H:%M:%S%.f"),
+        (Some((date, _)), DataType::Date32) => date.into(),
+        _ => format,
+    }
+}
+
+/// A number with a decimal comma, in a form that no reader takes for another.
+fn with_comma(number: &str) -> String {
+    let in_full = number.parse::<f64>().ok().filter(|_| number.contains('e'));
+    let mut number = in_full.map_or_else(|| number.into(), |value| value.to_string());
+    // `1,125` could be a whole number.
+    if number.split_once('.').is_some_and(|(_, fraction)| fraction.len() == 3) {
+        number.push('0');
+    }
+    number.replace('.', ",")
 }
 
 /// A column's values as text.

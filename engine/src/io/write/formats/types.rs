@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::common::Result;
 
 /// Replaces the types that `change` has another for, at any depth.
-pub(super) fn map_type(
+pub(in crate::io) fn map_type(
     data_type: &DataType,
     change: &dyn Fn(&DataType) -> Option<DataType>,
 ) -> DataType {
@@ -40,10 +40,7 @@ pub(super) fn cast(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 }
 
 /// The batch's first columns, with the names and types of the schema.
-pub(in crate::io::write) fn convert(
-    batch: &RecordBatch,
-    schema: &SchemaRef,
-) -> Result<RecordBatch> {
+pub(super) fn convert(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let pairs = batch.columns().iter().zip(schema.fields());
     let columns = pairs.map(|(column, field)| cast(column, field.data_type()));
     Ok(RecordBatch::try_new(Arc::clone(schema), columns.collect::<Result<_>>()?)?)

@@ -1,0 +1,28 @@
+//! What a statement has to tell whoever ran it, apart from its rows.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::LogicalPlan;
+use parking_lot::Mutex;
+
+use crate::Result;
+use crate::io::warnings_of;
+
+/// Clones share their list.
+#[derive(Clone, Default)]
+pub(crate) struct Warnings(Arc<Mutex<Vec<String>>>);
+
+impl Warnings {
+    /// Takes those of the files that a plan reads, in place of older ones. A plan that reads no
+    /// files, such as the count that a `COPY` gives, leaves those of its statement.
+    pub(super) fn note(&self, plan: &LogicalPlan) -> Result<()> {
+        if let Some(warnings) = warnings_of(plan)? {
+            *self.0.lock() = warnings;
+        }
+        Ok(())
+    }
+
+    pub fn list(&self) -> Vec<String> {
+        self.0.lock().clone()
+    }
+}
