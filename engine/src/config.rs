@@ -53,6 +53,8 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
     let parser = &mut config.options_mut().sql_parser;
     parser.parse_float_as_decimal = true;
     parser.collect_spans = true;
+    // The corrections drop only the sorts whose order nothing reads.
+    parser.enable_subquery_sort_elimination = false;
     // In nanoseconds, the far dates that warehouses keep as INT96 would wrap.
     config.options_mut().execution.parquet.coerce_int96 = Some("us".into());
     // Spark and Hive store instants so.

@@ -37,6 +37,9 @@ impl AnalyzerRule for Correlation {
                 "beneath DISTINCT or GROUP BY, a lateral subquery must be tied to the outer row by \
                  equalities alone"
             ),
+            LogicalPlan::Join(join) if let Some(rows) = total_subquery::of_lateral(&join)? => {
+                Ok(Transformed::yes(rows))
+            }
             other => rewrite_expressions(other, |expr, schema| {
                 total_subquery::move_out(expr, schema)?.transform_data(rename_cast)
             }),

@@ -18,8 +18,9 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PhysicalExpr};
+
+use super::requirements::windows_of;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -95,11 +96,7 @@ fn without_properties(rows: Plan) -> Result<Transformed<Plan>> {
 /// A running `min`, `max` or `count` is taken to be sorted, even if it starts with nulls or its frame
 /// slides. Nothing is known of the order of a `CASE`.
 fn of_windows(plan: Plan) -> Result<Transformed<Plan>> {
-    let windows = match (plan.downcast_ref::<WindowAggExec>(), plan.downcast_ref()) {
-        (Some(step), _) => step.window_expr(),
-        (_, Some(step)) => BoundedWindowAggExec::window_expr(step),
-        _ => &[],
-    };
+    let windows = windows_of(&plan);
     if !windows.iter().any(seems_sorted) {
         return Ok(Transformed::no(plan));
     }

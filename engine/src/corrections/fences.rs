@@ -14,6 +14,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter_pushdown::{
@@ -39,11 +40,7 @@ struct Fenced(Rule);
 impl PhysicalOptimizerRule for Fenced {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let fenced = plan.transform_down(fence_inputs).data()?;
-        let remove = |plan: Plan| match plan.downcast_ref::<Fence>() {
-            Some(fence) => Ok(Transformed::yes(Arc::clone(&fence.input))),
-            None => Ok(Transformed::no(plan)),
-        };
-        self.0.optimize(fenced, config)?.transform_up(remove).data()
+        remove_all(self.0.optimize(fenced, config)?)
     }
 
     fn name(&self) -> &str {
@@ -53,6 +50,19 @@ impl PhysicalOptimizerRule for Fenced {
     fn schema_check(&self) -> bool {
         self.0.schema_check()
     }
+}
+
+/// A fence that stops no filter. Like every fence, it stops projections.
+pub(super) fn over(input: Plan) -> Plan {
+    Arc::new(Fence { input, names: HashSet::new() })
+}
+
+pub(super) fn remove_all(plan: Plan) -> Result<Plan> {
+    let remove = |plan: Plan| match plan.downcast_ref::<Fence>() {
+        Some(fence) => Ok(Transformed::yes(Arc::clone(&fence.input))),
+        None => Ok(Transformed::no(plan)),
+    };
+    plan.transform_up(remove).data()
 }
 
 fn fence_inputs(plan: Plan) -> Result<Transformed<Plan>> {
@@ -67,11 +77,22 @@ fn fence_inputs(plan: Plan) -> Result<Transformed<Plan>> {
             let schema = holder.schema();
             names.extend(schema.fields().iter().map(|field| field.name()).duplicates().cloned());
         }
+        // A filter would take a volatile call with it, and make that call again.
+        if has_volatile_call(&input)? {
+            names.extend(input.schema().fields().iter().map(|field| field.name().clone()));
+        }
         Ok(match names.is_empty() {
             true => Transformed::no(input),
             false => Transformed::yes(Arc::new(Fence { input, names }) as Plan),
         })
     })
+}
+
+fn has_volatile_call(plan: &Plan) -> Result<bool> {
+    let walk = plan.apply_expressions(&mut |expr| {
+        Ok(if is_volatile(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    })?;
+    Ok(walk == TreeNodeRecursion::Stop)
 }
 
 /// The names under which a filter would reach one input of `plan`, and be untrue of it.

@@ -4,14 +4,17 @@
 //! and the two zeros are one value. DataFusion's optimizer is kept from the rewrites that it gets
 //! wrong. The rules here keep every column's name, and applying one twice changes no answer.
 
+mod aggregate_orders;
 mod branches;
 mod canonical_key;
 mod correlation;
+mod dependencies;
 mod early_types;
 mod false_properties;
 mod fences;
 mod float_keys;
 mod float_statistics;
+mod guarding_filters;
 mod in_subquery;
 mod lifted_keys;
 mod list_membership;
@@ -20,15 +23,22 @@ mod lost_orders;
 mod marking;
 mod mixed_numbers;
 mod null_safe_joins;
+mod operand_types;
 mod quantifiers;
 mod repeated_keys;
+mod requirements;
 mod rules;
 mod scalar_subquery;
 mod selected_tests;
 mod set_operations;
 mod simplifier;
+mod struct_fields;
+mod subquery_orders;
+mod top_groups;
 mod total_subquery;
 mod union_names;
+mod values;
+mod volatile;
 pub(crate) mod wire;
 
 use std::sync::Arc;
@@ -45,6 +55,7 @@ use datafusion::optimizer::AnalyzerRule;
 
 use crate::{casts, numbers, time};
 
+pub(crate) use dependencies::forget as forget_dependencies;
 pub(crate) use early_types::UnionTypes;
 pub(crate) use float_keys::is_comparison;
 pub(crate) use float_statistics::{DistrustFloatStatistics, distrust_float_bounds};
@@ -54,15 +65,20 @@ pub(crate) use mixed_numbers::MixedNumbers;
 pub(crate) use quantifiers::Quantifiers;
 pub(crate) use scalar_subquery::ScalarSubqueries;
 pub(crate) use set_operations::count_duplicates;
+pub(crate) use volatile::{draw, is_volatile};
 
 /// Adds the corrections to a session.
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let rules = &mut builder.analyzer().get_or_insert_default().rules;
     rules.insert(0, Arc::new(MixedNumbers));
+    rules.insert(1, Arc::new(operand_types::OperandTypes));
+    rules.push(Arc::new(volatile::VolatileCalls));
+    rules.push(Arc::new(subquery_orders::SubqueryOrders));
     rules.push(Arc::new(correlation::Correlation));
     rules.push(Arc::new(ExactNumbers));
     rules::amend(&mut builder.optimizer().get_or_insert_default().rules);
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    rules::amend_physical(rules);
     fences::around_pushdown(rules);
     lost_orders::mend_for_check(rules);
     rules.insert(0, Arc::new(false_properties::FalseProperties));
@@ -87,8 +103,10 @@ impl AnalyzerRule for ExactNumbers {
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
                     .transform_data(list_membership::replace)?
                     .transform_data(|expr| simplifier::respell(expr, schema))?
-                    .transform_data(branches::defer_failing_casts)
+                    .transform_data(branches::defer_failing_casts)?
+                    .transform_data(|expr| branches::keep_guards(expr, schema))
             })?
+            .transform_data(aggregate_orders::carry_out)?
             .transform_data(in_subquery::mind_nulls)?
             .transform_data(union_names::rename_inputs)?
             .transform_data(time::sort_by_length)?
@@ -111,6 +129,16 @@ fn subquery_of(expr: &Expr) -> Option<&Subquery> {
         | Expr::SetComparison(SetComparison { subquery, .. }) => Some(subquery),
         _ => None,
     }
+}
+
+fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}
+
+/// A name for a column that a correction adds.
+fn unused_name(prefix: &str, is_used: impl Fn(&str) -> bool) -> String {
+    let mut names = (1..=usize::MAX).map(|number| format!("{prefix}_{number}"));
+    names.find(|name| !is_used(name)).unwrap_or_default()
 }
 
 /// The columns that a node's expressions can name.

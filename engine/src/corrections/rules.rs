@@ -1,4 +1,4 @@
-//! Amends DataFusion's logical rules in place, which costs no further pass over the plan.
+//! Amends DataFusion's rules in place, which costs no further pass over the plan.
 
 use std::sync::Arc;
 
@@ -6,11 +6,17 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
-use super::{null_safe_joins, repeated_keys, selected_tests};
+use super::guarding_filters::{ComputeAfterFilters, guard_terms};
+use super::requirements::Requirements;
+use super::struct_fields::WhereSafe;
+use super::top_groups::TopGroups;
+use super::{dependencies, is_volatile, null_safe_joins, repeated_keys, selected_tests};
 use crate::error::NO_SUCH_SUBQUERY;
+use crate::optimizer::Materialized;
 
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type Rewrite = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
 
 pub(super) fn amend(rules: &mut [Rule]) {
@@ -27,22 +33,48 @@ pub(super) fn amend(rules: &mut [Rule]) {
             "eliminate_cross_join" => |rule, plan, config| {
                 null_safe_joins::set_apart(plan)?.transform_data(|plan| rule.rewrite(plan, config))
             },
-            "replace_distinct_aggregate" => {
-                |rule, plan, config| rule.rewrite(repeated_keys::of_distinct(plan), config)
-            }
+            "replace_distinct_aggregate" => |rule, plan, config| {
+                rule.rewrite(repeated_keys::of_distinct(dependencies::check_inputs(plan)?), config)
+            },
             "eliminate_duplicated_expr" => |rule, plan, config| {
-                repeated_keys::of_aggregates(plan)?
+                repeated_keys::of_aggregates(dependencies::check_inputs(plan)?)?
                     .transform_data(|plan| rule.rewrite(plan, config))
             },
-            "push_down_filter" => {
-                |rule, plan, config| match filters_total(&plan) || is_lifted(&plan) {
-                    true => Ok(Transformed::no(plan)),
-                    false => rule.rewrite(plan, config),
-                }
+            "push_down_filter" => |rule, plan, config| match filters_total(&plan)
+                || is_lifted(&plan)
+                || is_pinned(&plan)
+            {
+                true => Ok(Transformed::no(plan)),
+                false => rule.rewrite(guard_terms(plan), config),
+            },
+            // It would drop the repeats of a row, for each of which a volatile call is made.
+            "eliminate_join" => |rule, plan, config| match is_volatile(&plan)? {
+                true => Ok(Transformed::no(plan)),
+                false => rule.rewrite(dependencies::check_all(plan)?, config),
+            },
+            "optimize_projections" => {
+                |rule, plan, config| rule.rewrite(dependencies::check_all(plan)?, config)
+            }
+            "extract_leaf_expressions" | "push_down_leaf_projections" => {
+                *rule = Arc::new(WhereSafe(Arc::clone(rule)));
+                continue;
             }
             _ => continue,
         };
         *rule = Arc::new(Amended { rule: Arc::clone(rule), rewrite });
+    }
+}
+
+pub(super) fn amend_physical(rules: &mut Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>) {
+    // It miscounts the rows that stacked windows, `IGNORE NULLS` and negative offsets look ahead.
+    rules.retain(|rule| rule.name() != "LimitPushPastWindows");
+    for rule in rules {
+        match rule.name() {
+            "EnsureRequirements" => *rule = Arc::new(Requirements),
+            "ProjectionPushdown" => *rule = Arc::new(ComputeAfterFilters(Arc::clone(rule))),
+            "LimitAggregation" => *rule = Arc::new(TopGroups(Arc::clone(rule))),
+            _ => {}
+        }
     }
 }
 
@@ -63,6 +95,17 @@ fn decorrelate(
 /// A filter that names the outer query must stay above the columns that were made for it.
 fn is_lifted(plan: &LogicalPlan) -> bool {
     matches!(plan, LogicalPlan::Filter(filter) if filter.predicate.contains_outer())
+}
+
+/// A volatile condition holds for the rows that it is written over. The readings of a materialized
+/// table must all have the same plan.
+fn is_pinned(plan: &LogicalPlan) -> bool {
+    let is_volatile = |condition: Option<&Expr>| condition.is_some_and(Expr::is_volatile);
+    match plan {
+        LogicalPlan::Filter(filter) => filter.predicate.is_volatile() || is_pinned(&filter.input),
+        LogicalPlan::Join(join) => is_volatile(join.filter.as_ref()),
+        other => Materialized::is(other),
+    }
 }
 
 /// Whether it filters an aggregate that gives a row even if its input has none. DataFusion would move

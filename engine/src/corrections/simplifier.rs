@@ -2,8 +2,9 @@
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::functions::expr_fn::nullif;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit, when};
 
 use super::{subquery_of, unknown};
 
@@ -15,8 +16,22 @@ pub(super) fn respell(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
         Expr::InList(test) => {
             return Ok(split_list(test, schema)?.map_or(Transformed::no(expr), Transformed::yes));
         }
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::BitwiseXor, right })
+            if !left.column_refs().is_disjoint(&right.column_refs()) =>
+        {
+            // `x ^ x` would become zero, which is never null.
+            let are_known = left.clone().is_not_null().and(right.clone().is_not_null());
+            return when(are_known, expr).end().map(Transformed::yes);
+        }
+        Expr::ScalarFunction(call) if matches!(call.name(), "log" | "power") => {
+            hide_inverse(&mut call.args, schema)?
+        }
         Expr::BinaryExpr(BinaryExpr {
-            op: Operator::RegexMatch | Operator::RegexIMatch,
+            op:
+                Operator::RegexMatch
+                | Operator::RegexIMatch
+                | Operator::RegexNotMatch
+                | Operator::RegexNotIMatch,
             right,
             ..
         }) => in_pattern(right),
@@ -31,14 +46,36 @@ pub(super) fn respell(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
     Ok(Transformed::new_transformed(expr, changed))
 }
 
+/// `log(b, b)` would become 1 and `power(b, log(b, x))` would become `x`, even where they are NaN.
+fn hide_inverse(arguments: &mut [Expr], schema: &DFSchema) -> Result<bool> {
+    let [base, operand] = arguments else { return Ok(false) };
+    let is_inverse =
+        matches!(operand, Expr::ScalarFunction(call) if matches!(call.name(), "log" | "power"));
+    if !is_inverse && base != operand {
+        return Ok(false);
+    }
+    let null = ScalarValue::try_new_null(&operand.get_type(schema)?)?;
+    *operand = nullif(std::mem::take(operand), lit(null));
+    Ok(true)
+}
+
 /// `x ~ '.*'` would become `x IS NOT NULL`, which is never null. The empty pattern matches as much.
+/// One that matches a backslash would become a `LIKE`, where that is the escape character.
 fn in_pattern(pattern: &mut Expr) -> bool {
+    const OR_NOTHING: &str = r"|\b\B";
     match pattern {
         Expr::Cast(cast) => in_pattern(&mut cast.expr),
         Expr::Literal(ScalarValue::Utf8(Some(text)) | ScalarValue::Utf8View(Some(text)), _)
             if text == ".*" =>
         {
             text.clear();
+            true
+        }
+        Expr::Literal(ScalarValue::Utf8(Some(text)) | ScalarValue::Utf8View(Some(text)), _)
+            if [r"\\", r"\x", r"\u"].iter().any(|escape| text.contains(escape))
+                && !text.ends_with(OR_NOTHING) =>
+        {
+            text.push_str(OR_NOTHING);
             true
         }
         _ => false,

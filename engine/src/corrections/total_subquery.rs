@@ -9,11 +9,11 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::expr::SetQuantifier;
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, LogicalPlanBuilder, Subquery, binary_expr, lit, when,
+    Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Subquery, binary_expr, lit, when,
 };
 
 use super::correlation::{is_correlated, is_row_wise};
-use super::subquery_of;
+use super::{columns_of, subquery_of};
 
 pub(super) fn move_out(expr: Expr, outer: &DFSchema) -> Result<Transformed<Expr>> {
     let rows = match subquery_of(&expr) {
@@ -38,6 +38,35 @@ pub(super) fn move_out(expr: Expr, outer: &DFSchema) -> Result<Transformed<Expr>
         _ => (when(exists, value).end()?, false),
     };
     Ok(Transformed::yes(if negated { !found } else { found }))
+}
+
+/// The same for a lateral subquery, whose values become columns of the left side's rows.
+pub(super) fn of_lateral(join: &Join) -> Result<Option<LogicalPlan>> {
+    let rows = match join.right.as_ref() {
+        LogicalPlan::SubqueryAlias(named) => named.input.as_ref(),
+        other => other,
+    };
+    let LogicalPlan::Subquery(Subquery { subquery: rows, .. }) = rows else { return Ok(None) };
+    let is_optional = join.join_type == JoinType::Left;
+    if !is_total(rows) || is_plain(rows) || !(is_optional || join.join_type == JoinType::Inner) {
+        return Ok(None);
+    }
+    let Row { exists, values } = row_of(rows, join.left.schema())?;
+    let restate = |part: Expr| match part.try_as_col() {
+        Some(column) if let Some(at) = join.right.schema().maybe_index_of_column(column) => {
+            Ok(Transformed::yes(values[at].clone()))
+        }
+        _ => Ok(Transformed::no(part)),
+    };
+    let on = join.filter.clone().map(|on| on.transform_up(restate).data()).transpose()?;
+    let matches = on.into_iter().fold(exists, Expr::and);
+    let mut columns = columns_of(&join.left);
+    for (value, (table, field)) in values.into_iter().zip(join.right.schema().iter()) {
+        let value = if is_optional { when(matches.clone(), value).end()? } else { value };
+        columns.push(value.alias_qualified(table.cloned(), field.name()));
+    }
+    let left = LogicalPlanBuilder::from(Arc::clone(&join.left));
+    (if is_optional { left } else { left.filter(matches)? }).project(columns)?.build().map(Some)
 }
 
 /// Whether it is one aggregate of all the rows that match the outer row.

@@ -10,6 +10,7 @@ mod feed;
 mod guarded;
 mod join;
 mod scratch;
+mod shared_table;
 mod sorted_runs;
 mod window;
 
@@ -30,6 +31,7 @@ use self::budget::Budget;
 use self::guarded::Guarded;
 use self::scratch::SpillFiles;
 pub(crate) use self::scratch::failure as scratch_failure;
+pub(crate) use self::shared_table::{SharedTable, SharedTableExec};
 
 type Plan = Arc<dyn ExecutionPlan>;
 

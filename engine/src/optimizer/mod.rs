@@ -6,8 +6,11 @@ mod cost;
 mod distinct;
 mod estimate;
 mod joins;
+mod materialized;
+mod optional;
 mod physical;
 mod planner;
+mod recursion;
 mod repeats;
 mod rewrite;
 mod yielding;
@@ -19,6 +22,7 @@ use datafusion::config::{ConfigExtension, ConfigOptions};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
+pub(crate) use self::materialized::Materialized;
 pub(crate) use self::yielding::yield_after_joins;
 
 extensions_options! {
@@ -28,6 +32,8 @@ extensions_options! {
         pub reorder_joins: bool, default = true
         /// Compute an aggregate that a query repeats only once.
         pub reuse_subplans: bool, default = true
+        /// The most rounds of a recursive query.
+        pub max_recursion: usize, default = 100_000
     }
 }
 
@@ -45,6 +51,8 @@ impl PlannerOptions {
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let options = builder.config().get_or_insert_default().options_mut();
     options.extensions.insert(PlannerOptions::of(options));
+    options.extensions.insert(optional::OptimizerOptions::default());
+    optional::make_optional(&mut builder.optimizer().get_or_insert_default().rules);
     *builder.physical_optimizers() = Some(PhysicalOptimizer::with_rules(physical::rules()));
     builder.with_query_planner(Arc::new(planner::CostBasedPlanner))
 }

@@ -1,4 +1,5 @@
-//! DataFusion's physical rules, with its choice of build sides only where the planner made none.
+//! DataFusion's physical rules, with its choice of build sides only where the planner made none, and
+//! with the optional ones only under `optimizer.rewrites`.
 
 use std::sync::Arc;
 
@@ -10,6 +11,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 
 use super::PlannerOptions;
+use super::optional::has_rewrites;
+use super::recursion::LimitRecursion;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -18,10 +21,13 @@ pub fn rules() -> Vec<Rule> {
     let guarded = |rule: Rule| -> Rule {
         match rule.name() {
             "join_selection" => Arc::new(Guarded { rule, is_needed: has_unchosen_build_sides }),
-            _ => rule,
+            "EnsureCooperative" | "EnsureRequirements" | "OutputRequirements"
+            | "SanityCheckPlan" => rule,
+            _ => Arc::new(Guarded { rule, is_needed: |_, config| has_rewrites(config) }),
         }
     };
-    PhysicalOptimizer::new().rules.into_iter().map(guarded).collect()
+    let rules = PhysicalOptimizer::new().rules.into_iter().map(guarded);
+    rules.chain([Arc::new(LimitRecursion) as Rule]).collect()
 }
 
 /// DataFusion's choice of build sides would undo the planner's.
@@ -29,7 +35,8 @@ fn has_unchosen_build_sides(plan: &Plan, config: &ConfigOptions) -> bool {
     let unchosen = |node: &Plan| {
         node.downcast_ref::<HashJoinExec>().is_some_and(|join| join.mode == PartitionMode::Auto)
     };
-    !PlannerOptions::of(config).reorder_joins || any(plan, &unchosen)
+    let is_unordered = has_rewrites(config) && !PlannerOptions::of(config).reorder_joins;
+    is_unordered || any(plan, &unchosen)
 }
 
 fn any(plan: &Plan, test: &dyn Fn(&Plan) -> bool) -> bool {

@@ -1,6 +1,7 @@
 //! The step from an optimized logical plan to a physical one. The cost-based rewrites run here:
 //! once, after DataFusion's rules have settled, and where statistics can be awaited.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -15,13 +16,16 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use parking_lot::Mutex;
 use pelton_operators::{GpuMode, GpuOptions};
 
 use super::estimate::Tables;
 use super::joins::SizedJoin;
+use super::optional::has_rewrites;
 use super::repeats::{self, Repeated};
 use super::rewrite::Rewriter;
-use super::{PlannerOptions, distinct};
+use super::{Materialized, PlannerOptions, distinct};
+use crate::memory::{SharedTable, SharedTableExec};
 
 #[derive(Debug)]
 pub struct CostBasedPlanner;
@@ -33,7 +37,11 @@ impl QueryPlanner for CostBasedPlanner {
         plan: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(OwnNodes)]);
+        let planner =
+            DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(OwnNodes::default())]);
+        if !has_rewrites(session.config_options()) {
+            return planner.create_physical_plan(plan, session).await;
+        }
         let options = PlannerOptions::of(session.config_options());
         let census = Census::of(plan)?;
         let mut plan = plan.clone();
@@ -86,8 +94,11 @@ impl Census {
     }
 }
 
-/// Plans the nodes that the rewrites add.
-struct OwnNodes;
+/// Plans Pelton's own nodes, for one run of one query.
+#[derive(Default)]
+struct OwnNodes {
+    tables: Mutex<HashMap<usize, Arc<SharedTable>>>,
+}
 
 #[async_trait]
 impl ExtensionPlanner for OwnNodes {
@@ -106,6 +117,9 @@ impl ExtensionPlanner for OwnNodes {
             join.finish(input, session.config_options())?
         } else if let Some(repeated) = node.as_any().downcast_ref::<Repeated>() {
             repeated.finish(input)
+        } else if let Some(reading) = node.as_any().downcast_ref::<Materialized>() {
+            let table = Arc::clone(self.tables.lock().entry(reading.table).or_default());
+            Arc::new(SharedTableExec::new(input, table))
         } else {
             return Ok(None);
         };

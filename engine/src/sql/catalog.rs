@@ -31,7 +31,7 @@ use super::file_functions::FileFunctions;
 use super::namesakes::Aliases;
 use super::registry::{find_table, has_table};
 use super::views::{View, refuse_cycle};
-use crate::corrections::{EarlyCasts, JoinedLists, Quantifiers, ScalarSubqueries, UnionTypes};
+use crate::corrections::{EarlyCasts, JoinedLists, Quantifiers, ScalarSubqueries};
 use crate::error::{Plain, nearest};
 use crate::io::{FileTable, PathSources, Request, path_exists, unknown_format};
 use crate::{Error, Result, spark};
@@ -67,11 +67,12 @@ impl<'a> Catalog<'a> {
             Arc::new(Quantifiers),
             Arc::new(ScalarSubqueries),
             Arc::new(Aliases),
+            Arc::new(super::draws::Numbered),
             Arc::new(typed),
             Arc::new(super::typing::Typing(Arc::clone(state.config_options()))),
         ];
         planners.extend_from_slice(state.expr_planners());
-        let union_types = Arc::new(UnionTypes::default());
+        let union_types = Arc::new(super::relations::Relations::default());
         let mut catalog = Self { state, tables: HashMap::new(), planners, union_types };
         for (name, table) in bindings {
             catalog.tables.insert(catalog.full_name(name.into()), Ok(table));

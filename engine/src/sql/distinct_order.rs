@@ -40,7 +40,7 @@ fn position(key: &Expr, items: &[SelectItem]) -> Option<usize> {
 }
 
 /// In `ORDER BY`, an alias hides the column of its name, so the same text can mean something else.
-fn uses_alias(key: &Expr, items: &[SelectItem]) -> bool {
+pub(super) fn uses_alias(key: &Expr, items: &[SelectItem]) -> bool {
     let aliases = items.iter().filter_map(|item| match item {
         SelectItem::ExprWithAlias { alias, .. } => Some(&alias.value),
         _ => None,

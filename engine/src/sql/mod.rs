@@ -1,23 +1,31 @@
 //! From SQL text to a logical plan.
 
+mod calls;
 mod catalog;
+mod common_tables;
 mod distinct_order;
+mod draws;
 mod excerpt;
 mod file_functions;
 mod file_inserts;
 mod headings;
+mod hidden_keys;
 mod limits;
 mod literals;
 pub(crate) mod marks;
 mod names;
 mod namesakes;
+mod nested_values;
 mod parse;
+mod precedence;
 mod refusals;
 mod registry;
+mod relations;
 mod splitter;
 pub(crate) mod typing;
 mod variables;
 mod views;
+mod windows;
 
 use std::ops::ControlFlow;
 
@@ -50,8 +58,11 @@ pub(crate) async fn plan(
 ) -> Result<LogicalPlan> {
     limits::check_depth(&mut statement)?;
     let written = view_definition(&statement);
+    visit(&mut statement, &mut precedence::Precedence)?;
     visit(&mut statement, &mut spark::Generators)?;
     visit(&mut statement, &mut headings::Headings)?;
+    visit(&mut statement, &mut windows::NamedWindows)?;
+    draws::number(&mut statement, state)?;
     visit(&mut statement, &mut spark::Rewrites::new(state))?;
     let is_spark = spark::is_dialect(state.config_options());
     visit(&mut statement, &mut spark::FormatPaths { is_spark })?;
@@ -63,6 +74,10 @@ pub(crate) async fn plan(
         names::resolve(&mut statement, &catalog)?;
     }
     visit(&mut statement, &mut distinct_order::DistinctOrder)?;
+    visit(&mut statement, &mut hidden_keys::HiddenKeys(state))?;
+    visit(&mut statement, &mut calls::Calls)?;
+    visit(&mut statement, &mut nested_values::NestedValues(state))?;
+    visit(&mut statement, &mut common_tables::CommonTables(state))?;
     namesakes::tell_apart(&mut statement, state)?;
     visit(&mut statement, &mut Marking(&catalog))?;
     visit(&mut statement, &mut typing::MarkRetyped(&catalog))?;
@@ -98,6 +113,41 @@ fn visit(statement: &mut Parsed, visitor: &mut impl VisitorMut<Break = Error>) -
         Parsed::CreateExternalTable(table) => outcome(table.columns.visit(visitor)),
         Parsed::Reset(_) => Ok(()),
     }
+}
+
+/// `SELECT * FROM (body)`, whose table has no name.
+fn select_all(body: ast::SetExpr, state: &SessionState) -> Result<Box<ast::Select>> {
+    let mut select = parse_fragment("SELECT *", state, |parser| parser.parse_select())?;
+    let subquery = query_of(body).into();
+    let relation =
+        ast::TableFactor::Derived { lateral: false, subquery, alias: None, sample: None };
+    select.from.push(ast::TableWithJoins { relation, joins: Vec::new() });
+    Ok(select.into())
+}
+
+/// A query with no clauses around its body.
+fn query_of(body: ast::SetExpr) -> ast::Query {
+    ast::Query {
+        with: None,
+        body: body.into(),
+        order_by: None,
+        limit_clause: None,
+        fetch: None,
+        locks: Vec::new(),
+        for_clause: None,
+        settings: None,
+        format_clause: None,
+        pipe_operators: Vec::new(),
+    }
+}
+
+/// Whether a query has a clause that acts on its body. The others have been refused.
+fn has_clauses(query: &ast::Query) -> bool {
+    query.with.is_some()
+        || query.order_by.is_some()
+        || query.limit_clause.is_some()
+        || query.fetch.is_some()
+        || !query.pipe_operators.is_empty()
 }
 
 pub(crate) fn outcome(flow: ControlFlow<Error>) -> Result<()> {

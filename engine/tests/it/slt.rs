@@ -1,4 +1,5 @@
-//! Runs each script of `tests/slt` without the GPU and with it, locally and on a cluster.
+//! Runs each script of `tests/slt` without the GPU and with it, locally and on a cluster, and once
+//! with no optional rewrite.
 //!
 //! In a script, `{dir}` stands for an empty folder, and empty text is written `(empty)`.
 
@@ -92,6 +93,13 @@ macro_rules! scripts {
             #[test]
             fn off() {
                 assert_eq!(run_script(stringify!($name), session(GpuMode::Off)), 0);
+            }
+
+            #[test]
+            fn without_rewrites() {
+                let session = session(GpuMode::Off);
+                session.set("optimizer.rewrites", "false").unwrap();
+                run_script(stringify!($name), session);
             }
 
             #[test]

@@ -22,7 +22,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitio
 use pelton_gpu::ir::Plan;
 
 pub use operators::computes;
-pub(crate) use operators::{Role, role};
+pub(crate) use operators::{Role, ends_recursion, role};
 use relation::Relation;
 use scalar::Scope;
 use subquery::Subqueries;

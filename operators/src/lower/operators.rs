@@ -1,5 +1,6 @@
 //! Finds the rule for an operator. The simple ones are here.
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::expressions::{Column, Literal};
@@ -13,6 +14,7 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
@@ -58,6 +60,13 @@ pub fn computes(node: &Node) -> bool {
     role(node) != Role::Carries
 }
 
+/// Whether it is a limit over a recursive query. The device would wait for all of that query's rows.
+pub(crate) fn ends_recursion(node: &Node) -> bool {
+    node.fetch().is_some()
+        && imposed_order(node).is_none()
+        && node.exists(|step| Ok(step.is::<RecursiveQueryExec>())).unwrap_or(true)
+}
+
 pub(super) fn is_computed(projection: &ProjectionExprs) -> bool {
     projection.iter().any(|column| !column.expr.is::<Column>() && !column.expr.is::<Literal>())
 }
@@ -84,6 +93,9 @@ impl Lowering {
     pub(super) fn operator(&mut self, node: &Node) -> Lowered<Relation> {
         if node.boundedness().is_unbounded() {
             return refuse!("its input has no end");
+        }
+        if ends_recursion(node) {
+            return refuse!("its limit may be what ends a recursive query");
         }
         let relation = self.without_fetch(node)?;
         let computes = computes(node);

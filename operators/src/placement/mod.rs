@@ -23,7 +23,7 @@ pub use self::note::Note;
 use self::payoff::Ledger;
 use crate::cache::Stores;
 use crate::kernel::calls_kernel;
-use crate::lower::{Input, Node, Refusal, Role, Translation, lower, role};
+use crate::lower::{Input, Node, Refusal, Role, Translation, ends_recursion, lower, role};
 use crate::offload::{GpuExec, Recording, Smaller};
 use crate::options::{GpuMode, GpuOptions};
 
@@ -84,7 +84,7 @@ impl Context {
 
 impl Placer {
     fn place(&self, node: Node, context: Context) -> Result<Node> {
-        if node.is::<RecursiveQueryExec>() {
+        if node.is::<RecursiveQueryExec>() || ends_recursion(&node) {
             let reason = "a recursive query runs again in each round";
             self.permit_on_cpu(&node, context, reason)?;
             return Ok(Arc::new(Note::on_cpu(node, reason.into(), None)));

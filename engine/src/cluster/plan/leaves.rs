@@ -8,6 +8,7 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilder};
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+use pelton_operators::batch_of;
 
 use super::Node;
 use super::facts::{file_bytes, source_of};
@@ -63,6 +64,10 @@ pub(super) fn some_batches(table: &MemorySourceConfig, partitions: Range<usize>)
         for batch in partitions.iter_mut().flatten() {
             *batch = batch.project(columns)?;
         }
+    }
+    // Each `INSERT` adds batches with a schema of their own, and only one is sent with them all.
+    for batch in partitions.iter_mut().flatten() {
+        *batch = batch_of(&schema, batch.columns().to_vec(), batch.num_rows())?;
     }
     let projected = MemorySourceConfig::try_new(&partitions, schema, None)?
         .with_limit(table.fetch())

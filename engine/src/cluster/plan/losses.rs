@@ -6,6 +6,7 @@ use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
 };
 use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use super::Node;
@@ -15,11 +16,13 @@ pub(super) fn loss(node: &Node) -> Option<&'static str> {
     if node.fetch().max(skip) > Some(u32::MAX as usize) {
         return Some("its limit is too large to be sent to a worker");
     }
+    if node.is::<LazyMemoryExec>() && node.schema().fields().is_empty() {
+        return Some("a series whose values are not read cannot be sent to a worker");
+    }
     let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
     let windows = bounded.or(node.downcast_ref().map(WindowAggExec::window_expr))?;
-    (!windows.iter().all(is_plain)).then_some(
-        "a window with FILTER, IGNORE NULLS or a reversed order cannot be sent to a worker",
-    )
+    (!windows.iter().all(is_plain))
+        .then_some("a window with FILTER or IGNORE NULLS cannot be sent to a worker")
 }
 
 /// Only `Debug` tells of these fields. Should its text change, no window counts as plain.

@@ -63,7 +63,7 @@ impl Profile {
             }
             (LogicalPlan::SubqueryAlias(_) | LogicalPlan::Repartition(_), Some(input)) => input,
             (LogicalPlan::Extension(extension), Some(input))
-                if extension.node.as_any().is::<Repeated>() =>
+                if extension.node.as_any().is::<Repeated>() || super::Materialized::is(plan) =>
             {
                 input.sealed()
             }

@@ -7,6 +7,7 @@
 mod expressions;
 mod from;
 mod scope;
+mod unions;
 mod using;
 
 use datafusion::sql::parser::{CopyToSource, Statement as Parsed};
@@ -18,9 +19,10 @@ use datafusion::sql::sqlparser::ast::{
 
 use self::expressions::Outputs;
 use self::from::aliased;
-use self::scope::{Column, Relation, normalized, pick, respell};
+use self::scope::{Column, Relation, pick, respell};
+pub(super) use self::scope::{normalized, quoted};
 use super::catalog::Catalog;
-use crate::Result;
+use crate::{Error, Result};
 
 pub(super) fn resolve(statement: &mut Parsed, catalog: &Catalog) -> Result<()> {
     let mut resolver = Resolver { catalog, common_tables: Vec::new(), scopes: vec![Vec::new()] };
@@ -140,6 +142,7 @@ impl Resolver<'_> {
                 let (mut columns, more) =
                     (self.body(left, &mut None)?, self.body(right, &mut None)?);
                 if matches!(set_quantifier, ByName | AllByName | DistinctByName) {
+                    let more = unions::match_names(&columns, more, right, self.catalog.state)?;
                     columns.extend(more);
                 }
                 columns
@@ -243,6 +246,13 @@ fn wildcard(
 ) -> Result<Vec<Column>> {
     let replaced = options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items);
     respell_all(replaced.map(|item| &mut item.column_name), &columns)?;
+    // DataFusion would ignore it.
+    let mut replaced = options.opt_replace.iter().flat_map(|replace| &replace.items);
+    let is_known = |name: &Ident| columns.iter().any(|column| column.name == name.value);
+    if let Some(item) = replaced.find(|item| !columns.is_empty() && !is_known(&item.column_name)) {
+        let name = &item.column_name;
+        return Err(Error::sql(format!("there is no column {name}{} to replace", name.span.start)));
+    }
     let mut left_out = left_out(options);
     respell_all(left_out.iter_mut().map(|name| &mut **name), &columns)?;
     columns.retain(|column| left_out.iter().all(|name| name.value != column.name));

@@ -54,19 +54,19 @@ impl Relation {
     }
 }
 
-pub(super) fn quoted(name: &str) -> Ident {
+pub(in crate::sql) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
 
 /// The name that DataFusion reads an identifier as.
-pub(super) fn normalized(name: &Ident) -> String {
+pub(in crate::sql) fn normalized(name: &Ident) -> String {
     match name.quote_style {
         Some(_) => name.value.clone(),
         None => name.value.to_ascii_lowercase(),
     }
 }
 
-fn same_letters(a: &str, b: &str) -> bool {
+pub(super) fn same_letters(a: &str, b: &str) -> bool {
     match a.is_ascii() && b.is_ascii() {
         true => a.eq_ignore_ascii_case(b),
         false => a.to_lowercase() == b.to_lowercase(),

@@ -6,7 +6,7 @@
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, ExcludeSelectItem, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentList, FunctionArguments, Ident, JoinConstraint, JoinOperator, ObjectName,
-    SelectItem, SelectItemQualifiedWildcardKind, TableFactor, TableWithJoins,
+    SelectItem, SelectItemQualifiedWildcardKind, TableFactor, TableWithJoins, Value,
     WildcardAdditionalOptions,
 };
 
@@ -87,6 +87,10 @@ pub(super) fn merge_keys(
         op: BinaryOperator::And,
         right: right.into(),
     });
+    // With no keys, DataFusion would make a cross join of an outer one.
+    let is_outer = !matches!(join, Kind::Join(_) | Kind::Inner(_));
+    let is_natural = matches!(constraint(join), Some(JoinConstraint::Natural));
+    let all = all.or((is_outer && is_natural).then(|| Expr::value(Value::Boolean(true))));
     if let (Some(all), Some(constraint)) = (all, constraint(join)) {
         *constraint = JoinConstraint::On(all);
     }
