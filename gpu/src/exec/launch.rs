@@ -87,9 +87,12 @@ impl Runner<'_> {
 
     pub fn compile(&self, kernels: &str) -> Result<Compiled> {
         self.query.check_cancelled()?;
-        let platform = &self.query.device.info().platform;
-        let macros = [("NVIDIA", "NATIVE_DOUBLE_ATOMICS"), ("Oclgrind", "RACE_CHECKER")];
-        let macros = macros.iter().filter(|(vendor, _)| platform.contains(vendor));
+        let info = self.query.device.info();
+        let macros = [
+            (info.adds_doubles_atomically, "NATIVE_DOUBLE_ATOMICS"),
+            (info.platform.contains("Oclgrind"), "RACE_CHECKER"),
+        ];
+        let macros = macros.iter().filter(|(applies, _)| *applies);
         let source = codegen::program(&macros.map(|(_, name)| *name).collect::<Vec<_>>(), kernels);
         let mut hasher = DefaultHasher::new();
         kernels.hash(&mut hasher);

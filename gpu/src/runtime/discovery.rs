@@ -62,6 +62,8 @@ pub struct DeviceInfo {
     pub passed_over: Option<String>,
     pub(super) id: usize,
     pub(super) shares_host_memory: bool,
+    /// Whether it has NVIDIA's instruction that adds to a double atomically.
+    pub(crate) adds_doubles_atomically: bool,
 }
 
 /// Every OpenCL device, GPUs first. The list is made once, and is empty without OpenCL.
@@ -193,5 +195,7 @@ fn describe(platform: Platform, device: device::Device) -> opencl3::Result<Devic
         passed_over: None,
         id: device.id() as usize,
         shares_host_memory: device.host_unified_memory().unwrap_or(false),
+        adds_doubles_atomically: platform.name()?.contains("NVIDIA")
+            && device.compute_capability_major_nv().is_ok_and(|major| major >= 6),
     })
 }

@@ -161,6 +161,7 @@ fn a_selector_is_an_index_or_part_of_a_name() {
         passed_over: None,
         id: index,
         shares_host_memory: false,
+        adds_doubles_atomically: false,
     };
     let all = [
         device(0, "Small 1", DeviceKind::Gpu, Some("it has no double precision")),
