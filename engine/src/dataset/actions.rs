@@ -45,7 +45,7 @@ impl<T: Data> Dataset<T> {
     }
 
     /// Combines all the items with an associative closure, or gives `None` if there are none.
-    pub fn reduce(&self, f: impl Fn(T, T) -> T + Copy + 'static) -> Result<Option<T>> {
+    pub fn reduce(&self, f: impl Fn(T, T) -> T + Copy + Send + 'static) -> Result<Option<T>> {
         let each = self.then("reduce", (), move |_, (), items| later(move || items.reduce(f)));
         Ok(each.collect()?.into_iter().reduce(f))
     }
@@ -54,7 +54,7 @@ impl<T: Data> Dataset<T> {
     pub fn fold<A: Data>(
         &self,
         zero: A,
-        add: impl Fn(A, T) -> A + Copy + 'static,
+        add: impl Fn(A, T) -> A + Copy + Send + 'static,
         merge: impl Fn(A, A) -> A,
     ) -> Result<A> {
         let each =
@@ -63,7 +63,7 @@ impl<T: Data> Dataset<T> {
     }
 
     /// Calls the closure for each item, where that is computed. After a fault it may see one again.
-    pub fn for_each(&self, f: impl Fn(T) + Copy + 'static) -> Result<()> {
+    pub fn for_each(&self, f: impl Fn(T) + Copy + Send + 'static) -> Result<()> {
         self.map(f).count().map(drop)
     }
 
@@ -71,7 +71,7 @@ impl<T: Data> Dataset<T> {
     pub fn for_each_with<S: Data>(
         &self,
         value: S,
-        f: impl Fn(&S, T) + Copy + 'static,
+        f: impl Fn(&S, T) + Copy + Send + 'static,
     ) -> Result<()> {
         self.map_with(value, f).count().map(drop)
     }
@@ -79,7 +79,7 @@ impl<T: Data> Dataset<T> {
     /// [`for_each`](Self::for_each), where an error fails the job with its message.
     pub fn try_for_each<E: Display>(
         &self,
-        f: impl Fn(T) -> Result<(), E> + Copy + 'static,
+        f: impl Fn(T) -> Result<(), E> + Copy + Send + 'static,
     ) -> Result<()> {
         self.for_each(move |item| or_fail(f(item)))
     }

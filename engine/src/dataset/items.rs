@@ -15,7 +15,7 @@ pub(super) fn or_fail<T>(outcome: Result<T, impl Display>) -> T {
 
 impl<T: Data> Dataset<T> {
     /// Turns each item into another.
-    pub fn map<U: Data>(&self, f: impl Fn(T) -> U + Copy + 'static) -> Dataset<U> {
+    pub fn map<U: Data>(&self, f: impl Fn(T) -> U + Copy + Send + 'static) -> Dataset<U> {
         self.map_with((), move |(), item| f(item))
     }
 
@@ -23,7 +23,7 @@ impl<T: Data> Dataset<T> {
     pub fn map_with<S: Data, U: Data>(
         &self,
         value: S,
-        f: impl Fn(&S, T) -> U + Copy + 'static,
+        f: impl Fn(&S, T) -> U + Copy + Send + 'static,
     ) -> Dataset<U> {
         self.then("map", value, move |_, value, items| {
             Box::new(items.map(move |item| f(&value, item)))
@@ -34,7 +34,7 @@ impl<T: Data> Dataset<T> {
     /// [`map`](Self::map), where an error fails the job with its message.
     pub fn try_map<U: Data, E: Display>(
         &self,
-        f: impl Fn(T) -> Result<U, E> + Copy + 'static,
+        f: impl Fn(T) -> Result<U, E> + Copy + Send + 'static,
     ) -> Dataset<U> {
         self.map(move |item| or_fail(f(item)))
     }
@@ -43,13 +43,13 @@ impl<T: Data> Dataset<T> {
     pub fn try_map_with<S: Data, U: Data, E: Display>(
         &self,
         value: S,
-        f: impl Fn(&S, T) -> Result<U, E> + Copy + 'static,
+        f: impl Fn(&S, T) -> Result<U, E> + Copy + Send + 'static,
     ) -> Dataset<U> {
         self.map_with(value, move |value, item| or_fail(f(value, item)))
     }
 
     /// Turns each item into any number of others.
-    pub fn flat_map<I>(&self, f: impl Fn(T) -> I + Copy + 'static) -> Dataset<I::Item>
+    pub fn flat_map<I>(&self, f: impl Fn(T) -> I + Copy + Send + 'static) -> Dataset<I::Item>
     where
         I: IntoIterator<Item: Data> + 'static,
     {
@@ -60,7 +60,7 @@ impl<T: Data> Dataset<T> {
     pub fn flat_map_with<S: Data, I>(
         &self,
         value: S,
-        f: impl Fn(&S, T) -> I + Copy + 'static,
+        f: impl Fn(&S, T) -> I + Copy + Send + 'static,
     ) -> Dataset<I::Item>
     where
         I: IntoIterator<Item: Data> + 'static,
@@ -74,7 +74,7 @@ impl<T: Data> Dataset<T> {
     /// [`flat_map`](Self::flat_map), where an error fails the job with its message.
     pub fn try_flat_map<I, E: Display>(
         &self,
-        f: impl Fn(T) -> Result<I, E> + Copy + 'static,
+        f: impl Fn(T) -> Result<I, E> + Copy + Send + 'static,
     ) -> Dataset<I::Item>
     where
         I: IntoIterator<Item: Data> + 'static,
@@ -83,7 +83,7 @@ impl<T: Data> Dataset<T> {
     }
 
     /// Keeps the items for which the closure is true.
-    pub fn filter(&self, f: impl Fn(&T) -> bool + Copy + 'static) -> Self {
+    pub fn filter(&self, f: impl Fn(&T) -> bool + Copy + Send + 'static) -> Self {
         self.filter_with((), move |(), item| f(item))
     }
 
@@ -91,7 +91,7 @@ impl<T: Data> Dataset<T> {
     pub fn filter_with<S: Data>(
         &self,
         value: S,
-        f: impl Fn(&S, &T) -> bool + Copy + 'static,
+        f: impl Fn(&S, &T) -> bool + Copy + Send + 'static,
     ) -> Self {
         self.then("filter", value, move |_, value, items| {
             Box::new(items.filter(move |item| f(&value, item)))
@@ -101,7 +101,7 @@ impl<T: Data> Dataset<T> {
     }
 
     /// Pairs each item with a key.
-    pub fn key_by<K: Data>(&self, f: impl Fn(&T) -> K + Copy + 'static) -> Dataset<(K, T)> {
+    pub fn key_by<K: Data>(&self, f: impl Fn(&T) -> K + Copy + Send + 'static) -> Dataset<(K, T)> {
         self.map(move |item| (f(&item), item))
     }
 

@@ -24,7 +24,10 @@ impl<K: Data, V: Data> Dataset<(K, V)> {
     }
 
     /// Turns each value into another. Keys stay in their partitions, which can save a later shuffle.
-    pub fn map_values<W: Data>(&self, f: impl Fn(V) -> W + Copy + 'static) -> Dataset<(K, W)> {
+    pub fn map_values<W: Data>(
+        &self,
+        f: impl Fn(V) -> W + Copy + Send + 'static,
+    ) -> Dataset<(K, W)> {
         self.map_values_with((), move |(), value| f(value))
     }
 
@@ -32,7 +35,7 @@ impl<K: Data, V: Data> Dataset<(K, V)> {
     pub fn map_values_with<S: Data, W: Data>(
         &self,
         value: S,
-        f: impl Fn(&S, V) -> W + Copy + 'static,
+        f: impl Fn(&S, V) -> W + Copy + Send + 'static,
     ) -> Dataset<(K, W)> {
         self.map_with(value, move |state, (key, value)| (key, f(state, value)))
             .hashed(self.is_hashed)
@@ -41,7 +44,7 @@ impl<K: Data, V: Data> Dataset<(K, V)> {
 
 impl<K: Key, V: Data> Dataset<(K, V)> {
     /// Combines each key's values with an associative closure, also before they are shuffled.
-    pub fn reduce_by_key(&self, f: impl Fn(V, V) -> V + Copy + 'static) -> Self {
+    pub fn reduce_by_key(&self, f: impl Fn(V, V) -> V + Copy + Send + 'static) -> Self {
         let partial = self.then("reduce_by_key", (), move |call, (), items| {
             combine_some(items, &call.scope, merging(f))
         });
@@ -52,8 +55,8 @@ impl<K: Key, V: Data> Dataset<(K, V)> {
     pub fn aggregate_by_key<A: Data + Clone>(
         &self,
         zero: A,
-        add: impl Fn(A, V) -> A + Copy + 'static,
-        merge: impl Fn(A, A) -> A + Copy + 'static,
+        add: impl Fn(A, V) -> A + Copy + Send + 'static,
+        merge: impl Fn(A, A) -> A + Copy + Send + 'static,
     ) -> Dataset<(K, A)> {
         let partial = self.then("aggregate_by_key", zero, move |call, zero, items| {
             let add = move |sum: Option<A>, value| add(sum.unwrap_or_else(|| zero.clone()), value);
@@ -115,7 +118,7 @@ impl<K: Key, V: Data> Dataset<(K, V)> {
         dealt.items(Read::Bucket(partitions)).hashed(true)
     }
 
-    fn merged(&self, merge: impl Fn(V, V) -> V + Copy + 'static) -> Self {
+    fn merged(&self, merge: impl Fn(V, V) -> V + Copy + Send + 'static) -> Self {
         let whole = self.shuffled(self.width()).then("merge", (), move |call, (), items| {
             combine(items, &call.scope, merging(merge), merge)
         });

@@ -62,6 +62,15 @@ impl<T: Data + Hash + Eq> Key for T {}
 /// session.range(0..10).map(move |n| n * step).count()?;
 /// # Ok::<(), pelton::Error>(())
 /// ```
+///
+/// A value with no bytes can be captured, unless it must stay on its thread.
+///
+/// ```compile_fail,E0277
+/// let session = pelton::init()?;
+/// let token = std::marker::PhantomData::<*const ()>;
+/// session.range(0..10).map(move |n| (n, token).0).count()?;
+/// # Ok::<(), pelton::Error>(())
+/// ```
 #[must_use = "a dataset does nothing until an action runs it"]
 pub struct Dataset<T> {
     session: Session,
@@ -109,7 +118,7 @@ impl<T> Dataset<T> {
         (name, wiring): (&'static str, Wiring),
         others: &[Result<&Flow>],
         state: S,
-        step: impl Fn(&mut Call, S) -> Items<U> + Copy,
+        step: impl Fn(&mut Call, S) -> Items<U> + Copy + Send,
     ) -> Dataset<U> {
         let flow = || {
             let inputs =
@@ -143,7 +152,7 @@ impl<T: 'static> Dataset<T> {
         &self,
         name: &'static str,
         state: S,
-        step: impl Fn(&Call, S, Items<T>) -> Items<U> + Copy,
+        step: impl Fn(&Call, S, Items<T>) -> Items<U> + Copy + Send,
     ) -> Dataset<U> {
         self.step((name, Wiring::Same), &[], state, move |call, state| {
             let items = call.input();

@@ -20,7 +20,7 @@ impl<T: Data> Dataset<T> {
     /// Turns each partition's items into others.
     pub fn map_partitions<I>(
         &self,
-        f: impl Fn(Box<dyn Iterator<Item = T>>) -> I + Copy + 'static,
+        f: impl Fn(Box<dyn Iterator<Item = T>>) -> I + Copy + Send + 'static,
     ) -> Dataset<I::Item>
     where
         I: IntoIterator<Item: Data> + 'static,
@@ -32,7 +32,7 @@ impl<T: Data> Dataset<T> {
     pub fn map_partitions_with<S: Data, I>(
         &self,
         value: S,
-        f: impl Fn(S, usize, Box<dyn Iterator<Item = T>>) -> I + Copy + 'static,
+        f: impl Fn(S, usize, Box<dyn Iterator<Item = T>>) -> I + Copy + Send + 'static,
     ) -> Dataset<I::Item>
     where
         I: IntoIterator<Item: Data> + 'static,

@@ -85,7 +85,7 @@ pub(super) fn combine<K: Key, V: 'static, C: Data>(
     items: Items<(K, V)>,
     scope: &Rc<Scope>,
     add: impl Fn(Option<C>, V) -> C + 'static,
-    merge: impl Fn(C, C) -> C + Copy + 'static,
+    merge: impl Fn(C, C) -> C + Copy + Send + 'static,
 ) -> Items<(K, C)> {
     let (tables, scope) = (fill(items, (scope.setup.allowance, 0), add), Rc::clone(scope));
     later(move || finish(Box::new(tables), scope, merge, 1))
@@ -101,7 +101,7 @@ pub(super) fn merging<C>(merge: impl Fn(C, C) -> C) -> impl Fn(Option<C>, C) -> 
 fn finish<K: Key, C: Data>(
     mut tables: Items<(Table<K, C>, bool)>,
     scope: Rc<Scope>,
-    merge: impl Fn(C, C) -> C + Copy + 'static,
+    merge: impl Fn(C, C) -> C + Copy + Send + 'static,
     depth: u64,
 ) -> Items<(K, C)> {
     let first = match tables.next() {

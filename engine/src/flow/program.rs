@@ -53,7 +53,7 @@ impl Offset {
 /// # Safety
 ///
 /// This executable must have had a value of `F`.
-pub(crate) unsafe fn conjure<F: Copy>() -> F {
+pub(crate) unsafe fn conjure<F: Copy + Send>() -> F {
     const {
         assert!(
             size_of::<F>() == 0,
@@ -61,7 +61,7 @@ pub(crate) unsafe fn conjure<F: Copy>() -> F {
              step, such as `map_with(value, |value, item| ...)`"
         );
     }
-    // SAFETY: it has no bytes, and may be copied.
+    // SAFETY: it has no bytes, and may be copied and sent to this thread.
     unsafe { NonNull::dangling().read() }
 }
 

@@ -63,9 +63,9 @@ impl Entry {
     where
         S: DeserializeOwned,
         U: 'static,
-        F: Fn(&mut Call, S) -> Items<U> + Copy,
+        F: Fn(&mut Call, S) -> Items<U> + Copy + Send,
     {
-        fn build<S: DeserializeOwned, U: 'static, F: Fn(&mut Call, S) -> Items<U> + Copy>(
+        fn build<S: DeserializeOwned, U: 'static, F: Fn(&mut Call, S) -> Items<U> + Copy + Send>(
             call: &mut Call,
             state: &[u8],
         ) -> Erased {

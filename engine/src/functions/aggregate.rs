@@ -70,9 +70,9 @@ impl Session {
         &self,
         name: &str,
         zero: S,
-        add: impl Fn(S, A) -> S + Copy + 'static,
-        merge: impl Fn(S, S) -> S + Copy + 'static,
-        finish: impl Fn(S) -> R + Copy + 'static,
+        add: impl Fn(S, A) -> S + Copy + Send + 'static,
+        merge: impl Fn(S, S) -> S + Copy + Send + 'static,
+        finish: impl Fn(S) -> R + Copy + Send + 'static,
     ) -> Result<()> {
         let zero = postcard::to_stdvec(&zero).map_err(unsendable)?;
         let function = RustAggregate {

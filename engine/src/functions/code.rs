@@ -26,7 +26,7 @@ pub(crate) struct Code {
 impl Code {
     pub(super) fn of<F>(value: Vec<u8>, _: F) -> Self
     where
-        F: Fn(&[u8], &[ArrayRef]) -> Result<ArrayRef> + Copy,
+        F: Fn(&[u8], &[ArrayRef]) -> Result<ArrayRef> + Copy + Send,
     {
         // SAFETY: this function was given an `F`.
         let entry: Entry = |value, columns| unsafe { conjure::<F>()(value, columns) };

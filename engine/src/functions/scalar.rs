@@ -68,7 +68,7 @@ impl Session {
     pub fn register_function<A: Arguments, R: Outcome>(
         &self,
         name: &str,
-        f: impl Fn(A) -> R + Copy + 'static,
+        f: impl Fn(A) -> R + Copy + Send + 'static,
     ) -> Result<()> {
         let code = Code::of(Vec::new(), move |_, columns| {
             let results = A::rows(columns).map(|row| row.map(|row| f(row).value()).transpose());

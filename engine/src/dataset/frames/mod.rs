@@ -68,7 +68,7 @@ impl<T: Data> Dataset<T> {
     /// [`to_frame`](Self::to_frame). An error fails the job with its message.
     pub fn map_batches<U: Data, E: Display>(
         &self,
-        f: impl Fn(RecordBatch) -> Result<RecordBatch, E> + Copy + 'static,
+        f: impl Fn(RecordBatch) -> Result<RecordBatch, E> + Copy + Send + 'static,
     ) -> Dataset<U> {
         self.then("map_batches", (), move |_, (), items| {
             let shape = Shape::of().or_stop();
