@@ -49,6 +49,7 @@ mod memory;
 mod monitor;
 mod numbers;
 mod optimizer;
+mod owner;
 mod serve;
 mod session;
 mod spark;

@@ -20,7 +20,7 @@ struct SecurityFlags {
     /// Use mutual TLS, with a folder from `pelton certificates`
     #[arg(long, value_name = "DIR")]
     tls: Option<PathBuf>,
-    /// Listen on other addresses than loopback even without TLS
+    /// Without TLS, listen on other addresses than loopback, and serve other users
     #[arg(long, conflicts_with = "tls")]
     insecure: bool,
 }

@@ -12,6 +12,7 @@ mod shell;
 mod statements;
 mod stopping;
 mod stores;
+mod strangers;
 mod support;
 mod tpch;
 mod tpch_answers;

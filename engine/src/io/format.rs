@@ -122,9 +122,18 @@ pub(super) fn extensions(path: &str) -> Vec<String> {
     name.rsplit('.').take(name.matches('.').count()).map(Into::into).collect()
 }
 
+/// Whether a file's extension is that of a format of tables.
+pub(super) fn is_data_name(name: &str) -> bool {
+    of_name(name).is_some()
+}
+
 fn by_name(file: &File) -> Option<Format> {
+    of_name(&file.name)
+}
+
+fn of_name(name: &str) -> Option<Format> {
     let codecs = ["gz", "bz2", "xz", "zst", "zstd", "snappy", "lz4", "lzo", "deflate"];
-    let mut extensions = extensions(&file.name).into_iter();
+    let mut extensions = extensions(name).into_iter();
     Format::named(&extensions.find(|extension| !codecs.contains(&extension.as_str()))?)
 }
 

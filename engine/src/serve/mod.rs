@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
 use tokio::runtime::{Builder, Runtime};
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
@@ -20,9 +20,11 @@ use tonic::transport::{Identity, ServerTlsConfig};
 use self::flight::Flight;
 use self::statements::Statements;
 use crate::io::Access;
-use crate::{Error, Result, Session, web};
+use crate::{Error, Result, Session, owner, web};
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
+const REFUSAL: &str =
+    "this server is only for the user who started it. To share it, use --token-file";
 
 /// Who may do what.
 #[derive(Default)]
@@ -84,6 +86,7 @@ impl Server {
         let flight =
             FlightServiceServer::new(Flight(Statements::new(session.clone(), allows_user_code)));
         let calls = Routes::new(flight.max_decoding_message_size(MAX_REQUEST_BYTES));
+        let is_shared = options.token.is_some();
         let routes = gate::require(options.token, web::routes(calls, look, is_private));
 
         let runtime = Builder::new_multi_thread().thread_name("pelton-server").enable_all().build();
@@ -91,9 +94,11 @@ impl Server {
         let entered = runtime.enter();
         let incoming = TcpIncoming::bind(socket).map_err(|cause| failed(&cause))?;
         let address = incoming.local_addr().map_err(|cause| failed(&cause))?;
-        let serving = builder
-            .add_routes(routes.into())
-            .serve_with_incoming(incoming.with_nodelay(Some(true)));
+        let incoming = match incoming.with_nodelay(Some(true)) {
+            shared if is_shared => shared.boxed(),
+            own => owner::admit(own, REFUSAL),
+        };
+        let serving = builder.add_routes(routes.into()).serve_with_incoming(incoming);
         drop(entered);
         Ok(Self { address, runtime, serving: serving.map(drop).boxed() })
     }

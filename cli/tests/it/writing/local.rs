@@ -1,5 +1,7 @@
 //! On a disk.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -80,4 +82,33 @@ fn a_disk_that_takes_no_more_leaves_the_old_data() {
     Outcome::of(&mut command).fails(1, &["cannot write to 't/'", "too large"]);
     assert_eq!(folder.list("t"), ["_SUCCESS", "k=1", "k=2", "k=3"]);
     assert_eq!(table.read(), OLD);
+}
+
+#[test]
+fn an_overwrite_refuses_a_folder_that_is_no_table() {
+    for other in ["notes.txt", "k=1/report.pdf", "orders/part-00000.parquet"] {
+        let folder = Folder::new();
+        let table = table_in(&folder, "t/");
+        let path = folder.path("t").join(other);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, "kept").unwrap();
+        let copy = table.copy("SELECT 'new' AS age, 1 AS k", "overwrite");
+        folder.run(&["sql", "-e", &copy]).fails(1, &[other, "no file of a table"]);
+        fs::remove_file(path).unwrap();
+        assert_eq!(table.read(), OLD);
+    }
+}
+
+#[test]
+fn an_overwrite_keeps_permissions() {
+    let folder = Folder::new();
+    let tables = ["t.parquet", "t/"].map(|name| table_in(&folder, name));
+    let first_in = |partition: &str| folder.path(partition).join(&folder.list(partition)[0]);
+    for path in [folder.path("t.parquet"), first_in("t/k=2")] {
+        fs::set_permissions(path, Permissions::from_mode(0o600)).unwrap();
+    }
+    tables.iter().for_each(|table| drop(table.query(&table.overwrite())));
+    for path in [folder.path("t.parquet"), first_in("t/k=5")] {
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
 }

@@ -3,6 +3,7 @@
 mod local;
 mod relay;
 mod remote;
+mod unwell_stores;
 
 use pelton::arrow::util::display::array_value_to_string;
 use pelton::{GpuMode, Session, Wait};

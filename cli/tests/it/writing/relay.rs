@@ -7,12 +7,16 @@ use std::thread;
 
 pub enum Fate {
     Passes,
+    /// It passes, and these headers go before those of the answer.
+    Gains(&'static str),
     /// The store never sees it.
     Fails(u16),
     /// The store carries it out, but this is the answer.
     SeemsToFail(u16),
     /// The store never sees it, and there is no answer.
     Hangs,
+    /// The store never sees it, and the answer has this status, these headers and this body.
+    Answers(u16, &'static str, &'static str),
 }
 
 /// Gives its endpoint. `fate` gets the first line of each request.
@@ -50,11 +54,22 @@ fn relay(
         let head = format!("{}\r\nconnection: close\r\n\r\n", head.trim_end());
         server.write_all(&[head.as_bytes(), &body].concat()).map(|()| server)
     };
-    let status = match fate(head.lines().next().unwrap_or_default()) {
+    let (status, headers, text) = match fate(head.lines().next().unwrap_or_default()) {
         Fate::Passes => return std::io::copy(&mut forward()?, &mut client).map(drop),
-        Fate::Fails(status) => status,
-        Fate::SeemsToFail(status) => forward()?.read_exact(&mut [0]).map(|()| status)?,
+        Fate::Gains(headers) => {
+            let (mut answer, mut status) = (BufReader::new(forward()?), String::new());
+            answer.read_line(&mut status)?;
+            write!(client, "{status}{headers}")?;
+            return std::io::copy(&mut answer, &mut client).map(drop);
+        }
+        Fate::Fails(status) => (status, "", ""),
+        Fate::Answers(status, headers, text) => (status, headers, text),
+        Fate::SeemsToFail(status) => forward()?.read_exact(&mut [0]).map(|()| (status, "", ""))?,
         Fate::Hangs => return reader.read_to_end(&mut body).map(drop),
     };
-    write!(client, "HTTP/1.1 {status} No\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
+    let length = text.len();
+    write!(
+        client,
+        "HTTP/1.1 {status} No\r\n{headers}content-length: {length}\r\nconnection: close\r\n\r\n{text}"
+    )
 }

@@ -10,11 +10,11 @@ use super::{NEW, OLD, Table, assert_one_turning_point};
 use crate::stores::s3_endpoint;
 use crate::support::{Folder, Outcome, Running, wait_until};
 
-fn table(scheme: &str, name: &str) -> Table {
+pub fn table(scheme: &str, name: &str) -> Table {
     Table::with_old_data(format!("{scheme}://pelton/writing-{:x}/{name}", rand::random::<u64>()))
 }
 
-fn through(endpoint: &str, folder: &Folder, sql: &str) -> Command {
+pub fn through(endpoint: &str, folder: &Folder, sql: &str) -> Command {
     let mut command = folder.command(&["sql", "--gpu", "off", "-e", sql]);
     command.env("AWS_ENDPOINT_URL", endpoint).env("NO_PROXY", "127.0.0.1");
     command

@@ -1,14 +1,19 @@
 //! Opens streams.
 
+use std::io;
+
 use arrow_flight::flight_service_client::FlightServiceClient;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
 use tonic::Status;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::{Channel, Endpoint, Uri};
 
 use super::{
     CONNECTION_WINDOW, FRAME_BYTES, Incoming, MAX_MESSAGE_BYTES, Network, Opening, Outgoing,
     PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW,
 };
 use crate::cluster::protocol::Request;
+use crate::owner;
 
 impl Network {
     /// Returns once the peer at `HOST:PORT` has accepted the request.
@@ -54,6 +59,22 @@ impl Network {
             endpoint = endpoint.tls_config(keys.for_client()).map_err(invalid)?;
         }
         let _on_network_threads = self.handle.enter();
-        Ok(channels.entry(address.into()).or_insert(endpoint.connect_lazy()).clone())
+        let channel = match self.shuns_strangers {
+            true => endpoint.connect_with_connector_lazy(tower::service_fn(connect_to_own)),
+            false => endpoint.connect_lazy(),
+        };
+        Ok(channels.entry(address.into()).or_insert(channel).clone())
+    }
+}
+
+/// Any user can take a free port on loopback, and would then give this process its orders.
+async fn connect_to_own(address: Uri) -> io::Result<TokioIo<TcpStream>> {
+    let connection = TcpStream::connect(address.authority().map_or("", |own| own.as_str())).await?;
+    connection.set_nodelay(true)?;
+    match connection.peer_addr()?.ip().is_loopback() && !owner::is_own(&connection).await {
+        true => Err(io::Error::other(
+            "it is not known to be this user's. To share a cluster, use --tls",
+        )),
+        false => Ok(TokioIo::new(connection)),
     }
 }

@@ -27,8 +27,9 @@ use self::tls::Keys;
 pub use self::tls::{Security, make_certificates};
 use crate::{Error, Result};
 
-/// Plans have no stable format, so only equal versions talk to each other.
-pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Plans have no stable format, so only processes built from the same source talk to each other.
+pub(super) const VERSION: &str =
+    concat!(env!("CARGO_PKG_VERSION"), "+", env!("PELTON_SOURCE_HASH"));
 
 /// A peer that is silent for the sum of these is gone.
 const PING_INTERVAL: Duration = Duration::from_secs(2);
@@ -49,6 +50,8 @@ pub(super) struct Network {
     keys: Option<Keys>,
     channels: Mutex<HashMap<String, Channel>>,
     pub version: &'static str,
+    /// Whether it connects on loopback only to processes of its own user.
+    pub shuns_strangers: bool,
 }
 
 impl Network {
@@ -62,7 +65,14 @@ impl Network {
             .build()
             .map_err(|cause| Error::cluster(format!("cannot start threads: {cause}")))?;
         let (handle, channels) = (runtime.handle().clone(), Mutex::default());
-        Ok(Self { handle, runtime: Some(runtime), keys, channels, version: VERSION })
+        Ok(Self {
+            handle,
+            runtime: Some(runtime),
+            keys,
+            channels,
+            version: VERSION,
+            shuns_strangers: false,
+        })
     }
 
     pub fn handle(&self) -> &Handle {
@@ -132,7 +142,7 @@ fn unreadable(cause: serde_json::Error) -> Status {
 
 /// Whether a peer was reached, and will refuse the same request again.
 pub(super) fn is_refusal(status: &Status) -> bool {
-    status.code() == Code::FailedPrecondition
+    matches!(status.code(), Code::FailedPrecondition | Code::PermissionDenied)
 }
 
 /// The innermost cause.

@@ -8,6 +8,7 @@ use arrow_flight::{
     HandshakeRequest, HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
 };
 use async_trait::async_trait;
+use futures::StreamExt;
 use futures::stream::BoxStream;
 use tonic::service::Routes;
 use tonic::transport::Server;
@@ -20,7 +21,9 @@ use super::{
 };
 use crate::cluster::protocol::Request;
 use crate::web::{self, Look};
-use crate::{Error, Result};
+use crate::{Error, Result, owner};
+
+const REFUSAL: &str = "it serves only the user who started it. To share a cluster, use --tls";
 
 #[async_trait]
 pub(in crate::cluster) trait Service: Send + Sync + 'static {
@@ -74,7 +77,10 @@ impl Network {
             Some(look) => web::routes(Routes::new(flight), look, is_private).into(),
             None => Routes::new(flight),
         };
-        let incoming = incoming.with_nodelay(Some(true));
+        let incoming = match incoming.with_nodelay(Some(true)) {
+            own if is_private && !security.insecure => owner::admit(own, REFUSAL),
+            shared => shared.boxed(),
+        };
         self.handle.spawn(server.add_routes(routes).serve_with_incoming(incoming));
         Ok(bound)
     }

@@ -22,7 +22,7 @@ const FILES: [&str; 3] = ["ca.pem", "cert.pem", "key.pem"];
 pub struct Security {
     /// A folder from [`make_certificates`].
     pub tls: Option<PathBuf>,
-    /// Listen on other addresses than loopback even without TLS.
+    /// Without TLS, listen on other addresses than loopback, and serve other users.
     pub insecure: bool,
     /// Whether a worker runs programs, commands and kernels for anyone who can reach its scheduler.
     pub allow_user_code: bool,

@@ -50,12 +50,13 @@ impl Worker {
     }
 
     fn on(
-        network: Network,
+        mut network: Network,
         session: Session,
         master: &str,
         listen: Option<&str>,
         security: &Security,
     ) -> Result<Self> {
+        network.shuns_strangers = security.tls.is_none() && !security.insecure;
         let (scheduler, shelf) = (scheduler_address(master)?, Arc::<Shelf>::default());
         let listen = match listen {
             Some(address) => address.into(),

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use datafusion::execution::object_store::ObjectStoreUrl;
+use itertools::Itertools;
 use url::Url;
 
 use crate::{Error, Result};
@@ -58,9 +59,11 @@ impl Address {
         if bucket.contains(':') || (bucket.contains('@') && scheme != "az") {
             return Err(invalid("keys and endpoints go in environment variables, not in the URL"));
         }
+        // As in Hadoop, so that a path can be joined to a folder that ends in a slash.
+        let key: String = key.chars().dedup_by(|a, b| (*a, *b) == ('/', '/')).collect();
         let is_plain = |sign: char| sign.is_ascii_alphanumeric() || "-._@$".contains(sign);
         let url = ObjectStoreUrl::parse(format!("{scheme}://{bucket}")).ok();
         let url = url.filter(|_| !bucket.is_empty() && bucket.chars().all(is_plain));
-        Ok(Self::Bucket { url: url.ok_or_else(|| invalid("it names no bucket"))?, key: key.into() })
+        Ok(Self::Bucket { url: url.ok_or_else(|| invalid("it names no bucket"))?, key })
     }
 }

@@ -20,6 +20,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use url::Url;
 
 use super::secrets::plain_message;
+use super::transport::Connector;
 use super::{azure, s3};
 
 /// The threads that move bytes. On those that compute, a long batch would make requests time out.
@@ -58,13 +59,14 @@ impl Cloud {
         }
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(5), ..Default::default() };
         let retry = RetryConfig { backoff, ..Default::default() };
+        let connector = Connector(root.into());
         let client = match scheme {
             "s3" => {
-                boxed(s3::builder(retry)?.with_url(root).with_http_connector(connector()).build())
+                boxed(s3::builder(retry)?.with_url(root).with_http_connector(connector).build())
             }
             "az" => {
-                let builder = azure::builder()?.with_url(root).with_retry(retry);
-                boxed(builder.with_http_connector(connector()).build())
+                let builder = azure::builder(root)?.with_url(root).with_retry(retry);
+                boxed(builder.with_http_connector(connector).build())
             }
             "gs" => {
                 let mut builder = GoogleCloudStorageBuilder::from_env().with_url(root);
@@ -74,12 +76,12 @@ impl Cloud {
                     let allow_http = GoogleConfigKey::Client(ClientConfigKey::AllowHttp);
                     builder = builder.with_config(allow_http, "true");
                 }
-                boxed(builder.with_retry(retry).with_http_connector(connector()).build())
+                boxed(builder.with_retry(retry).with_http_connector(connector).build())
             }
             "http" | "https" => {
                 let builder = HttpBuilder::new().with_url(root).with_retry(retry);
                 let builder = builder.with_config(ClientConfigKey::AllowHttp, "true");
-                boxed(builder.with_http_connector(connector()).build())
+                boxed(builder.with_http_connector(connector).build())
             }
             _ => Err(format!("{scheme}:// locations are not supported")),
         };

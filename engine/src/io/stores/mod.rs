@@ -8,6 +8,7 @@ mod local;
 mod s3;
 mod secrets;
 mod spool;
+mod transport;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -27,6 +28,7 @@ pub(super) use self::cloud::network;
 pub(super) use self::local::{absolute, file_path, read_at};
 pub(crate) use self::secrets::{redact, shown, shown_statement};
 pub(super) use self::spool::Spooled;
+pub(super) use self::transport::time_in;
 use crate::error::Plain;
 use crate::{Error, Result};
 

@@ -15,6 +15,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::background;
 use super::storage::{Depth, Entry, Hold, Sink, Storage, parents};
+use crate::io::stores::time_in;
 
 /// A store takes at most 10,000 parts for one object.
 const PART_BYTES: usize = 16 << 20;
@@ -40,13 +41,22 @@ impl Bucket {
     async fn copy(&self, from: &Path, to: &Path) -> io::Result<bool> {
         let Some(source) = if_there(self.store.head(from).await)? else { return Ok(false) };
         let copied = match source.size <= self.largest_copy {
-            true => self.store.copy(from, to).await.map_err(plain),
+            true => self.copy_within(&source, to).await,
             false => self.upload_again(&source, to).await,
         };
         match copied {
             // Stores differ in how they say that another writer has just moved it.
             Err(_) if !self.exists(from).await? => Ok(false),
             outcome => outcome.map(|()| true),
+        }
+    }
+
+    /// A store can report a copy that it has only begun, and that then fails.
+    async fn copy_within(&self, source: &ObjectMeta, to: &Path) -> io::Result<()> {
+        self.store.copy(&source.location, to).await.map_err(plain)?;
+        match if_there(self.store.head(to).await)? {
+            Some(copy) if copy.size == source.size => Ok(()),
+            _ => self.upload_again(source, to).await,
         }
     }
 
@@ -121,6 +131,19 @@ impl Storage for Bucket {
             if_there(removal)?;
         }
         Ok(())
+    }
+
+    fn now(&self) -> DateTime<Utc> {
+        time_in(&self.store.to_string())
+    }
+
+    async fn check_removal(&self, files: Vec<Path>) -> io::Result<()> {
+        self.remove(files).await.map_err(|cause| {
+            io::Error::new(
+                cause.kind(),
+                format!("a write must be able to delete files there: {cause}"),
+            )
+        })
     }
 
     async fn hold(&self, lease: &Path) -> io::Result<Hold> {

@@ -93,7 +93,7 @@ impl Control {
 
     /// Removes the files of dead jobs. One with a claim keeps them: it may have committed.
     pub async fn sweep(&self) -> io::Result<()> {
-        let since = Utc::now() - ABANDONED_AFTER;
+        let since = self.storage.now() - ABANDONED_AFTER;
         let entries = self.storage.list(&self.folder, Depth::All).await?;
         let jobs: BTreeSet<_> = entries.iter().filter_map(|entry| self.job_of(entry)).collect();
         for job in jobs {

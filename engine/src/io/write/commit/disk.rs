@@ -13,6 +13,7 @@ use object_store::path::Path;
 use tempfile::{NamedTempFile, TempPath};
 use walkdir::WalkDir;
 
+use super::access::{Access, check_writable};
 use super::control::CONTROL;
 use super::storage::{Depth, Entry, Hold, Sink, Storage, parents};
 use crate::io::listing::is_hidden;
@@ -106,9 +107,24 @@ impl Storage for Disk {
         }
     }
 
+    async fn inherit_access(&self, old: Vec<Path>, new: Vec<Path>) -> io::Result<()> {
+        blocking(move || {
+            let old = old.iter().filter_map(|file| file_path(file).metadata().ok());
+            let Some(access) = old.map(|own| Access::of(&own)).reduce(Access::common) else {
+                return Ok(());
+            };
+            new.iter().map(file_path).try_for_each(|path| if_there(access.grant(&path)).map(drop))
+        })
+        .await
+    }
+
     async fn make_folders(&self, root: &Path, folders: Vec<Path>) -> io::Result<()> {
+        let changed = BTreeSet::from_iter(folders.iter().map(file_path));
         let (folders, root) = (with_parents(root, folders), root.clone());
         blocking(move || {
+            for folder in &changed {
+                if_there(check_writable(folder)).map_err(naming(folder))?;
+            }
             for folder in folders.iter().map(file_path) {
                 match fs::create_dir(&folder) {
                     Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {

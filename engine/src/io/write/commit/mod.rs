@@ -10,6 +10,7 @@
 //! Readers apply the journals that they find, through a [`View`]. If the writer dies, the next one
 //! finishes its journal. A single file needs none, since one move puts it in place.
 
+mod access;
 mod background;
 mod bucket;
 mod claim;
@@ -18,6 +19,7 @@ mod disk;
 mod journal;
 mod rules;
 mod storage;
+mod table_files;
 mod target;
 #[cfg(test)]
 mod tests;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::claim::SUCCESS;
 use super::journal::{Journal, NewFile};
+use super::table_files::is_of_table;
 use crate::io::listing::is_hidden;
 
 /// Hidden names that show a folder to have a log of its own, which a plain write would contradict.
@@ -72,6 +73,18 @@ impl OldFile {
         !self.path.split('/').any(is_hidden)
     }
 
+    /// One mistyped path must not take a folder of documents or of other tables with it.
+    fn check_removable(&self) -> io::Result<()> {
+        if !self.is_data() || self.links_to_folder || is_of_table(&self.path, self.is_empty) {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "it holds '{}', which is no file of a table there, and an overwrite would remove \
+             that. Choose another path, or remove it first",
+            self.path
+        )))
+    }
+
     /// Checksums, markers and summaries, which would be wrong about new data.
     fn describes_data(&self) -> bool {
         let (folders, name) = self.path.rsplit_once('/').unwrap_or(("", &self.path));
@@ -93,6 +106,10 @@ impl Rules {
         }
     }
 
+    pub(super) fn replaces_files(&self) -> bool {
+        matches!(self.mode, WriteMode::Overwrite | WriteMode::OverwritePartitions)
+    }
+
     pub(super) fn permit_folder(&self, old: &[OldFile]) -> io::Result<bool> {
         if !self.permit(old.iter().any(|file| file.is_data() || file.path == SUCCESS))? {
             return Ok(false);
@@ -100,7 +117,9 @@ impl Rules {
         if let Some(table) = old.iter().find_map(|file| logged_table(&file.path)) {
             return Err(io::Error::other(format!("it holds {table}, which is not supported")));
         }
-        if self.mode != WriteMode::Overwrite {
+        if self.mode == WriteMode::Overwrite {
+            old.iter().try_for_each(OldFile::check_removable)?;
+        } else {
             let mut kept = old.iter().filter(|f| f.is_data() && !f.is_empty && !f.links_to_folder);
             kept.try_for_each(|file| self.layout.admit(&file.path)).map_err(io::Error::other)?;
         }
@@ -123,6 +142,7 @@ impl Rules {
             file.is_data() && self.seen.as_ref().is_some_and(|seen| !seen.contains(&file.path))
         };
         for file in &gone {
+            file.check_removable()?;
             let cause = if file.links_to_folder {
                 "is a link to another folder. Remove the link first"
             } else if is_unseen(file) {

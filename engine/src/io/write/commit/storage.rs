@@ -78,7 +78,23 @@ pub(super) trait Storage: Debug + Send + Sync {
         Duration::from_secs(10)
     }
 
-    /// Makes these folders below `root`, and makes their entries last. Refuses a link among them.
+    /// The time by the clock that dates its files.
+    fn now(&self) -> DateTime<Utc> {
+        Utc::now()
+    }
+
+    /// Fails if removing files is not allowed here. These do not exist.
+    async fn check_removal(&self, _files: Vec<Path>) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Lets only those reach the `new` files or folders who can reach all of the `old` files.
+    async fn inherit_access(&self, _old: Vec<Path>, _new: Vec<Path>) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Makes these folders below `root`, and makes their entries last. Refuses a link among them, and
+    /// one that cannot be changed.
     async fn make_folders(&self, _root: &Path, _folders: Vec<Path>) -> io::Result<()> {
         Ok(())
     }

@@ -65,7 +65,8 @@ impl Target {
             Some(path) => path.is_dir(),
             None => {
                 let first = place.store.list(Some(&place.path)).next().await.transpose();
-                first.map_err(plain)?.is_some_and(|o| o.location != place.path)
+                // The mark of an empty folder is listed under the folder's own path.
+                first.map_err(plain)?.is_some()
             }
         })
     }
@@ -85,6 +86,14 @@ impl Target {
     pub async fn data_files(&self) -> io::Result<BTreeSet<String>> {
         let (files, _) = self.committed().await?;
         Ok(files.into_iter().filter(OldFile::is_data).map(|file| file.path).collect())
+    }
+
+    /// The visible files that an overwrite of all of it would replace.
+    pub(super) fn replaced(&self, old: &[OldFile]) -> io::Result<Vec<Path>> {
+        let data = old.iter().filter(|file| file.is_data());
+        data.map(|file| below(&self.control.root, &file.path))
+            .chain(self.file.clone().map(Ok))
+            .collect()
     }
 
     /// The folder's files as its journals say, and whether it has any journal.

@@ -5,6 +5,7 @@ use std::io;
 
 use bytes::Bytes;
 use futures::channel::oneshot;
+use object_store::path::Path;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::background;
@@ -15,6 +16,7 @@ use super::rules::{Output, Rules};
 use super::storage::{Depth, below, relative};
 use super::target::Target;
 use super::writer::{Pause, SLOW_BEAT, Writer};
+use crate::io::listing::is_hidden;
 
 /// A write whose tasks may start. Dropping it abandons their files.
 pub(crate) struct Transaction {
@@ -66,15 +68,19 @@ pub(super) async fn run(
     tasks: impl Future<Output = Option<Output>>,
 ) -> io::Result<bool> {
     let Target { control, file, existing } = target;
-    if !check(target, rules, &cancel).await? {
-        return Ok(false);
-    }
+    let Some(replaced) = check(target, rules, &cancel).await? else { return Ok(false) };
+    control
+        .storage
+        .check_removal(vec![control.lease(&job), control.root.clone().join(format!("_{job}"))])
+        .await?;
     let mut writer = Writer::arrive(control.clone(), job, file.is_some(), cancel).await?;
     let outcome = async {
         let mut heartbeat = writer.heartbeat();
         heartbeat.period = SLOW_BEAT;
         let prepared = async {
-            control.storage.make_folders(&control.root, vec![target.staging(&writer.job)]).await?;
+            let staging = vec![target.staging(&writer.job)];
+            control.storage.make_folders(&control.root, staging.clone()).await?;
+            control.storage.inherit_access(replaced, staging).await?;
             io::Result::Ok(tasks.await)
         };
         let Some(output) = heartbeat.during(prepared).await? else { return Ok(false) };
@@ -95,14 +101,19 @@ pub(super) async fn run(
     outcome
 }
 
-/// Spares the tasks' work if the commit would refuse it, and frees the space of dead jobs.
-async fn check(target: &Target, rules: &Rules, cancel: &CancellationToken) -> io::Result<bool> {
+/// Spares the tasks' work if the commit would refuse it, and frees the space of dead jobs. Unless
+/// the write is to be skipped, gives the files that it may replace.
+async fn check(
+    target: &Target,
+    rules: &Rules,
+    cancel: &CancellationToken,
+) -> io::Result<Option<Vec<Path>>> {
     let control = &target.control;
-    let (permitted, has_journal) = match &target.file {
-        Some(file) => (rules.permit(control.storage.exists(file).await?), false),
+    let (permitted, old, has_journal) = match &target.file {
+        Some(file) => (rules.permit(control.storage.exists(file).await?), Vec::new(), false),
         None => {
             let (old, has_journal) = target.committed().await?;
-            (rules.permit_folder(&old), has_journal)
+            (rules.permit_folder(&old), old, has_journal)
         }
     };
     if let Err(cause) = control.sweep().await {
@@ -115,7 +126,8 @@ async fn check(target: &Target, rules: &Rules, cancel: &CancellationToken) -> io
     if has_journal && !matches!(permitted, Ok(true)) {
         Writer::recover(control.clone(), cancel.clone()).await?;
     }
-    permitted
+    let replaced = if rules.replaces_files() { target.replaced(&old)? } else { Vec::new() };
+    Ok(permitted?.then_some(replaced))
 }
 
 async fn commit(
@@ -136,8 +148,16 @@ async fn commit(
             let staged = target.control.staged(&claim.job, only.map_or("", |only| &only.staged))?;
             writer.check_cancelled()?;
             if claim.stands().await? {
-                let missing =
-                    storage.relocate(vec![(staged, file.clone())]).await.map_err(in_doubt)?;
+                storage.inherit_access(vec![file.clone()], vec![staged.clone()]).await?;
+                // A copy that fails may have taken the old file with it, so the new one must stay.
+                writer.is_bound = true;
+                let moved = storage.relocate(vec![(staged.clone(), file.clone())]).await;
+                let missing = moved.map_err(|cause| {
+                    in_doubt(io::Error::other(format!(
+                        "{cause}. The new file may still be '{staged}'"
+                    )))
+                })?;
+                writer.is_bound = false;
                 return if missing.is_empty() { Ok(true) } else { Err(files_lost()) };
             }
         } else {
@@ -171,6 +191,10 @@ async fn commit(
 /// Gives false if a rival took this writer for dead, and cancelled the attempt.
 async fn commit_journal(writer: &mut Writer, claim: &Claim, journal: &Journal) -> io::Result<bool> {
     claim.clear_the_way(journal).await?;
+    let data =
+        claim.removals(journal)?.into_iter().filter(|old| !old.filename().is_some_and(is_hidden));
+    let staged = claim.moves(journal)?.into_iter().map(|(staged, _)| staged);
+    claim.control.storage.inherit_access(data.collect(), staged.collect()).await?;
     let bytes = journal.encode()?;
     writer.check_cancelled()?;
     writer.is_bound = true;

@@ -8,7 +8,6 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::time::{Duration, Instant};
 
-use chrono::Utc;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
@@ -125,7 +124,9 @@ impl View {
         for Claim { control, job, .. } in writers {
             while Instant::now() < self.patience_ends
                 && commit.stands().await?
-                && control.is_alive(job, Utc::now() - self.storage.longest_silence()).await?
+                && control
+                    .is_alive(job, self.storage.now() - self.storage.longest_silence())
+                    .await?
             {
                 pause.take().await;
             }

@@ -31,7 +31,7 @@ pub(super) struct Writer {
     pub cancel: CancellationToken,
     claim: Option<Claim>,
     attempts: u32,
-    /// Whether its claim may have a journal, and so its files must stay.
+    /// Whether its claim may have a journal or a move under way, and so its files must stay.
     pub is_bound: bool,
     _lease: Hold,
 }
