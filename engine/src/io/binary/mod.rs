@@ -3,6 +3,7 @@
 
 mod avro;
 mod ipc;
+mod ipc_messages;
 mod julian;
 mod orc;
 mod orc_footer;

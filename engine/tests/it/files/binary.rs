@@ -139,3 +139,27 @@ fn one_column_of_avro_can_use_a_record_that_another_defines() {
     let sql = format!("SELECT after.n FROM '{}'", folder.write("t.avro", avro));
     assert_eq!(rows(&session(GpuMode::Off), &sql), ["7"]);
 }
+
+#[test]
+fn a_huge_length_anywhere_in_an_arrow_file_gives_an_answer_or_an_error() {
+    let query = "SELECT value AS n FROM range(200)";
+    let packed = ["lz4", "zstd"].map(|codec| super::compressed(query, "ARROW", codec));
+    let few = "SELECT value AS n FROM range(2)";
+    let (session, folder) = (session(GpuMode::Off), Folder::new());
+    for (kind, file) in
+        packed.into_iter().chain(["arrow", "arrows"].map(|own| written(own, few))).enumerate()
+    {
+        let mut errors = 0;
+        // The top bytes of the numbers of 64 bits that are now zero.
+        for at in (6..file.len()).step_by(8).filter(|at| file[*at] == 0) {
+            let mut damaged = file.clone();
+            damaged[at] = 4;
+            let path = folder.write(&format!("{kind}-{at}.arrow"), damaged);
+            if let Err(cause) = run(&session, &format!("SELECT max(n) FROM '{path}'")) {
+                assert_mentions(&cause.to_string(), &[&path]);
+                errors += 1;
+            }
+        }
+        assert!(errors > 1, "{kind}");
+    }
+}
