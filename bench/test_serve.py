@@ -187,6 +187,28 @@ class Statements(Served):
         self.assertRaises((ArrowException, flight.FlightError), reader.read_chunk)
 
 
+class Drivers(Served):
+    def test_text_is_sent_as_plain_strings(self):
+        with self.connect().cursor() as cursor:
+            cursor.execute("SELECT name, [name] AS names FROM numbers LIMIT 1")
+            table = cursor.fetch_arrow_table()
+        self.assertEqual(str(table.schema.field("name").type), "string")
+        self.assertEqual(str(table.schema.field("names").type.value_type), "string")
+
+    def test_keys_and_types_can_be_asked_for(self):
+        client = self.enterContext(flight.connect(self.serve().flight))
+
+        def ask(name):
+            kind = f"type.googleapis.com/arrow.flight.protocol.sql.CommandGet{name}".encode()
+            info = client.get_flight_info(flight.FlightDescriptor.for_command(field(1, kind)))
+            return client.do_get(info.endpoints[0].ticket).read_all()
+
+        self.assertEqual(ask("PrimaryKeys").shape, (0, 6))
+        for name in ["ImportedKeys", "ExportedKeys", "CrossReference"]:
+            self.assertEqual(ask(name).shape, (0, 13))
+        self.assertIn("DECIMAL", ask("XdbcTypeInfo")["type_name"].to_pylist())
+
+
 class Load(Served):
     def ask(self, server, count):
         def client(first):

@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use arrow::compute::cast;
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::ipc::writer::IpcWriteOptions;
 use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::encode::FlightDataEncoderBuilder;
@@ -10,10 +10,12 @@ use arrow_flight::error::FlightError;
 use arrow_flight::sql::server::{FlightSqlService, PeekableFlightDataStream};
 use arrow_flight::sql::{
     ActionClosePreparedStatementRequest, ActionCreatePreparedStatementRequest,
-    ActionCreatePreparedStatementResult, Any, Command, CommandGetCatalogs, CommandGetDbSchemas,
-    CommandGetSqlInfo, CommandGetTableTypes, CommandGetTables, CommandPreparedStatementQuery,
-    CommandPreparedStatementUpdate, CommandStatementQuery, CommandStatementUpdate,
-    DoPutPreparedStatementResult, ProstMessageExt, SqlInfo, TicketStatementQuery,
+    ActionCreatePreparedStatementResult, Any, Command, CommandGetCatalogs,
+    CommandGetCrossReference, CommandGetDbSchemas, CommandGetExportedKeys, CommandGetImportedKeys,
+    CommandGetPrimaryKeys, CommandGetSqlInfo, CommandGetTableTypes, CommandGetTables,
+    CommandGetXdbcTypeInfo, CommandPreparedStatementQuery, CommandPreparedStatementUpdate,
+    CommandStatementQuery, CommandStatementUpdate, DoPutPreparedStatementResult, ProstMessageExt,
+    SqlInfo, TicketStatementQuery,
 };
 use arrow_flight::{
     Action, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightData,
@@ -30,7 +32,7 @@ use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::statements::{Prepared, Statements};
 use super::{catalog, gate};
-use crate::io::write::without_encodings;
+use crate::io::write::{map_type, without_encodings};
 use crate::{Error, ErrorKind};
 
 const WARNINGS: &str = "pelton.warnings";
@@ -55,10 +57,20 @@ fn invalid(cause: impl ToString) -> Status {
     Status::invalid_argument(cause.to_string())
 }
 
-/// Few clients can read Arrow's views of strings.
-fn plain(schema: &Schema) -> SchemaRef {
-    let field =
-        |field: &FieldRef| Field::new(field.name(), without_encodings(field.data_type()), true);
+/// Few clients can read Arrow's views of strings, and a few rows of them bring all their batch's text.
+pub(super) fn plain(schema: &Schema) -> SchemaRef {
+    let without_views = |leaf: &DataType| match leaf {
+        DataType::Utf8View => Some(DataType::Utf8),
+        DataType::BinaryView => Some(DataType::Binary),
+        _ => None,
+    };
+    let field = |field: &FieldRef| {
+        Field::new(
+            field.name(),
+            map_type(&without_encodings(field.data_type()), &without_views),
+            true,
+        )
+    };
     Schema::new(Vec::from_iter(schema.fields().iter().map(field))).into()
 }
 
@@ -336,6 +348,86 @@ impl FlightSqlService for Flight {
         _: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
         self.list(Command::CommandGetSqlInfo(command)).await
+    }
+
+    async fn get_flight_info_primary_keys(
+        &self,
+        command: CommandGetPrimaryKeys,
+        asked: Asked,
+    ) -> Answer<FlightInfo> {
+        self.describe(Command::CommandGetPrimaryKeys(command), asked).await
+    }
+
+    async fn do_get_primary_keys(
+        &self,
+        command: CommandGetPrimaryKeys,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        self.list(Command::CommandGetPrimaryKeys(command)).await
+    }
+
+    async fn get_flight_info_imported_keys(
+        &self,
+        command: CommandGetImportedKeys,
+        asked: Asked,
+    ) -> Answer<FlightInfo> {
+        self.describe(Command::CommandGetImportedKeys(command), asked).await
+    }
+
+    async fn do_get_imported_keys(
+        &self,
+        command: CommandGetImportedKeys,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        self.list(Command::CommandGetImportedKeys(command)).await
+    }
+
+    async fn get_flight_info_exported_keys(
+        &self,
+        command: CommandGetExportedKeys,
+        asked: Asked,
+    ) -> Answer<FlightInfo> {
+        self.describe(Command::CommandGetExportedKeys(command), asked).await
+    }
+
+    async fn do_get_exported_keys(
+        &self,
+        command: CommandGetExportedKeys,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        self.list(Command::CommandGetExportedKeys(command)).await
+    }
+
+    async fn get_flight_info_cross_reference(
+        &self,
+        command: CommandGetCrossReference,
+        asked: Asked,
+    ) -> Answer<FlightInfo> {
+        self.describe(Command::CommandGetCrossReference(command), asked).await
+    }
+
+    async fn do_get_cross_reference(
+        &self,
+        command: CommandGetCrossReference,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        self.list(Command::CommandGetCrossReference(command)).await
+    }
+
+    async fn get_flight_info_xdbc_type_info(
+        &self,
+        command: CommandGetXdbcTypeInfo,
+        asked: Asked,
+    ) -> Answer<FlightInfo> {
+        self.describe(Command::CommandGetXdbcTypeInfo(command), asked).await
+    }
+
+    async fn do_get_xdbc_type_info(
+        &self,
+        command: CommandGetXdbcTypeInfo,
+        _: Request<Ticket>,
+    ) -> Answer<Many<FlightData>> {
+        self.list(Command::CommandGetXdbcTypeInfo(command)).await
     }
 
     async fn register_sql_info(&self, _: i32, _: &SqlInfo) {}

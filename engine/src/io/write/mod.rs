@@ -28,7 +28,7 @@ use std::fmt;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 
 pub(crate) use copy::CopyRequest;
-pub(super) use formats::map_type;
+pub(crate) use formats::map_type;
 pub(crate) use formats::without_encodings;
 pub use frame_writer::FrameWriter;
 pub(crate) use options::WriteSettings;

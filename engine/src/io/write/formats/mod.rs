@@ -20,7 +20,7 @@ use self::csv::Dialect;
 use self::ipc::Ipc;
 use self::parquet::Parquet;
 use self::text::{Syntax, TextEncoder};
-pub(in crate::io) use self::types::map_type;
+pub(crate) use self::types::map_type;
 pub(crate) use self::types::without_encodings;
 use super::options::Options;
 use crate::io::compression::Compression;

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::common::Result;
 
 /// Replaces the types that `change` has another for, at any depth.
-pub(in crate::io) fn map_type(
+pub(crate) fn map_type(
     data_type: &DataType,
     change: &dyn Fn(&DataType) -> Option<DataType>,
 ) -> DataType {
