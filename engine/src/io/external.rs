@@ -34,6 +34,7 @@ pub(crate) async fn open_external(
         order: command.order_exprs.clone(),
         defaults: command.column_defaults.clone(),
         sql: command.definition.as_deref().map(|sql| redact(sql).into()),
+        is_quiet: false,
     };
     let table = Source::new(&command.locations, declaration)?.open(state).await?;
     create_lex_ordering(&table.schema(), &command.order_exprs, state.execution_props()).plain()?;

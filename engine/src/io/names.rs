@@ -97,9 +97,8 @@ fn has_respelt_fields(table: &DataType, stored: &DataType) -> bool {
         ) => has_respelt_fields(a.data_type(), b.data_type()),
         // Arrow's cast of a map does not match the fields in its values by name at all.
         (Map(a, _), Map(b, _)) => {
-            !a.data_type().equals_datatype(b.data_type()) || {
-                has_respelt_fields(a.data_type(), b.data_type())
-            }
+            let (a, b) = (a.data_type(), b.data_type());
+            !a.equals_datatype(b) || has_respelt_fields(a, b)
         }
         _ => false,
     }

@@ -119,7 +119,9 @@ impl Snapshot {
         let partition_count = state.config().target_partitions();
         let (groups, statistics) = group(files, schema.table_schema(), partition_count).plain()?;
         let Contents { known, remarks, scanner, .. } = contents;
-        remarks.guesses.iter().for_each(|guess| tracing::warn!("{guess}"));
+        for guess in remarks.guesses.iter().filter(|_| !declared.is_quiet) {
+            tracing::warn!("{guess}");
+        }
         Ok(Self { version, listing, known, remarks, format, scanner, schema, groups, statistics })
     }
 }

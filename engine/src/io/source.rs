@@ -32,6 +32,8 @@ pub(crate) struct Declaration {
     pub order: Vec<Vec<SortExpr>>,
     pub defaults: HashMap<String, Expr>,
     pub sql: Option<String>,
+    /// Whether it is only looked at, so that no guess about it concerns the user.
+    pub is_quiet: bool,
 }
 
 /// The locations of a table.

@@ -12,7 +12,9 @@ use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, Projection, Statement as Command};
 use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::planner::{SqlToRel, object_name_to_table_reference};
-use datafusion::sql::sqlparser::ast::{self, Insert, SetExpr, Statement, TableObject, Value};
+use datafusion::sql::sqlparser::ast::{
+    self, CastKind, Insert, SetExpr, Statement, TableObject, Value,
+};
 use itertools::Itertools;
 
 use super::catalog::Catalog;
@@ -37,7 +39,7 @@ pub(super) fn plan(
     let nulls = parse_fragment(&nulls, catalog.state, |parser| parser.parse_query());
     let mut rows = replace(source, nulls.map_err(Error::into_engine)?);
     if let SetExpr::Values(values) = rows.body.as_mut() {
-        quote_numbers_among_text(values);
+        spell_out_among_text(values);
     }
     let rows = planner.sql_statement_to_plan(Statement::Query(rows))?;
     let given = rows.schema().fields().len();
@@ -79,18 +81,17 @@ fn undeclared_width(insert: &Insert, catalog: &Catalog) -> Option<usize> {
     })
 }
 
-/// A column of `VALUES` with both '007' and 120 would otherwise hold two numbers.
-fn quote_numbers_among_text(values: &mut ast::Values) {
+/// Makes text of a whole column of `VALUES` that has some. '007' and 120 would else be two numbers.
+fn spell_out_among_text(values: &mut ast::Values) {
     let is_text = |cell: &ast::Expr| matches!(cell, ast::Expr::Value(literal) if literal.value.clone().into_string().is_some());
     let cells = values.rows.iter().flat_map(|row| row.content.iter().enumerate());
     let with_text =
         Vec::from_iter(cells.filter(|(_, cell)| is_text(cell)).map(|(at, _)| at).unique());
     for (at, cell) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().enumerate()) {
-        if let ast::Expr::Value(literal) = cell
-            && let Value::Number(digits, _) = &literal.value
-            && with_text.contains(&at)
-        {
-            literal.value = Value::SingleQuotedString(digits.clone());
+        if with_text.contains(&at) && !is_text(cell) {
+            let expr = Box::new(replace(cell, ast::Expr::value(Value::Null)));
+            let (kind, data_type) = (CastKind::Cast, ast::DataType::Text);
+            *cell = ast::Expr::Cast { kind, expr, data_type, array: false, format: None };
         }
     }
 }

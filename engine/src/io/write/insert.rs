@@ -33,7 +33,7 @@ const UNMATCHED: &[&str] = &["date_format"];
 pub(super) fn resolve(
     table: &FileTable,
     operation: InsertOp,
-    rows: LogicalPlan,
+    mut rows: LogicalPlan,
     state: &SessionState,
 ) -> Result<(Write, LogicalPlan)> {
     let (source, settings) = (&table.source, WriteSettings::of(state.config_options()));
@@ -62,7 +62,6 @@ pub(super) fn resolve(
         }
     }
     let (kind, options) = format_of(table)?;
-    let mut rows = rows;
     if !table.is_declared() {
         rows = cast_times(rows, table, state)?;
         for (at, column) in columns.iter_mut().enumerate() {
@@ -104,11 +103,13 @@ pub(super) fn resolve(
 fn cast_times(rows: LogicalPlan, table: &FileTable, state: &SessionState) -> Result<LogicalPlan> {
     use DataType::{Date32, Date64, Timestamp};
     let (schema, options) = (table.schema(), state.config_options());
-    let mut columns = Vec::new();
+    let (mut columns, first_key) = (Vec::new(), table.snapshot.schema.file_schema().fields().len());
     for ((qualifier, given), known) in rows.schema().iter().zip(schema.fields()) {
         let (column, from) = (Expr::from((qualifier, given)), given.data_type());
         let is_instant = |data_type: &DataType| matches!(data_type, Timestamp(_, Some(_)));
         let needs_cast = match known.data_type() {
+            // Text goes into a folder's name as it is.
+            _ if from.is_string() && columns.len() >= first_key => false,
             to @ (Date32 | Date64 | Timestamp(..)) => {
                 from.is_string() || (from.is_temporal() && is_instant(from) != is_instant(to))
             }
@@ -152,7 +153,7 @@ fn stored_type(
         Kind::Parquet | Kind::Arrow => false,
         _ if known.is_numeric() && given.is_numeric() => true,
         Kind::Json => given.is_nested() && known.is_nested(),
-        _ => known.is_integer() && given.is_string() && !is_respelt,
+        _ => given.is_string() && !is_respelt,
     };
     (!keeps_own).then(|| joined_type(known, given))
 }

@@ -3,7 +3,7 @@
 
 use std::io;
 
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use itertools::Itertools;
@@ -32,7 +32,9 @@ pub(super) async fn follow_old_files(
     if !keeps_files || matches!(write.kind, Kind::Json | Kind::Text) {
         return Ok(rows);
     }
-    let Some((name, old)) = model(write, state).await? else { return Ok(rows) };
+    let Some((name, old)) = model(write, rows.schema().as_arrow(), state).await? else {
+        return Ok(rows);
+    };
     let (schema, stored) =
         (old.snapshot.schema.file_schema(), Instructions::stored(&write.columns, &write.keys));
     let new = Vec::from_iter(stored.iter().map(|&at| write.columns[at].name.as_str()));
@@ -69,14 +71,19 @@ pub(super) async fn follow_old_files(
 }
 
 /// The files that stand for all of the folder's, and the name of one.
-async fn model(write: &Write, state: &SessionState) -> Result<Option<(String, FileTable)>> {
+async fn model(
+    write: &Write,
+    new: &Schema,
+    state: &SessionState,
+) -> Result<Option<(String, FileTable)>> {
     let target = Target::folder(&write.place).await.map_err(unwritable(&write.name))?;
     let files = target.data_files().await.map_err(unwritable(&write.name))?;
     let start = if write.place.local_path().is_some() { "/" } else { write.place.url.as_str() };
     let open = |below: &str| {
         let given = ["quote", "escape", "null_value"].into_iter();
         let options = given.filter_map(|name| Some((name.into(), write.options.get(name)?.into())));
-        let mut declaration = Declaration { options: options.collect(), ..Declaration::default() };
+        let mut declaration =
+            Declaration { options: options.collect(), is_quiet: true, ..Declaration::default() };
         if let Some(rare) = write
             .options
             .get("delimiter")
@@ -92,13 +99,21 @@ async fn model(write: &Write, state: &SessionState) -> Result<Option<(String, Fi
     // A file may be empty, on the move, or in another format, which the commit will refuse.
     for name in files.iter().rev().take(TRIED_FILES) {
         let Ok(file) = open(name).await else { continue };
-        // One file need not show that others have decimal commas.
-        let may_have_commas =
-            file.snapshot.remarks.style.as_ref().is_some_and(|style| style.delimiter == b';');
-        let all = if may_have_commas && files.len() > 1 { open("").await.ok() } else { None };
+        let needs_all = files.len() > 1 && leaves_decimal_sign_open(&file, new);
+        let all = if needs_all { open("").await.ok() } else { None };
         return Ok(Some((name.clone(), all.unwrap_or(file))));
     }
     Ok(None)
+}
+
+/// Whether other files could have decimal commas where this one has fewer columns of fractions.
+fn leaves_decimal_sign_open(file: &FileTable, new: &Schema) -> bool {
+    let fractions = |schema: &Schema| {
+        let types = schema.fields().iter().map(|field| field.data_type());
+        types.filter(|own| own.is_floating() || own.is_decimal()).count()
+    };
+    file.snapshot.remarks.style.as_ref().is_some_and(|style| style.delimiter != b',')
+        && fractions(file.snapshot.schema.file_schema()) < fractions(new)
 }
 
 struct OldCsv<'a> {

@@ -40,6 +40,16 @@ fn csv_is_written_as_the_folder_has_it() {
 }
 
 #[test]
+fn decimal_commas_are_found_in_an_earlier_file() {
+    let (session, folder) = (session(GpuMode::Off), Folder::new());
+    folder.write("a.tsv", "id\tlitres\n1\t2,5\n");
+    folder.write("b.tsv", "id\tlitres\n2\t3\n");
+    let path = format!("'{}'", folder.path(""));
+    rows(&session, &append("SELECT 3 AS id, 1.125 AS litres", "").replace("{}", &path));
+    assert_eq!(rows(&session, &format!("SELECT sum(litres) FROM {path}")), ["6.625"]);
+}
+
+#[test]
 fn another_layout_of_csv_is_refused() {
     for (old, options, cause) in [
         ("1,a\n2,b\n", ", 'has_header' 'true'", "has no header"),
