@@ -87,6 +87,15 @@ fn store_path(path: &Path) -> Result<object_store::path::Path, String> {
     object_store::path::Path::parse(text).map_err(|cause| cause.to_string())
 }
 
+/// Gives a file that was found through its store the version that a walk would give it.
+pub(super) fn describe_again(file: ObjectMeta) -> ObjectMeta {
+    match stores::file_path(&file.location).metadata() {
+        Ok(metadata) => describe(file.location, &metadata),
+        // Reading it will say what became of it.
+        Err(_) => file,
+    }
+}
+
 fn describe(location: object_store::path::Path, metadata: &Metadata) -> ObjectMeta {
     let changed = DateTime::from_timestamp(metadata.ctime(), metadata.ctime_nsec() as u32);
     let (tag, last_modified) = (version::local_tag(metadata), changed.unwrap_or_default());

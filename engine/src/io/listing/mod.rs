@@ -204,7 +204,8 @@ impl Location {
                 for (path, file) in changes.added {
                     if self.fit(&parts_below(&start.path, &path)) == Fit::Fully {
                         moves.insert(file.location.clone(), path);
-                        files.push(file);
+                        let is_local = self.local_base().is_some();
+                        files.push(if is_local { local::describe_again(file) } else { file });
                     }
                 }
                 let seen = Seen::of(files.iter().map(|file| final_path(file, &moves)));
