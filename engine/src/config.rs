@@ -179,6 +179,8 @@ fn check(key: &str, value: &str) -> Result<()> {
         "datafusion.runtime.temp_directory" => Some(format!("use '{SCRATCH}'")),
         "datafusion.runtime.max_temp_directory_size"
         | "datafusion.runtime.max_spill_merge_fan_in" => Some("Pelton does not use it".into()),
+        // That rewrite drops the computed columns of subqueries.
+        "datafusion.optimizer.enable_unions_to_filter" => one_of(&["false"]),
         "datafusion.execution.keep_partition_by_columns" => one_of(&["false"]),
         "gpu.inject_allocation_failures" | "gpu.inject_device_errors" => {
             let valid = value.parse().is_ok_and(|share: f64| (0.0..=1.0).contains(&share));

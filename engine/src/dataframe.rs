@@ -184,12 +184,9 @@ impl DataFrame {
         edit: impl FnOnce(&mut Query, &SessionState) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
         let frames = [("frame", Some(self.clone())), ("other", other.cloned())];
-        let planning = self.session.run(|mut job: Job| async move {
+        let planning = self.session.run(|job: Job| async move {
             let mut query = parse_fragment(&template, &job.state, |parser| parser.parse_query())?;
             edit(&mut query, &job.state)?;
-            // Unlike a subquery, a frame keeps its order.
-            job.state.config_mut().options_mut().sql_parser.enable_subquery_sort_elimination =
-                false;
             let bindings: Bindings = frames
                 .into_iter()
                 .filter_map(|(name, frame)| Some((name, frame?.view())))

@@ -1,7 +1,6 @@
 //! Sorts again where DataFusion has lost track of an order, and would refuse its own plan.
 //!
-//! It moves a sort beneath a union, and then cannot add up the inputs' orders if one of them has
-//! constant or equal keys.
+//! It cannot add up the orders of a union's inputs if one of them has constant or equal keys.
 
 use std::sync::Arc;
 

@@ -32,6 +32,7 @@ mod scalar_subquery;
 mod selected_tests;
 mod set_operations;
 mod simplifier;
+mod sliced_lists;
 mod struct_fields;
 mod subquery_orders;
 mod top_groups;
@@ -53,6 +54,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
 use datafusion::optimizer::AnalyzerRule;
 
+use crate::intrinsic::Intrinsic;
 use crate::{casts, numbers, time};
 
 pub(crate) use dependencies::forget as forget_dependencies;
@@ -66,6 +68,8 @@ pub(crate) use quantifiers::Quantifiers;
 pub(crate) use scalar_subquery::ScalarSubqueries;
 pub(crate) use set_operations::count_duplicates;
 pub(crate) use volatile::{draw, is_volatile};
+
+pub(crate) static INTRINSICS: &[&Intrinsic] = &[&sliced_lists::UNSLICED];
 
 /// Adds the corrections to a session.
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -82,7 +86,9 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     fences::around_pushdown(rules);
     lost_orders::mend_for_check(rules);
     rules.insert(0, Arc::new(false_properties::FalseProperties));
-    builder.with_optimizer_rule(Arc::new(float_keys::FloatKeys))
+    builder
+        .with_optimizer_rule(Arc::new(float_keys::FloatKeys))
+        .with_optimizer_rule(Arc::new(subquery_orders::LimitsOverSorts))
 }
 
 /// Applies the corrections that need coerced types, and must come before constants are folded.
@@ -102,6 +108,7 @@ impl AnalyzerRule for ExactNumbers {
                     .transform_data(|expr| casts::guard(expr, schema, options))?
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
                     .transform_data(list_membership::replace)?
+                    .transform_data(|expr| sliced_lists::copy_arguments(expr, schema))?
                     .transform_data(|expr| simplifier::respell(expr, schema))?
                     .transform_data(branches::defer_failing_casts)?
                     .transform_data(|expr| branches::keep_guards(expr, schema))

@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
     Distinct, DistinctOn, Expr, Limit, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr,
     SubqueryAlias, Unnest, WindowFrameUnits, cast, lit,
 };
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::aggregate_orders::depends_on_order;
 use super::{columns_of, rewrite_expressions, unused_name};
@@ -32,6 +32,36 @@ impl AnalyzerRule for SubqueryOrders {
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         Ok(plan.transform_up_with_subqueries(read_inputs)?.transform_data(sort_last)?.data)
+    }
+}
+
+/// Must be the optimizer's last rule, since others put projections between a sort and its limit.
+#[derive(Debug)]
+pub(super) struct LimitsOverSorts;
+
+impl OptimizerRule for LimitsOverSorts {
+    fn name(&self) -> &str {
+        "limits_over_sorts"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        match plan {
+            LogicalPlan::Limit(limit)
+                if matches!(*limit.input, LogicalPlan::Projection(_))
+                    && is_ordered(&limit.input) =>
+            {
+                limit_in_order(limit).map(Transformed::yes)
+            }
+            other => Ok(Transformed::no(other)),
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, Result};
+use datafusion::common::{Column, Result, plan_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF,
@@ -32,10 +32,17 @@ impl AnalyzerRule for VolatileCalls {
         let changes_rows = |step: &LogicalPlan| {
             Ok(matches!(step, LogicalPlan::Dml(dml) if !matches!(dml.op, WriteOp::Insert(_))))
         };
-        if !is_volatile(&plan)? || plan.exists(changes_rows)? {
+        if !is_volatile(&plan)? {
             return Ok(plan);
         }
-        Ok(plan.transform_up_with_subqueries(make_columns)?.data)
+        let plan = match plan.exists(changes_rows)? {
+            true => plan,
+            false => plan.transform_up_with_subqueries(make_columns)?.data,
+        };
+        plan.apply_with_subqueries(|step| {
+            step.apply_expressions(|expr| expr.apply(refuse_repeat))
+        })?;
+        Ok(plan)
     }
 }
 
@@ -48,6 +55,24 @@ pub(crate) fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
         })
     })?;
     Ok(walk == TreeNodeRecursion::Stop)
+}
+
+/// Fails on a call that could not become a column, and that would be made twice.
+fn refuse_repeat(expr: &Expr) -> Result<TreeNodeRecursion> {
+    let is_repeated = match expr {
+        Expr::Between(range) => range.expr.is_volatile(),
+        Expr::ScalarFunction(call) if matches!(call.name(), "coalesce" | "nvl") => {
+            call.args.iter().rev().skip(1).any(Expr::is_volatile)
+        }
+        _ => false,
+    };
+    match is_repeated {
+        true => plan_err!(
+            "BETWEEN and coalesce cannot test a volatile function, such as random(), in ON, VALUES, \
+             UPDATE, DELETE or a lambda. Give its value a name in a subquery"
+        ),
+        false => Ok(TreeNodeRecursion::Continue),
+    }
 }
 
 fn make_columns(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {

@@ -143,6 +143,15 @@ fn joins_spill() {
 }
 
 #[test]
+fn a_table_that_is_computed_once_spills() {
+    check(&[(
+        "SharedTableExec",
+        "WITH drawn AS (SELECT *, random() AS r FROM a) \
+         SELECT n, s FROM drawn WHERE r < 0.5 UNION ALL SELECT n, s FROM drawn WHERE r >= 0.5",
+    )]);
+}
+
+#[test]
 fn a_recursive_query_spills_in_each_round() {
     let tables = Tables::new(3);
     let sql = "WITH RECURSIVE walk AS (SELECT n, 0 AS depth FROM a UNION ALL \

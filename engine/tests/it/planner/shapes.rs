@@ -139,3 +139,15 @@ fn not_in_swaps_its_sides_only_where_there_are_no_nulls() {
         WHERE docks.id NOT IN (SELECT id FROM cities)";
     assert_eq!(database.rows(padded), ["980"]);
 }
+
+#[test]
+fn without_rewrites_a_query_runs_as_it_is_written() {
+    let database = database();
+    let sql = "SELECT count(*) FROM trips, docks WHERE dock = id AND id = 4";
+    let has = |part| database.plan("EXPLAIN", sql).iter().any(|line| line.contains(part));
+    let expected = database.rows(sql);
+    assert!(has("pruning_predicate") && !has("CrossJoinExec"));
+    database.set("optimizer.rewrites", "false");
+    assert!(!has("pruning_predicate") && has("CrossJoinExec"));
+    assert_eq!(database.rows(sql), expected);
+}
