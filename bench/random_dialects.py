@@ -91,7 +91,7 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "reverse": ("array_reverse({0})", SAME, "reverse({0})"),
     "sort": ("array_sort({0}, 'ASC', 'NULLS LAST')", SAME, "array_sort({0})"),
     "slice": ("array_slice({0}, {1}, {2})", SAME, "slice({0}, {1}, {2})"),
-    "collect": ("array_agg({0} order by {0})", SAME, "sort_array(collect_list({0}))"),
+    "collect": ("array_agg({0} order by {0}) {1}", SAME, "sort_array(collect_list({0}) {1})"),
     "unnest": ("unnest({0})", SAME, "explode({0})"),
     # Structs
     "struct": ("named_struct('x', {0}, 'y', {1})", "struct_pack(x := {0}, y := {1})", SAME),

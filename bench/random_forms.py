@@ -185,6 +185,6 @@ AGGREGATES = {
         "(round([stddev~var_pop~median]($double)$filter * 1024) / 1024)",
     ],
     Type.BOOL: ["[bool_and~bool_or]($bool)$filter"],
-    Type.LIST: ["_collect($column)$filter"],
+    Type.LIST: ["_collect($column, $filter)"],
     Type.STRUCT: ["_struct(min($int), max($text))"],
 } | {kind: [EXTREME] for kind in (Type.DATE, Type.CLOCK, Type.INSTANT, Type.ELAPSED)}

@@ -2,7 +2,8 @@
 
 The inputs are the examples in Spark's own descriptions and a few more, and those with one argument
 made null, zero, negative, empty or not ASCII. What has to do with times also runs in a zone with
-summer time. The outcome must be what docs/spark.md says. It needs Java and requirements-spark.txt.
+summer time. Each must give Spark's value or an error, as the lists in docs/spark.md say. It needs
+Java and requirements-spark.txt.
 """
 
 import argparse
@@ -56,6 +57,8 @@ MORE_EXAMPLES = {
     name: [f"SELECT {name}('1')"]
     for name in ["bigint", "boolean", "double", "float", "int", "smallint", "tinyint"]
 }
+# Spark gives 0 for this null, because it takes the result for one that cannot be null.
+FAULTS_OF_SPARK = {"SELECT element_at(array(1, 2, 3),CASE WHEN false THEN 2 END)": [[None]]}
 UNORDERED = {"collect_set", "map", "str_to_map"}
 
 Rows = list[list[Any]]
@@ -169,7 +172,7 @@ def compare(pelton: str, answers: Answers, verbose: bool) -> dict[str, list[str]
         with serve(pelton, *flags) as server, server.connect() as link, link.cursor() as cursor:
             for name, queries in answers.items():
                 for query, theirs in ((q, rows) for (z, q), rows in queries.items() if z == zone):
-                    outcome, ours = judge(name, query, theirs, cursor)
+                    outcome, ours = judge(name, query, FAULTS_OF_SPARK.get(query, theirs), cursor)
                     outcomes[name].add(outcome)
                     if verbose and outcome != "same":
                         print(outcome, name, zone, query, theirs, ours, sep="\t")
@@ -187,7 +190,6 @@ def section(groups: dict[str, list[str]]) -> str:
     titles = {
         "same": "The same on every input",
         "refused": "The same, but an error for some inputs",
-        "differs": "Another value for some inputs",
         "missing": "Missing, or an error for every input",
         "untried": "Not compared, for lack of an example that runs alone",
     }
@@ -212,6 +214,8 @@ def main() -> None:
     answers = pickle.loads(arguments.answers.read_bytes())
     groups = compare(arguments.pelton, answers, arguments.verbose)
     print(f"{sum(map(len, answers.values()))} queries:", {k: len(v) for k, v in groups.items()})
+    if groups["differs"]:
+        sys.exit(f"error: not Spark's value: {' '.join(groups['differs'])}. See --verbose")
     manual = MANUAL.read_text()
     updated = manual[: manual.index("### The same on every input")] + section(groups)
     if arguments.update:

@@ -149,7 +149,10 @@ pub(crate) fn set(state: SessionState, key: &str, value: &str) -> Result<Session
             let set = SetVariable { variable: key.clone(), value: value.into() };
             let statement = LogicalPlan::Statement(Statement::SetVariable(set));
             context.execute_logical_plan(statement).wait().plain()?;
-            Ok(context.state())
+            match spark::default_zone(context.state().config_options()) {
+                Some(zone) if key == DIALECT => self::set(context.state(), "timezone", &zone),
+                _ => Ok(context.state()),
+            }
         }
     });
     changed.map_err(|cause| Error::setting(format!("cannot set '{key}' to '{value}': {cause}")))

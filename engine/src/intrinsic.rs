@@ -20,7 +20,7 @@ use datafusion::logical_expr::{
 use datafusion_proto::protobuf::ArrowType;
 use prost::Message;
 
-use crate::{casts, corrections, numbers, time};
+use crate::{casts, corrections, numbers, spark, time};
 
 /// Starts the bytes of an intrinsic in a plan that goes to a worker.
 const MARK: u8 = u8::MAX - 7;
@@ -114,10 +114,15 @@ pub(crate) fn decode_function(name: &str, bytes: &[u8]) -> Result<Option<Arc<Sca
     let result =
         ArrowType::decode(result).map_err(|cause| DataFusionError::External(cause.into()))?;
     let result = DataType::try_from(&result)?;
-    let mut all =
-        [casts::INTRINSICS, corrections::INTRINSICS, numbers::INTRINSICS, time::INTRINSICS]
-            .into_iter()
-            .flatten();
+    let mut all = [
+        casts::INTRINSICS,
+        corrections::INTRINSICS,
+        numbers::INTRINSICS,
+        spark::INTRINSICS,
+        time::INTRINSICS,
+    ]
+    .into_iter()
+    .flatten();
     Ok(all.find(|own| own.name == name).map(|own| Arc::new(own.function(result))))
 }
 

@@ -41,6 +41,19 @@ fn conf_sets_any_key_and_the_last_value_counts() {
 }
 
 #[test]
+fn sparks_dialect_takes_the_machines_zone_unless_one_is_set() {
+    let hour = |flags: &[&str]| {
+        let folder = Folder::new();
+        let sql = "SELECT hour(timestamp_seconds(0)) AS h";
+        let mut command = folder.command(&["sql", "--format=csv", "-e", sql]);
+        Outcome::of(command.args(flags).env("TZ", "Asia/Tokyo")).quiet()
+    };
+    assert_eq!(hour(&["--conf=dialect=spark"]), "h\n9\n");
+    assert_eq!(hour(&["--conf=timezone=+02:00", "--conf=dialect=spark"]), "h\n2\n");
+    assert_eq!(hour(&[]), "h\n0\n");
+}
+
+#[test]
 fn an_unknown_key_names_the_nearest() {
     let conf = |pair| pelton(&["sql", "--conf", pair, "-e", "SELECT 1"]);
     conf("gpu.memroy=1G").fails(2, &["'gpu.memroy'", "'gpu.memory'"]);

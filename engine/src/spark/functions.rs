@@ -44,10 +44,14 @@ pub(super) fn is_taken(name: &str) -> bool {
 }
 
 pub(super) fn is_built_in(name: &str) -> bool {
-    is_taken(name) || SPARKS.values().any(|function| names(function).any(|own| own == name))
+    is_taken(name)
+        || SPARKS.values().any(|function| names(function).any(|own| own == name))
+        || datafusion_spark::all_default_aggregate_functions().iter().any(|own| own.name() == name)
 }
 
 pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
+    // Only `datafusion-spark` reads it. Without it, `pmod` by zero and the like give null.
+    state.config_mut().options_mut().execution.enable_ansi_mode = true;
     for function in SPARKS.values().filter(|function| !names(function).any(is_taken)) {
         state.register_udf(Arc::clone(function)).plain()?;
     }

@@ -1,33 +1,67 @@
 //! Spark's SQL. Its ways to name files, its generators and the functions that only it has are always
 //! there. Where it gives a name or a sign another meaning, the `dialect` setting chooses.
 //!
-//! Nearly all of it is a rewrite of the syntax tree, so a plan means the same in either dialect.
+//! All of it happens while a statement is planned, so a plan means the same in either dialect.
 
+mod arithmetic;
+mod casts;
+mod characters;
+mod coercion;
+mod dates;
 mod functions;
 mod generators;
 mod json_path;
+mod lists;
 mod operators;
 mod patterns;
+mod plans;
 mod regexes;
 mod rewrites;
+mod rounding;
+mod sequence;
+mod short_circuit;
 mod sources;
+mod strings;
 mod syntax;
+mod text;
 mod typed;
 mod types;
+mod zone;
 
 use datafusion::common::extensions_options;
 use datafusion::config::{ConfigExtension, ConfigOptions};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 
+pub(crate) use self::coercion::Coercions;
 pub(crate) use self::functions::{decode_function, encode_function, prefixed, register_functions};
 pub(crate) use self::generators::Generators;
+pub(crate) use self::plans::settle;
 pub(crate) use self::rewrites::{Rewrites, rewritten_names};
 pub(crate) use self::sources::{FormatPaths, respell_using};
 pub(crate) use self::syntax::{SparkSyntax, read_literals};
 pub(crate) use self::typed::Typed;
 pub(crate) use self::types::Types;
+pub(crate) use self::zone::default_zone;
+use crate::intrinsic::Intrinsic;
 use crate::{Error, Result};
+
+pub(crate) static INTRINSICS: &[&Intrinsic] = &[
+    &arithmetic::DIVIDE,
+    &characters::FIT,
+    &characters::PAD,
+    &lists::ELEMENT_AT,
+    &lists::NAME_FIELDS,
+    &lists::SUBSCRIPT,
+    &lists::TRY_ELEMENT_AT,
+    &patterns::FITTING,
+    &regexes::FROM_JAVA,
+    &rounding::ROUND,
+    &sequence::SEQUENCE,
+    &strings::INITCAP,
+    &text::ITEM_TEXTS,
+    &text::TEXT,
+];
 
 extensions_options! {
     /// The `sql.*` settings.

@@ -2,7 +2,8 @@
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DataType, DateTimeField, Expr,
-    FunctionArg, FunctionArgExpr, FunctionArguments, Subscript, TimezoneInfo, UnaryOperator, Value,
+    FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Select, Subscript, TimezoneInfo,
+    UnaryOperator, Value, ValueWithSpan,
 };
 use datafusion::sql::sqlparser::parser::Parser;
 
@@ -32,8 +33,11 @@ fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Result<Expr> {
 pub(super) fn rewrite(whole: &mut Expr) -> Result<()> {
     const WHOLE: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
     *whole = match std::mem::replace(whole, null()) {
-        Expr::BinaryOp { left, op: BinaryOperator::Divide, right } => {
-            typed::call("divide", [*left, *right])
+        // Without its `L`, it would become an `INT`.
+        Expr::Value(ValueWithSpan { value: Value::Number(digits, true), .. })
+            if digits.parse::<u32>().is_ok() =>
+        {
+            typed::call("long", [Expr::value(Value::Number(digits, false))])
         }
         Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
             typed::call("concat", [*left, *right])
@@ -43,9 +47,12 @@ pub(super) fn rewrite(whole: &mut Expr) -> Result<()> {
         }
         Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr } => call("bitwise_not", [*expr])?,
         Expr::Cast {
-            kind: CastKind::Cast | CastKind::DoubleColon,
             expr,
-            data_type: DataType::String(None),
+            data_type:
+                DataType::String(None)
+                | DataType::Char(_)
+                | DataType::Character(_)
+                | DataType::Varchar(_),
             format: None,
             ..
         } => typed::call("text", [*expr]),
@@ -56,30 +63,6 @@ pub(super) fn rewrite(whole: &mut Expr) -> Result<()> {
             format: None,
             ..
         } => typed::call("instant", [*expr]),
-        Expr::Cast {
-            kind,
-            expr,
-            data_type:
-                data_type @ (DataType::BigInt(_)
-                | DataType::Int(_)
-                | DataType::Integer(_)
-                | DataType::SmallInt(_)
-                | DataType::TinyInt(_)
-                | DataType::Double(_)
-                | DataType::Float(_)
-                | DataType::Real
-                | DataType::Decimal(_)
-                | DataType::Dec(_)
-                | DataType::Numeric(_)),
-            array,
-            format,
-        } => Expr::Cast {
-            kind,
-            expr: typed::call("number", [*expr]).into(),
-            data_type,
-            array,
-            format,
-        },
         Expr::Cast {
             kind: CastKind::TryCast,
             expr,
@@ -105,6 +88,25 @@ pub(super) fn rewrite(whole: &mut Expr) -> Result<()> {
         Expr::Struct { values, fields } if fields.is_empty() => named_struct(values)?,
         other => other,
     };
+    Ok(())
+}
+
+/// Over no rows, Spark's `ROLLUP`, `CUBE` and `GROUPING SETS` give no grand total.
+pub(super) fn drop_empty_total(select: &mut Select) -> Result<()> {
+    let is_several =
+        |key: &Expr| matches!(key, Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_));
+    if matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.iter().any(is_several))
+    {
+        let has_rows = parse("count(*) > 0", Parser::parse_expr)?;
+        select.having = Some(match select.having.take() {
+            Some(own) => Expr::BinaryOp {
+                left: Expr::Nested(own.into()).into(),
+                op: BinaryOperator::And,
+                right: has_rows.into(),
+            },
+            None => has_rows,
+        });
+    }
     Ok(())
 }
 

@@ -1,72 +1,97 @@
-//! Java's patterns for dates and times, such as `yyyy-MM-dd`, as those of `strftime`.
+//! Writes and reads dates with Java's patterns, such as `yyyy-MM-dd`.
 
-use datafusion::sql::sqlparser::ast::{Expr, Value, ValueWithSpan};
-use itertools::Itertools;
+use std::sync::Arc;
 
-use crate::{Error, Result};
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::DataType;
+use datafusion::common::{
+    Result, ScalarValue, exec_datafusion_err, exec_err, not_impl_err, plan_err,
+};
+use datafusion::logical_expr::{Expr, cast, lit};
+use datafusion_spark::function::string::concat;
+use regex::Regex;
 
-pub(super) fn translate(pattern: &Expr) -> Result<Expr> {
-    let Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(java), .. }) = pattern else {
-        return Err(Error::sql(
-            "the pattern of a date must be written as a string, such as 'yyyy-MM-dd'",
-        ));
-    };
-    let (mut new, mut is_quoted) = (String::new(), false);
-    for (count, sign) in java.chars().dedup_with_count() {
-        if sign == '\'' {
-            is_quoted ^= count % 2 == 1;
-            new += &"'".repeat(count / 2);
-        } else if is_quoted || !(sign.is_ascii_alphabetic() || "[]#{}".contains(sign)) {
-            new += &sign.to_string().replace('%', "%%").repeat(count);
-        } else {
-            let letters = sign.to_string().repeat(count);
-            new += field(sign, count).ok_or_else(|| {
-                Error::unsupported(format!("'{letters}' in the pattern of a date"))
-            })?;
-        }
-    }
-    Ok(Expr::value(Value::SingleQuotedString(new)))
+use crate::intrinsic::Intrinsic;
+use crate::time::formats::java::{self, Piece};
+
+/// Takes a pattern and a text, and gives the text if it has the digits that the pattern asks for. The
+/// parser of `strftime` would take `24` for the year of `yyyy`.
+pub(super) static FITTING: Intrinsic = Intrinsic::new("spark_fitting", check).with_constants(1);
+
+fn pieces(pattern: &str) -> Result<Vec<Piece>> {
+    java::pieces(pattern).or_else(|letters| not_impl_err!("'{letters}' in the pattern of a date"))
 }
 
-/// What to add to a text, and a pattern for the whole. The parser would drop a time that lacks a part.
-pub(super) fn completed(pattern: &str) -> (String, String) {
-    let (mut defaults, mut whole, plain) =
-        (String::new(), pattern.to_owned(), pattern.replace("%%", "").replace("%-", "%"));
-    let has = |letters: &str| letters.chars().any(|letter| plain.contains(&format!("%{letter}")));
-    for (is_given, field, default) in [
-        (has("Yy"), "%Y", "1970"),
-        (has("mbBj"), "%m", "1"),
-        (has("dj"), "%d", "1"),
-        (has("HI"), "%H", "0"),
-        (has("p") || !has("I"), "%p", "AM"),
-        (has("M"), "%M", "0"),
-        (has("S"), "%S", "0"),
+fn written(pattern: &Expr) -> Result<&str> {
+    match pattern.as_literal().and_then(ScalarValue::try_as_str) {
+        Some(Some(pattern)) => Ok(pattern),
+        _ => plan_err!("the pattern of a date must be written as a string, such as 'yyyy-MM-dd'"),
+    }
+}
+
+/// The pattern of `strftime` that writes the same.
+pub(super) fn for_writing(pattern: &Expr) -> Result<Expr> {
+    let new = java::strftime(&pieces(written(pattern)?)?);
+    // Without a `%`, it would be taken for Java's once more.
+    match new.contains('%') || !new.contains(char::is_alphabetic) {
+        true => Ok(lit(new)),
+        false => plan_err!("the pattern {pattern} has no field of a date"),
+    }
+}
+
+/// A text and a pattern of `strftime`, in which the fields that were missing have Spark's defaults.
+pub(super) fn for_reading(text: Expr, pattern: &Expr) -> Result<Vec<Expr>> {
+    let pieces = pieces(written(pattern)?)?;
+    let has = |letters: &str| {
+        pieces
+            .iter()
+            .any(|own| matches!(own, Piece::Field(letter, ..) if letters.contains(*letter)))
+    };
+    // This reads a point and any number of digits.
+    let mut whole = ["%3f", "%6f", "%9f"]
+        .iter()
+        .fold(java::strftime(&pieces), |whole, digits| whole.replace(&format!(".{digits}"), "%.f"));
+    let (mut defaults, has_two_digits) =
+        (String::new(), pieces.iter().any(|own| matches!(own, Piece::Field('y', 2, _))));
+    for (is_missing, field, default) in [
+        (has_two_digits, "%C", "20"),
+        (!has("y"), "%Y", "1970"),
+        (!has("MLD"), "%m", "1"),
+        (!has("dD"), "%d", "1"),
+        (!has("Hha"), "%H", "0"),
+        (!has("Hh") && has("a"), "%I", "12"),
+        (has("h") && !has("a"), "%p", "AM"),
+        (!has("m"), "%M", "0"),
+        (!has("s"), "%S", "0"),
     ] {
-        if !is_given {
+        if is_missing {
             defaults.extend(["|", default]);
             whole.extend(["|", field]);
         }
     }
-    (defaults, whole)
+    let text =
+        FITTING.call(vec![lit(written(pattern)?), cast(text, DataType::Utf8)], DataType::Utf8);
+    Ok(vec![concat().call(vec![text, lit(defaults)]), lit(whole)])
 }
 
-fn field(letter: char, count: usize) -> Option<&'static str> {
-    let by_count: &[&str] = match letter {
-        'y' => &["%-Y", "%y", "", "%Y"],
-        'M' | 'L' => &["%-m", "%m", "%b", "%B"],
-        'd' => &["%-d", "%d"],
-        'D' => &["%-j", "", "%j"],
-        'E' => &["%a", "%a", "%a", "%A"],
-        'Q' | 'q' => &["%q"],
-        'H' => &["%-H", "%H"],
-        'h' => &["%-I", "%I"],
-        'm' => &["%-M", "%M"],
-        's' => &["%-S", "%S"],
-        'S' => &["", "", "%3f", "", "", "%6f", "", "", "%9f"],
-        'a' => &["%p"],
-        'Z' => &["%z", "%z", "%z"],
-        'x' => &["", "%z", "%:z"],
-        _ => &[],
-    };
-    by_count.get(count - 1).copied().filter(|field| !field.is_empty())
+fn shape(piece: &Piece) -> String {
+    match *piece {
+        Piece::Text(ref text) => regex::escape(text),
+        Piece::Field('M' | 'L', 3.., _) | Piece::Field('E' | 'a', ..) => "[a-z]+".into(),
+        Piece::Field('Z' | 'x', ..) => "[-+][0-9:]+".into(),
+        Piece::Field('S', most, _) => format!("[0-9]{{1,{most}}}"),
+        Piece::Field(_, 1, _) => "[0-9]+".into(),
+        Piece::Field(_, digits, _) => format!("[0-9]{{{digits}}}"),
+    }
+}
+
+fn check(columns: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
+    let pattern = columns[0].as_string::<i32>().value(0);
+    let shapes = String::from_iter(pieces(pattern)?.iter().map(shape));
+    let regex =
+        Regex::new(&format!("(?i)^{shapes}$")).map_err(|cause| exec_datafusion_err!("{cause}"))?;
+    match columns[1].as_string::<i32>().iter().flatten().find(|text| !regex.is_match(text)) {
+        Some(text) => exec_err!("'{text}' does not fit the pattern '{pattern}'"),
+        None => Ok(Arc::clone(&columns[1])),
+    }
 }

@@ -2,12 +2,22 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, ListBuilder, StringBuilder};
+use arrow::array::{ArrayRef, AsArray, ListBuilder, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, Int64Type};
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use itertools::izip;
 use regex::{Captures, Regex};
+
+use crate::intrinsic::Intrinsic;
+
+/// Takes a pattern, and whether it only tests for a match.
+pub(super) static FROM_JAVA: Intrinsic = Intrinsic::new("spark_regex", |columns, _| {
+    let rows = columns[0].as_string::<i32>().iter().zip(columns[1].as_boolean().values());
+    let patterns =
+        rows.map(|(pattern, is_test)| pattern.map(|own| from_java(own, is_test)).transpose());
+    Ok(Arc::new(patterns.collect::<Result<StringArray>>()?))
+});
 
 /// Gives the items of one row's result, from its text, its replacement if any, and its number.
 type Work = fn(&Regex, &str, &str, i64) -> Result<Vec<String>>;
@@ -34,17 +44,19 @@ fn function(name: &str, strings: usize, result: DataType, work: Work) -> Arc<Sca
         let columns = ColumnarValue::values_to_arrays(arguments)?;
         let text = |at: usize| columns[at].as_string::<i32>();
         let (mut lists, mut texts) = (ListBuilder::new(StringBuilder::new()), StringBuilder::new());
-        let mut latest: Option<Regex> = None;
+        let mut latest: Option<(&str, Regex)> = None;
         for row in
             izip!(text(0), text(1), text(strings - 1), columns[strings].as_primitive::<Int64Type>())
         {
             let items = match row {
                 (Some(text), Some(pattern), Some(other), Some(number)) => {
-                    let kept = latest.take().filter(|regex| regex.as_str() == pattern);
-                    let regex = kept
-                        .map_or_else(|| Regex::new(pattern), Ok)
-                        .map_err(|cause| exec_datafusion_err!("{cause}"))?;
-                    Some(work(latest.insert(regex), text, other, number)?)
+                    let regex = match latest.take() {
+                        Some((kept, regex)) if kept == pattern => regex,
+                        _ => Regex::new(&from_java(pattern, false)?)
+                            .map_err(|cause| exec_datafusion_err!("{cause}"))?,
+                    };
+                    check_line_end(&regex, text)?;
+                    Some(work(&latest.insert((pattern, regex)).1, text, other, number)?)
                 }
                 _ => None,
             };
@@ -60,11 +72,88 @@ fn function(name: &str, strings: usize, result: DataType, work: Work) -> Arc<Sca
     create_udf(name, types, result, Volatility::Immutable, Arc::new(evaluate)).into()
 }
 
+/// Java's `\p{Alpha}` and its kin.
+const ASCII_CLASSES: &[&str] = &[
+    "alnum", "alpha", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space",
+    "upper", "xdigit",
+];
+
+/// Java's `\d`, `\s` and `\w` are ASCII, its `.` matches no kind of line break, and its `$` also
+/// matches before one that ends the text. Only a test can take that line break into the match.
+fn from_java(pattern: &str, is_test: bool) -> Result<String> {
+    let has_flag = |flag: char| {
+        let mut groups = pattern.split("(?").skip(1);
+        groups.any(|rest| rest.chars().take_while(char::is_ascii_alphabetic).any(|own| own == flag))
+    };
+    if has_flag('i')
+        && !has_flag('u')
+        && pattern.chars().any(|own| !own.is_ascii() && (own.is_lowercase() || own.is_uppercase()))
+    {
+        return not_impl_err!("(?i) with a letter that is not ASCII. Write (?iu)");
+    }
+    let (mut new, mut signs, mut open_classes) = (String::new(), pattern.chars(), 0_usize);
+    while let Some(sign) = signs.next() {
+        match sign {
+            '\\' => match signs.next() {
+                Some('d') => new += "[0-9]",
+                Some('D') => new += "[^0-9]",
+                Some('s') => new += "[[:space:]]",
+                Some('S') => new += "[[:^space:]]",
+                Some('w') => new += "[[:word:]]",
+                Some('W') => new += "[[:^word:]]",
+                Some(kind @ ('p' | 'P'))
+                    if let Some((name, rest)) = signs.as_str().split_once('}')
+                        && let name = name.trim_start_matches('{').to_lowercase()
+                        && ASCII_CLASSES.contains(&name.as_str()) =>
+                {
+                    new += &format!("[[:{}{name}:]]", if kind == 'P' { "^" } else { "" });
+                    signs = rest.chars();
+                }
+                // In Rust's syntax these two are the ends of a word.
+                Some(plain @ ('<' | '>')) => new.push(plain),
+                other => new.extend([sign].into_iter().chain(other)),
+            },
+            '*' | '+' | '?' if open_classes == 0 && signs.as_str().starts_with('+') => {
+                return not_impl_err!("a possessive quantifier in a regular expression");
+            }
+            '.' if open_classes == 0 && !has_flag('s') => new += r"[^\n\r\x85\u2028\u2029]",
+            '$' if open_classes == 0 && is_test && !has_flag('m') => new += r"(?:\r\n|\n|\r)?$",
+            _ => {
+                open_classes += usize::from(sign == '[');
+                open_classes = open_classes.saturating_sub((sign == ']').into());
+                new.push(sign);
+            }
+        }
+    }
+    Ok(new)
+}
+
+/// As in Java, an empty match can follow one that is not empty.
+fn matches<'a>(regex: &'a Regex, text: &'a str) -> impl Iterator<Item = Captures<'a>> {
+    std::iter::successors(regex.captures(text), |last| {
+        let end = last.get_match().end();
+        let step =
+            if last.get_match().is_empty() { text[end..].chars().next()?.len_utf8() } else { 0 };
+        regex.captures_at(text, end + step)
+    })
+}
+
+/// Fails where Java's `$` would match before the line break that ends the text.
+fn check_line_end(regex: &Regex, text: &str) -> Result<()> {
+    let line = text.strip_suffix("\r\n").or(text.strip_suffix(['\n', '\r']));
+    let Some(line) = line.filter(|_| regex.as_str().contains('$')) else { return Ok(()) };
+    let starts = |text| regex.find_iter(text).map(|found| found.start());
+    if starts(line).zip(starts(text)).filter(|(a, b)| a == b).count() < starts(line).count() {
+        return exec_err!("a $ cannot match before the line break that ends a text. Trim it first");
+    }
+    Ok(())
+}
+
 fn split(regex: &Regex, text: &str, _: &str, limit: i64) -> Result<Vec<String>> {
     let most = if limit > 0 { limit as usize } else { usize::MAX };
     // An empty match at either end gives no empty item.
-    let cuts = regex
-        .find_iter(text)
+    let cuts = matches(regex, text)
+        .map(|found| found.get_match())
         .filter(|cut| !cut.is_empty() || (1..text.len()).contains(&cut.start()));
     let (mut items, mut start) = (Vec::new(), 0);
     for cut in cuts.take(most - 1) {
@@ -83,17 +172,13 @@ fn group<'a>(found: &Captures<'a>, number: i64) -> Result<&'a str> {
 }
 
 fn extract(regex: &Regex, text: &str, number: i64, most: usize) -> Result<Vec<String>> {
-    regex
-        .captures_iter(text)
-        .take(most)
-        .map(|found| group(&found, number).map(Into::into))
-        .collect()
+    matches(regex, text).take(most).map(|found| group(&found, number).map(Into::into)).collect()
 }
 
 /// In `new`, `$1` is a group, and a backslash takes the next sign as it is.
 fn substitute(regex: &Regex, text: &str, new: &str, _: i64) -> Result<Vec<String>> {
     let (mut result, mut start) = (String::new(), 0);
-    for found in regex.captures_iter(text) {
+    for found in matches(regex, text) {
         result += &text[start..found.get_match().start()];
         start = found.get_match().end();
         let mut signs = new.chars().peekable();

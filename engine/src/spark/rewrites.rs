@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, VisitorMut,
-    visit_expressions, visit_expressions_mut,
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArguments, Ident, Select, VisitorMut, visit_expressions, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::parser::Parser;
 
 use super::functions::{is_built_in, is_taken};
-use super::{is_dialect, operators, parse, patterns, typed};
+use super::{is_dialect, operators, parse, typed};
 use crate::sql::{flow, outcome};
 use crate::{Error, Result};
 
@@ -142,7 +142,6 @@ fn finish(expr: Expr) -> Result<Expr> {
     let name = name_of(call).unwrap_or_default();
     match (name.strip_prefix("typed_"), arguments(call).as_deref()) {
         (Some(name), Some(given)) => Ok(typed::call(name, given.iter().copied().cloned())),
-        (_, Some([pattern])) if name == "java_pattern" => patterns::translate(pattern),
         _ => Ok(expr),
     }
 }
@@ -161,9 +160,20 @@ fn carry_clauses(old: &Function, new: &mut Expr) -> Result<()> {
         Expr::Function(new) => {
             (new.filter, new.over) = (old.filter.clone(), old.over.clone());
             new.null_treatment = old.null_treatment.or(new.null_treatment);
-            new.within_group.clone_from(&old.within_group);
-            if let FunctionArguments::List(list) = &mut new.args {
+            let name = new.name.to_string();
+            // `collect_list` takes no notice of `DISTINCT`.
+            if distinct == Some(DuplicateTreatment::Distinct) && name == "collect_list" {
+                new.name = vec![Ident::new("collect_set")].into();
+            } else if let FunctionArguments::List(list) = &mut new.args {
                 list.duplicate_treatment = distinct;
+            }
+            match &mut new.args {
+                FunctionArguments::List(list)
+                    if name == "string_agg" && !old.within_group.is_empty() =>
+                {
+                    list.clauses.push(FunctionArgumentClause::OrderBy(old.within_group.clone()));
+                }
+                _ => new.within_group.clone_from(&old.within_group),
             }
         }
         _ => {
@@ -178,6 +188,10 @@ fn carry_clauses(old: &Function, new: &mut Expr) -> Result<()> {
 
 impl VisitorMut for Rewrites<'_> {
     type Break = Error;
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        flow(if self.is_spark { operators::drop_empty_total(select) } else { Ok(()) })
+    }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         if self.is_spark {

@@ -5,7 +5,7 @@
 
 use std::any::TypeId;
 
-use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::ast::{Expr, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -39,8 +39,20 @@ impl Dialect for SparkSyntax {
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        let is_concatenation = parser.peek_token_ref().token == Token::StringConcat;
-        is_concatenation.then(|| Ok(self.prec_value(Precedence::PlusMinus)))
+        let (sum, and) =
+            (self.prec_value(Precedence::PlusMinus), self.prec_value(Precedence::Ampersand));
+        match parser.peek_token_ref().token {
+            Token::StringConcat => Some(Ok(sum)),
+            Token::ShiftLeft | Token::ShiftRight => Some(Ok(sum.midpoint(and))),
+            _ => None,
+        }
+    }
+
+    /// The parser would read `~2 * 3` as `~6`.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        let product = self.prec_value(Precedence::MulDivModOp);
+        let operand = parser.consume_token(&Token::Tilde).then(|| parser.parse_subexpr(product))?;
+        Some(operand.map(|own| Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr: own.into() }))
     }
 
     fn parse_infix(
@@ -49,8 +61,14 @@ impl Dialect for SparkSyntax {
         left: &Expr,
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
-        let right = parser.parse_keyword(Keyword::DIV).then(|| parser.parse_subexpr(precedence))?;
-        Some(right.map(|right| typed::call("quotient", [left.clone(), right])))
+        let name = if parser.parse_keyword(Keyword::DIV) {
+            "quotient"
+        } else if parser.consume_tokens(&[Token::ShiftRight, Token::Gt]) {
+            "shift_unsigned"
+        } else {
+            return None;
+        };
+        Some(parser.parse_subexpr(precedence).map(|right| typed::call(name, [left.clone(), right])))
     }
 
     supported! {

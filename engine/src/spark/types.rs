@@ -6,9 +6,9 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::Result;
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::planner::TypePlanner;
-use datafusion::sql::sqlparser::ast::{DataType as Named, ExactNumberInfo};
+use datafusion::sql::sqlparser::ast::{CharacterLength, DataType as Named, ExactNumberInfo};
 
-use super::is_dialect;
+use super::{characters, is_dialect};
 use crate::time::{instant, named_type};
 
 #[derive(Debug)]
@@ -22,6 +22,12 @@ impl TypePlanner for Types {
             _ if let Some(time) = named_type(named, is_spark, &self.0) => time,
             _ if let Some(float) = crate::numbers::float_type(named) => float,
             Named::Decimal(ExactNumberInfo::None) if is_spark => DataType::Decimal128(10, 0),
+            Named::Char(Some(CharacterLength::IntegerLength { length, .. }))
+            | Named::Character(Some(CharacterLength::IntegerLength { length, .. }))
+                if is_spark =>
+            {
+                return Ok(Some(characters::field(*length).into()));
+            }
             Named::Custom(name, sizes) if sizes.is_empty() => {
                 match name.to_string().to_lowercase().as_str() {
                     "byte" => DataType::Int8,

@@ -83,12 +83,16 @@ pub(crate) async fn plan(
     visit(&mut statement, &mut typing::MarkRetyped(&catalog))?;
     let mut options = ParserOptions::from(options);
     if is_spark {
+        visit(&mut statement, &mut spark::Coercions)?;
         options.default_null_ordering = NullOrdering::NullsMin;
     }
     let planner = SqlToRel::new_with_options(&catalog, options);
     let mut plan =
         file_inserts::plan(statement, &planner, &catalog).and_then(count_duplicates).plain()?;
     plan = time::write_in_session_zone(plan, state.config_options()).plain()?;
+    if is_spark {
+        plan = spark::settle(plan).plain()?;
+    }
     if let LogicalPlan::Ddl(DdlStatement::CreateView(view)) = &mut plan {
         view.definition = written;
     }

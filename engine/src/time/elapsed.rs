@@ -36,7 +36,7 @@ pub(super) static JUSTIFY: Intrinsic = Intrinsic::new("justify_interval", |argum
 });
 
 /// The interval with each 24 hours as a day.
-pub(super) static JUSTIFY_HOURS: Intrinsic =
+pub(crate) static JUSTIFY_HOURS: Intrinsic =
     Intrinsic::new("justify_hours", |arguments, _| justify_hours(&arguments[0]));
 
 /// The length in nanoseconds, as a decimal.

@@ -26,6 +26,7 @@ const COLUMN: &str = "value";
 const MOST_LISTED: usize = 1 << 28;
 
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    super::formats::replace(builder.scalar_functions().get_or_insert_default());
     let functions = builder.table_functions().get_or_insert_default();
     for (name, includes_end) in [("generate_series", true), ("range", false)] {
         if let Some(function) = functions.get_mut(name) {

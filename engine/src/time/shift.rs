@@ -41,6 +41,14 @@ pub(super) fn shifted(clock: Clock, from: Moment, by: IntervalMonthDayNano) -> O
     Some(moment.plus_nanos(by.nanoseconds)).filter(|moment| moment.date().is_some())
 }
 
+/// Adds an interval to the ticks of a timestamp of this type.
+pub(crate) fn shifter(
+    kind: &DataType,
+) -> Result<impl Fn(i64, IntervalMonthDayNano) -> Option<i64> + use<>> {
+    let clock = Clock::of(kind)?;
+    Ok(move |ticks, by| clock.ticks(shifted(clock, clock.moment(ticks), by)?))
+}
+
 fn by_offset(
     arguments: &[ArrayRef],
     result: &DataType,
