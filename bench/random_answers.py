@@ -32,6 +32,8 @@ def same(left: Any, right: Any) -> bool:
 
 def _cells(column: Any) -> list[Any]:
     kind = column.type
+    if pa.types.is_date32(kind):
+        return [days if days is None else _day(days) for days in column.cast("int32").to_pylist()]
     if not (pa.types.is_timestamp(kind) or pa.types.is_duration(kind)):
         return [_cell(value) for value in column.to_pylist()]
 
@@ -40,8 +42,7 @@ def _cells(column: Any) -> list[Any]:
         if pa.types.is_duration(kind):
             return _length(nanoseconds)
         days, rest = divmod(nanoseconds, DAY)
-        day = datetime.date(1970, 1, 1) + datetime.timedelta(days)
-        return f"{day} {_length(rest)}{' UTC' if kind.tz else ''}"
+        return f"{_day(days)} {_length(rest)}{' UTC' if kind.tz else ''}"
 
     return [None if ticks is None else shown(ticks) for ticks in column.cast("int64").to_pylist()]
 
@@ -56,7 +57,14 @@ def _cell(value: Any) -> Any:
         return tuple((name, _cell(field)) for name, field in value.items())
     if isinstance(value, list):
         return [_cell(item) for item in value]
-    return f"date {value}" if isinstance(value, datetime.date) else value
+    return value
+
+
+def _day(days: int) -> str:
+    """Python's dates have only the years 1 to 9999. The calendar repeats every 400 years."""
+    cycles, rest = divmod(days, 146_097)
+    day = datetime.date(1970, 1, 1) + datetime.timedelta(rest)
+    return f"{day.year + 400 * cycles}-{day:%m-%d}"
 
 
 def _length(nanoseconds: int) -> str:

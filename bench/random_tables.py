@@ -111,7 +111,7 @@ class Database:
             *self.in_memory(dialect, IN_MEMORY),
             *(external(name, "stored as parquet") for name in ["steady", *BY_PATH]),
             external("hive", f"({declared}) stored as parquet partitioned by (k, a)"),
-            external("sorted", "stored as parquet with order (k, a)"),
+            external("sorted", "stored as parquet with order (k, a nulls last)"),
             external("flat", f"({flat}) stored as csv") + " options ('has_header' 'true')",
             external("lines", f"({declared}) stored as json"),
             *views(dialect),

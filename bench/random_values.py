@@ -75,7 +75,7 @@ def constants(zone: Zone) -> dict[Type, list[str]]:
         Type.DOUBLE: [f"cast({number} as double)" for number in [0.5, 1, 2, -1.5, 0]],
         Type.DATE: [f"date '{day}'" for day in days],
         Type.BOOL: ["true", "false"],
-        Type.CLOCK: [f"_clock({time})" for time in [*times, *times, "'2999-12-31 23:59:59'"]],
+        Type.CLOCK: [f"_clock({time})" for time in [*times, *times, "'2299-12-31 23:59:59'"]],
         Type.INSTANT: [f"_instant({time})" for time in times]
         + [f"_with_offset('{instant}')" for instant in instants],
         Type.ELAPSED: [f"_elapsed('{length}')" for length in lengths],
