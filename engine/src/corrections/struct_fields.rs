@@ -3,8 +3,10 @@
 //! Its rules tell columns apart by their names alone, copy the expression that made a struct, and
 //! reorder the columns of steps that count on their positions.
 
-use datafusion::common::Result;
+use std::collections::HashSet;
+
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
@@ -40,11 +42,17 @@ fn is_safe(plan: &LogicalPlan) -> Result<bool> {
     let walk = plan.apply_with_subqueries(|step| {
         Ok(match step {
             LogicalPlan::Projection(step) if reuses_name(step) => TreeNodeRecursion::Stop,
+            LogicalPlan::Join(step) if repeats_name(&step.schema) => TreeNodeRecursion::Stop,
             Distinct(_) | RecursiveQuery(_) | Union(_) | Unnest(_) => TreeNodeRecursion::Stop,
             _ => TreeNodeRecursion::Continue,
         })
     })?;
     Ok(walk != TreeNodeRecursion::Stop && !is_volatile(plan)?)
+}
+
+fn repeats_name(schema: &DFSchema) -> bool {
+    let mut names = HashSet::new();
+    !schema.fields().iter().all(|field| names.insert(field.name()))
 }
 
 /// Whether it gives the name of a column of its input to something else.
