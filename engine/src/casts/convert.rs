@@ -6,7 +6,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, GenericListArray, OffsetSizeTrait, StringArray, StructArray,
 };
 use arrow::compute::{CastOptions, cast};
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, FieldRef, IntervalUnit};
 use datafusion::common::Result;
 use datafusion::common::format::DEFAULT_CAST_OPTIONS;
 use datafusion::logical_expr::ColumnarValue;
@@ -30,6 +30,10 @@ pub(super) fn is_peltons(from: &DataType, to: &DataType) -> bool {
     parses_time(from, to)
         || parses_value(from, to)
         || time::moves_ticks(from, to)
+        || matches!(
+            (from, to),
+            (DataType::Duration(_), DataType::Interval(IntervalUnit::MonthDayNano))
+        )
         || nearest_float::is_needed(from, to)
 }
 
@@ -61,6 +65,7 @@ impl Conversion<'_> {
                 time::parse_all(values, to, self.is_spark, self.zone, self.misfit)?
             }
             _ if parses_value(from, to) => return self.parse(values, to),
+            (DataType::Duration(_), _) => time::intervals_of(values)?,
             _ if from.is_decimal() => nearest_float::of_decimals(values)?,
             _ => time::move_ticks(values, to, self.misfit)?,
         };

@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, DataType, ExactNumberInfo, Expr, Interval, Query, SetExpr, TypedString, Value,
-    ValueWithSpan, Values, VisitorMut,
+    self, DataType, ExactNumberInfo, Expr, Interval, Query, SetExpr, TypedString, UnaryOperator,
+    Value, ValueWithSpan, Values, VisitorMut,
 };
 
+use super::marks::take;
 use crate::{Error, Result};
 
 pub(super) fn retype(statement: &mut Statement) -> Result<()> {
@@ -36,6 +37,12 @@ impl VisitorMut for Literals {
                 if digits.contains(['e', 'E']) =>
             {
                 to_double(expr);
+            }
+            // DataFusion would put the sign into the text, where it counts for the first part alone.
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr }
+                if matches!(**expr, Expr::Interval(_)) =>
+            {
+                **expr = Expr::Nested(take(expr).into());
             }
             // A window's frame takes only a quoted count.
             Expr::Interval(Interval { value, leading_field: Some(_), .. }) => {

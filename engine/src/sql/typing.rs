@@ -13,7 +13,9 @@ use datafusion::logical_expr::planner::{
     ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr,
 };
 use datafusion::logical_expr::{Expr, Operator};
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, DataType, TypedString, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, DataType, TypedString, UnaryOperator, VisitorMut,
+};
 
 use super::marks::{Mark, take};
 use crate::functions::is_users;
@@ -22,6 +24,7 @@ use crate::{Error, numbers, time};
 const RETYPE: Mark = Mark("retype");
 const CALL: &str = "call";
 const CAST: &str = "cast";
+const NEGATION: &str = "negation";
 const ZONE: &str = "zone";
 
 /// Marks what [`Typing`] must see besides operators.
@@ -55,6 +58,13 @@ impl VisitorMut for MarkRetyped<'_> {
             | ast::Expr::TypedString(TypedString {
                 data_type: DataType::Timestamp(None, _), ..
             }) => RETYPE.wrap(expr, CAST),
+            // DataFusion refuses to negate a duration. The sign of a number belongs to its literal.
+            ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand }
+                if !matches!(**operand, ast::Expr::Value(_)) =>
+            {
+                RETYPE.wrap(operand, NEGATION);
+                *expr = take(operand);
+            }
             AtTimeZone { timestamp, .. } => {
                 // DataFusion plans an operator here only within brackets.
                 **timestamp = Nested(take(timestamp).into());
@@ -112,6 +122,7 @@ impl ExprPlanner for Typing {
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         Ok(PlannerResult::Planned(match RETYPE.read(&raw.op) {
             Some(CAST) => time::retype_cast(raw.left, schema, &self.0)?,
+            Some(NEGATION) => time::negate(raw.left, schema)?,
             Some(ZONE) => time::at_time_zone(raw.left, schema)?,
             Some(_) => self.call(raw.left, schema)?,
             None if let Some(planned) = self.operator(&raw, schema) => planned,

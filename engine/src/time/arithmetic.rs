@@ -109,6 +109,18 @@ pub(crate) fn plan_operator(
     })
 }
 
+/// Plans a minus sign before a value of any type.
+pub(crate) fn negate(value: Expr, schema: &DFSchema) -> Result<Expr> {
+    Ok(match value.get_type(schema).map(plain) {
+        Ok(kind @ DataType::Duration(_)) => elapsed::MULTIPLY.call(vec![value, lit(-1_i64)], kind),
+        Ok(DataType::Interval(_) | DataType::Null) | Err(_) => Expr::Negative(value.into()),
+        Ok(kind) if kind.is_numeric() && !kind.is_unsigned_integer() => {
+            Expr::Negative(value.into())
+        }
+        Ok(other) => return plan_err!("a value of {other} cannot be negated"),
+    })
+}
+
 /// A time of day as the time since midnight. A length stays as it is.
 fn as_duration(expr: &Expr, data_type: &DataType) -> Expr {
     if !matches!(data_type, DataType::Time32(_) | DataType::Time64(_)) {

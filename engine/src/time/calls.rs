@@ -15,6 +15,7 @@ use datafusion::functions::datetime::to_timestamp::{
     ToTimestampSecondsFunc,
 };
 use datafusion::functions::datetime::to_unixtime::ToUnixtimeFunc;
+use datafusion::functions::math::expr_fn::signum;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit, try_cast};
 use datafusion_spark::function::datetime::date_trunc::SparkDateTrunc;
@@ -32,6 +33,7 @@ use crate::sql::typing::{call_arguments, call_name};
 
 /// The functions whose calls [`retype_call`] must see.
 pub(crate) const RETYPED: &[&str] = &[
+    "abs",
     "avg",
     "coalesce",
     "date_bin",
@@ -83,6 +85,13 @@ pub(crate) fn retype_call(
         {
             map_all(arguments, |interval| elapsed::RANK.call(vec![interval], RANKS));
             elapsed::OF_RANK.call(vec![expr], INTERVAL)
+        }
+        ("abs", Some(kind)) if is_length(kind) => {
+            let length = elapsed::NANOSECONDS.call(vec![arguments[0].clone()], elapsed::LENGTH);
+            let sign = cast(signum(cast(length, DataType::Float64)), DataType::Int64);
+            let result =
+                if matches!(kind, DataType::Duration(_)) { kind.clone() } else { INTERVAL };
+            elapsed::MULTIPLY.call(vec![arguments[0].clone(), sign], result)
         }
         ("avg", Some(DataType::Duration(_))) => expr,
         ("avg" | "median" | "percentile_cont", Some(kind)) if is_length(kind) => {

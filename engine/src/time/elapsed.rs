@@ -18,6 +18,7 @@ use datafusion::common::{DFSchema, Result, ScalarValue, exec_err};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, lit};
 
 use super::moment::{DAY_NANOS, SECOND_NANOS, of_ticks, out_of_range, per_second, ticks_of};
+use crate::casts;
 use crate::corrections::is_comparison;
 use crate::intrinsic::Intrinsic;
 
@@ -141,6 +142,15 @@ pub(crate) fn justify_hours(values: &dyn Array) -> Result<ArrayRef> {
     }))
 }
 
+/// Durations as intervals. One of centuries, whose nanoseconds no interval holds, gets days.
+pub(crate) fn intervals_of(durations: &dyn Array) -> Result<ArrayRef> {
+    intervals(parts_of(durations)?.into_iter().map(|parts| {
+        let nanos = parts?.nanos;
+        let days = if i64::try_from(nanos).is_ok() { 0 } else { nanos / DAY };
+        Some(Parts { months: 0, days, nanos: nanos - days * DAY })
+    }))
+}
+
 fn scale(arguments: &[ArrayRef], result: &DataType, divides: bool) -> Result<ArrayRef> {
     let (lengths, numbers) = (parts_of(&arguments[0])?.into_iter(), &arguments[1]);
     let scaled: Vec<_> = if numbers.data_type().is_integer() && !divides {
@@ -202,12 +212,12 @@ fn as_durations(value: &mut Expr, literal: &mut Expr, schema: &DFSchema) -> bool
         let ticks = i64::try_from(length / tick).ok().filter(|_| length % tick == 0)?;
         ScalarValue::from(ticks).cast_to(&DataType::Duration(unit)).ok()
     };
-    if let Expr::Cast(cast) = value
-        && *cast.field.data_type() == INTERVAL
-        && let Ok(DataType::Duration(unit)) = cast.expr.get_type(schema)
+    if let Some([operand]) = casts::CHECKED.arguments_of(value)
+        && let Ok(DataType::Duration(unit)) = operand.get_type(schema)
+        && value.get_type(schema).is_ok_and(|own| own == INTERVAL)
         && let Some(duration) = in_unit(unit)
     {
-        (*value, *literal) = (std::mem::take(&mut *cast.expr), lit(duration));
+        (*value, *literal) = (operand.clone(), lit(duration));
         return true;
     }
     false
@@ -228,16 +238,7 @@ fn justify_all<'a>(keys: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSche
     let mut changed = false;
     for key in keys {
         if key.get_type(schema).is_ok_and(|own| own == INTERVAL) && !is_justified(key) {
-            // A duration of centuries does not survive the cast to an interval.
-            let length = match std::mem::take(key) {
-                Expr::Cast(cast)
-                    if matches!(cast.expr.get_type(schema), Ok(DataType::Duration(_))) =>
-                {
-                    *cast.expr
-                }
-                other => other,
-            };
-            *key = JUSTIFY.call(vec![length], INTERVAL);
+            *key = JUSTIFY.call(vec![std::mem::take(key)], INTERVAL);
             changed = true;
         }
     }

@@ -28,9 +28,11 @@ use datafusion::logical_expr::Expr;
 
 use crate::intrinsic::Intrinsic;
 
-pub(crate) use arithmetic::plan_operator;
+pub(crate) use arithmetic::{negate, plan_operator};
 pub(crate) use calls::{RETYPED, at_time_zone, retype_call, retype_cast};
-pub(crate) use elapsed::{JUSTIFY_HOURS, is_justified, justify_hours, sort_by_length};
+pub(crate) use elapsed::{
+    JUSTIFY_HOURS, intervals_of, is_justified, justify_hours, sort_by_length,
+};
 pub(crate) use parse::parse_all;
 pub(crate) use series::install;
 pub(crate) use session_zone::{in_session_zone, write_in_session_zone};
