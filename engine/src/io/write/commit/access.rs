@@ -43,7 +43,7 @@ impl Access {
         let mode = if has_group { self.mode } else { self.without_group().mode };
         let readers = (mode & READ) >> 2;
         let mode =
-            if now.is_dir() { now.mode() & (SET_GROUP | OWNERS | readers * 0o7) } else { mode };
+            if now.is_dir() { now.mode() & (SET_GROUP | OWNERS | (readers * 0o7)) } else { mode };
         // A file system without permissions refuses any change, but never needs one.
         match mode == now.mode() & 0o7777 {
             true => Ok(()),
