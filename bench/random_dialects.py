@@ -36,6 +36,12 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     ),
     # Numbers and text
     "whole": ("cast({0} as bigint)", "cast(trunc({0}) as bigint)", SAME),
+    # DuckDB rounds text that has a point. To Pelton and Spark it is no integer.
+    "integer": (
+        "try_cast({0} as int)",
+        "(case when not contains({0}, '.') then try_cast({0} as int) end)",
+        SAME,
+    ),
     "quotient": ("({0} / {1})", "({0} // {1})", "({0} div {1})"),
     # DuckDB's quotient of decimals is a double, which can fall just short of a half.
     "ratio": (

@@ -69,6 +69,9 @@ impl OptimizerRule for Optional {
         match self.name() {
             _ if has_rewrites(&config.options()) => self.0.rewrite(plan, config),
             "simplify_expressions" => expand_functions(plan, config),
+            // A subquery that has become a join can have more columns than the steps above it know.
+            "optimize_projections" => plan
+                .transform_up_with_subqueries(|step| step.recompute_schema().map(Transformed::yes)),
             _ => Ok(Transformed::no(plan)),
         }
     }

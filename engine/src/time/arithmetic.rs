@@ -177,6 +177,13 @@ pub(super) fn correct(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
         return Ok(Transformed::no(expr));
     };
     let (point, interval) = match right.get_type(schema) {
+        // DataFusion's estimates take the days between two dates for a duration, and fail on that.
+        Ok(DataType::Date32)
+            if *op == Operator::Minus && left.get_type(schema)? == DataType::Date32 =>
+        {
+            let days = |date: &Expr| cast(cast(date.clone(), DataType::Int32), DataType::Int64);
+            return Ok(Transformed::yes(days(left) - days(right)));
+        }
         Ok(DataType::Interval(_)) => (left, right),
         Ok(DataType::Timestamp(..)) if *op == Operator::Plus => (right, left),
         _ => return Ok(Transformed::no(expr)),

@@ -121,7 +121,7 @@ impl Table {
             self.put(&target.staging(&job).join("retried"), "retried").await;
             for (number, file) in write.files().iter().enumerate() {
                 self.put(&target.staging(&job).join(number.to_string()), file).await;
-                let path = format!("{}-{job}", file[inner.len()..].trim_start_matches('/'));
+                let path = format!("{}-{job}.csv", file[inner.len()..].trim_start_matches('/'));
                 output.files.push(NewFile { staged: number.to_string(), path });
             }
             Some(output)
@@ -339,7 +339,7 @@ async fn a_living_job_keeps_its_files_and_a_robbed_one_commits_nothing() {
                 table.put(&staged, "p=2/slow").await;
                 table.write(other, Arc::clone(&table.storage)).await.unwrap();
                 table.storage.remove(Vec::from_iter(is_robbed.then_some(staged))).await.unwrap();
-                let files = vec![NewFile { staged: "0".into(), path: "p=2/slow-0".into() }];
+                let files = vec![NewFile { staged: "0".into(), path: "p=2/slow-0.csv".into() }];
                 Some(Output { files, stand_in: None })
             };
             let rules = rules(WriteMode::Overwrite);
