@@ -34,7 +34,13 @@ pub(super) fn is_peltons(from: &DataType, to: &DataType) -> bool {
             (from, to),
             (DataType::Duration(_), DataType::Interval(IntervalUnit::MonthDayNano))
         )
+        || reads_clock(from, to)
         || nearest_float::is_needed(from, to)
+}
+
+fn reads_clock(from: &DataType, to: &DataType) -> bool {
+    matches!(to, DataType::Date32 | DataType::Time32(_) | DataType::Time64(_))
+        && time::has_changing_offset(from)
 }
 
 fn parses_value(from: &DataType, to: &DataType) -> bool {
@@ -66,6 +72,7 @@ impl Conversion<'_> {
             }
             _ if parses_value(from, to) => return self.parse(values, to),
             (DataType::Duration(_), _) => time::intervals_of(values)?,
+            _ if reads_clock(from, to) => time::readings(values)?,
             _ if from.is_decimal() => nearest_float::of_decimals(values)?,
             _ => time::move_ticks(values, to, self.misfit)?,
         };

@@ -87,7 +87,8 @@ fn texts(column: &ArrayRef) -> Result<StringArray> {
                 .with_time_format(time)
                 .with_timestamp_format(both)
                 .with_timestamp_tz_format(both);
-            let formatter = ArrayFormatter::try_new(column, &options)?;
+            let readings = crate::time::readings(column)?;
+            let formatter = ArrayFormatter::try_new(&readings, &options)?;
             each(&|row| Ok(without_zeros(&formatter.value(row).try_to_string()?).into()))
         }
         DataType::Duration(unit) => {

@@ -10,6 +10,7 @@ use datafusion::functions::datetime::date_trunc::DateTruncFunc;
 use datafusion::functions::datetime::from_unixtime::FromUnixtimeFunc;
 use datafusion::functions::datetime::now::NowFunc;
 use datafusion::functions::datetime::to_date::ToDateFunc;
+use datafusion::functions::datetime::to_local_time::ToLocalTimeFunc;
 use datafusion::functions::datetime::to_timestamp::{
     ToTimestampFunc, ToTimestampMicrosFunc, ToTimestampMillisFunc, ToTimestampNanosFunc,
     ToTimestampSecondsFunc,
@@ -326,6 +327,7 @@ pub(super) fn correct(
         || function.is::<DateBinFunc>()
         || function.is::<DatePartFunc>()
         || function.is::<ToDateFunc>()
+        || function.is::<ToLocalTimeFunc>()
         || function.is::<SparkDateTrunc>()
         || function.is::<SparkTrunc>()
         || function.is::<SparkFromUtcTimestamp>()
@@ -341,6 +343,11 @@ pub(super) fn correct(
         }
         (_, [kind, ..]) if function.is::<ToDateFunc>() && kind.is_string() => {
             convert(&arguments, &types, TimeUnit::Second, result)?
+        }
+        ([value], [DataType::Timestamp(..)])
+            if function.is::<ToDateFunc>() || function.is::<ToLocalTimeFunc>() =>
+        {
+            Some(cast(value.clone(), result))
         }
         ([unit, value], [_, kind]) if function.is::<DatePartFunc>() => {
             parts::date_part(&call.func, unit, value, kind, result)

@@ -37,7 +37,7 @@ pub(crate) use parse::parse_all;
 pub(crate) use series::install;
 pub(crate) use session_zone::{in_session_zone, write_in_session_zone};
 pub(crate) use shift::shifter;
-pub(crate) use ticks::{move_ticks, moves_ticks, ticks_that_give};
+pub(crate) use ticks::{has_changing_offset, move_ticks, moves_ticks, readings, ticks_that_give};
 pub(crate) use types::{UTC, instant, named_type, zone};
 pub(crate) use unify::{common_type, unify_compared, unify_rows, unify_values};
 

@@ -6,6 +6,9 @@ use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
 
 use super::elapsed::{self, INTERVAL};
 use super::moment::{Clock, SECOND_NANOS};
+use super::ticks::has_changing_offset;
+use super::types::CLOCK_READING;
+use crate::casts;
 
 /// What must stand for a call of `stock`, if anything must.
 pub(super) fn date_part(
@@ -31,7 +34,15 @@ pub(super) fn date_part(
         Some(IntervalUnit::Year) => {
             let clock = Clock::of(kind).ok()?;
             let has_every_year = clock.zone.is_fixed() && clock.per_second < SECOND_NANOS;
-            (!has_every_year).then(|| part_of(cast(value.clone(), DataType::Date32)))?
+            let date = match clock.zone.is_fixed() {
+                true => cast(value.clone(), DataType::Date32),
+                false => casts::CHECKED.call(vec![value.clone()], DataType::Date32),
+            };
+            (!has_every_year).then(|| part_of(date))?
+        }
+        Some(IntervalUnit::Nanosecond) => return None,
+        _ if has_changing_offset(kind) && !name.eq_ignore_ascii_case("epoch") => {
+            part_of(casts::CHECKED.call(vec![value.clone()], CLOCK_READING))
         }
         _ => return None,
     })

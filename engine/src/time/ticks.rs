@@ -1,5 +1,7 @@
 //! Casts of dates and timestamps to timestamps.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, TimeUnit};
@@ -16,6 +18,21 @@ pub(crate) fn moves_ticks(from: &DataType, to: &DataType) -> bool {
     match Clock::of(from) {
         Ok(source) => source.per_second != target.per_second || shifts(source, target),
         Err(_) => matches!(from, DataType::Date32 | DataType::Date64) && !target.zone.is_fixed(),
+    }
+}
+
+/// Whether these are instants in a zone whose offset changes. Arrow knows no change after 2099.
+pub(crate) fn has_changing_offset(data_type: &DataType) -> bool {
+    Clock::of(data_type).is_ok_and(|clock| !clock.zone.is_fixed())
+}
+
+/// What their zone's clock shows at such instants. Other values stay as they are.
+pub(crate) fn readings(values: &ArrayRef) -> Result<ArrayRef> {
+    match values.data_type() {
+        own @ DataType::Timestamp(unit, _) if has_changing_offset(own) => {
+            move_ticks(values, &DataType::Timestamp(*unit, None), Misfit::Saturate)
+        }
+        _ => Ok(Arc::clone(values)),
     }
 }
 
@@ -56,17 +73,30 @@ pub(crate) fn move_ticks(values: &ArrayRef, to: &DataType, misfit: Misfit) -> Re
     of_ticks(&converted, to)
 }
 
-/// The timestamps of a type that a change of unit makes into `result`, without the upper end.
+/// The timestamps of a type that a cast to another unit, or to a date, makes into `result`. The range
+/// is without its upper end.
 pub(crate) fn ticks_that_give(from: &DataType, result: &ScalarValue) -> Option<Interval> {
-    let (source, target) = (Clock::of(from).ok()?, Clock::of(&result.data_type()).ok()?);
-    let ticks = ticks_of(&result.to_array().ok()?).ok()?.iter().next()??;
-    if shifts(source, target) || ticks == i64::MIN {
-        return None;
-    }
+    let source = Clock::of(from).ok()?;
+    let [start, end] = match result {
+        ScalarValue::Date32(day) => {
+            let days = [0, 1].map(|later| day.map(|day| i64::from(day) + later));
+            let ends = [days[0]?, days[1]?].map(|day| source.instant(Moment::midnight(day), None));
+            // Where clocks go back across midnight, a day is not in one piece.
+            let offset = |at: &Moment, hours: i64| source.zone.offset_at(at.seconds + hours * 3600);
+            ends.iter().all(|at| offset(at, -2) == offset(at, 2)).then_some(ends)?
+        }
+        _ => {
+            let target = Clock::of(&result.data_type()).ok()?;
+            let ticks = ticks_of(&result.to_array().ok()?).ok()?.iter().next()??;
+            if shifts(source, target) || ticks == i64::MIN {
+                return None;
+            }
+            [ticks, ticks.checked_add(1)?].map(|end| target.moment(end))
+        }
+    };
     let first_at = |moment: Moment| {
         let ticks = source.ticks(moment)?.checked_add((!source.is_on_tick(moment.nanos)).into())?;
         ScalarValue::try_from_array(&of_ticks(&vec![ticks].into(), from).ok()?, 0).ok()
     };
-    let [lower, upper] = [ticks, ticks.checked_add(1)?].map(|end| first_at(target.moment(end)));
-    Interval::try_new(lower?, upper?).ok()
+    Interval::try_new(first_at(start)?, first_at(end)?).ok()
 }

@@ -1,13 +1,15 @@
 //! The offsets of a time zone, in seconds east of UTC.
 
 use arrow::array::timezone::Tz;
-use chrono::{DateTime, MappedLocalTime, NaiveDateTime, Offset, TimeZone};
+use chrono::{DateTime, Datelike, MappedLocalTime, NaiveDateTime, Offset, TimeZone};
 use datafusion::common::{Result, exec_datafusion_err};
 
 use super::moment::DAY_SECONDS;
 
 /// The first and last second that the rules are asked about, well within chrono's range.
 const KNOWN_SECONDS: i64 = 200_000 * 365 * DAY_SECONDS;
+
+const LAST_TABLED_YEAR: i32 = 2099;
 
 #[derive(Clone, Copy)]
 pub(super) enum Zone {
@@ -72,9 +74,20 @@ fn east(offset: &impl Offset) -> i64 {
     offset.fix().local_minus_utc().into()
 }
 
+/// The tables of the zones end with a year. A later one has the rules of one before that which has
+/// the same calendar, and 28 years have every calendar.
 fn date_time(seconds: i64) -> NaiveDateTime {
     let known = seconds.clamp(-KNOWN_SECONDS, KNOWN_SECONDS);
-    DateTime::from_timestamp(known, 0).unwrap_or_default().naive_utc()
+    let time = DateTime::from_timestamp(known, 0).unwrap_or_default().naive_utc();
+    if time.year() <= LAST_TABLED_YEAR {
+        return time;
+    }
+    let mut earlier =
+        (LAST_TABLED_YEAR - 27..=LAST_TABLED_YEAR).filter_map(|year| time.with_year(year));
+    let is_alike = |other: &NaiveDateTime| {
+        other.weekday() == time.weekday() && other.date().leap_year() == time.date().leap_year()
+    };
+    earlier.find(is_alike).unwrap_or(time)
 }
 
 fn parse_offset(text: &str) -> Option<i64> {

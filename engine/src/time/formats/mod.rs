@@ -18,6 +18,7 @@ use datafusion::logical_expr::{
 };
 
 use self::java::Piece;
+use super::readings;
 
 /// Puts Pelton's `to_char` in place of DataFusion's.
 pub(super) fn replace(functions: &mut [Arc<ScalarUDF>]) {
@@ -91,7 +92,11 @@ impl ScalarUDFImpl for ToChar {
         };
         match &mut call.args[1] {
             ColumnarValue::Scalar(ScalarValue::Utf8(Some(pattern))) => {
-                *pattern = translate(pattern)?
+                *pattern = translate(pattern)?;
+                // These letters stand for a zone, an offset or the time since 1970.
+                if !pattern.contains(['z', 'Z', 's', '+']) {
+                    call.args[0] = readings(&call.args[0].to_array(call.number_rows)?)?.into();
+                }
             }
             ColumnarValue::Scalar(_) => {}
             ColumnarValue::Array(patterns) => {
