@@ -24,11 +24,12 @@ fn truncate(arguments: &[ArrayRef], result: &DataType) -> Result<ArrayRef> {
     let to_nanos = |step: i64| {
         map_moments(values, |_, at| Some(Moment { nanos: at.nanos - at.nanos % step, ..at }))
     };
-    // By elapsed time, so that an hour that summer time repeats is two.
+    // With the instant's own offset, so that an hour that summer time repeats is two.
     let to_seconds = |step: i64| {
         map_moments(values, |clock, at| {
-            let past = clock.reading(at).seconds.rem_euclid(step);
-            Some(Moment { nanos: 0, ..at.plus_seconds(-past) })
+            let offset = clock.zone.offset_at(at.seconds);
+            let seconds = (at.seconds.checked_add(offset)?).div_euclid(step).checked_mul(step)?;
+            Some(clock.instant(Moment { seconds, nanos: 0 }, Some(offset)))
         })
     };
     let to_day = |first_day: &dyn Fn(Moment) -> Option<Moment>| {
