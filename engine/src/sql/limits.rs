@@ -15,6 +15,8 @@ const MAX_NESTING: usize = 256;
 const MAX_SUBQUERIES: usize = 16;
 /// The operators in a chain such as `a OR b OR c`, and the set operations or joins of a statement.
 const MAX_CHAIN: usize = 2000;
+/// Each column of a `CUBE` doubles its grouping sets.
+const MAX_CUBE_COLUMNS: usize = 16;
 /// Even to drop a parsed chain takes stack, so a hopeless one must not be parsed.
 const MAX_UNBROKEN_TOKENS: usize = 200_000;
 
@@ -101,6 +103,10 @@ impl VisitorMut for Depth {
             return ControlFlow::Break(too_long("operators in a chain", MAX_CHAIN));
         } else if self.subqueries > MAX_SUBQUERIES {
             return ControlFlow::Break(too_long("subqueries within expressions", MAX_SUBQUERIES));
+        } else if matches!(expr, Expr::Cube(columns) if columns.len() > MAX_CUBE_COLUMNS) {
+            return ControlFlow::Break(Error::sql(format!(
+                "a CUBE takes at most {MAX_CUBE_COLUMNS} columns"
+            )));
         }
         ControlFlow::Continue(())
     }
