@@ -50,6 +50,7 @@ mod monitor;
 mod numbers;
 mod optimizer;
 mod owner;
+mod planning;
 mod serve;
 mod session;
 mod spark;

@@ -55,6 +55,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::intrinsic::Intrinsic;
+use crate::planning::stop_if_cancelled;
 use crate::{casts, numbers, time};
 
 pub(crate) use dependencies::forget as forget_dependencies;
@@ -172,6 +173,7 @@ pub(crate) fn rewrite_expressions(
     plan: LogicalPlan,
     rule: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
+    stop_if_cancelled();
     let schema = input_schema(&plan)?;
     let names_columns = matches!(
         plan,
@@ -180,7 +182,12 @@ pub(crate) fn rewrite_expressions(
             | LogicalPlan::Window(_)
             | LogicalPlan::Distinct(_)
     );
-    let mut rewrite = |expr: Expr| expr.transform_up(|expr| rule(expr, &schema));
+    let mut rewrite = |expr: Expr| {
+        expr.transform_up(|expr| {
+            stop_if_cancelled();
+            rule(expr, &schema)
+        })
+    };
     plan.map_expressions(|expr| match expr {
         Expr::Column(_) | Expr::Literal(..) => Ok(Transformed::no(expr)),
         _ if names_columns => keep_name(expr, &mut rewrite),

@@ -23,6 +23,8 @@ use datafusion::physical_plan::tree_node::PlanContext;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, replace_children_if_necessary};
 
+use crate::planning::stop_if_cancelled;
+
 type Plan = Arc<dyn ExecutionPlan>;
 /// An operator, and a flag whose meaning is the step's own.
 type Node = PlanContext<bool>;
@@ -64,6 +66,7 @@ impl PhysicalOptimizerRule for Requirements {
 fn apply(plan: Plan, step: impl Fn(Node) -> Result<Transformed<Node>>) -> Result<Plan> {
     let order_of = |plan: &Plan| windows_of(plan).first().map(|call| call.order_by().to_vec());
     let forwards = |node: Node| {
+        stop_if_cancelled();
         let written = Arc::clone(&node.plan);
         step(node)?.map_data(|mut node| {
             if order_of(&written).is_some_and(|order| Some(order) != order_of(&node.plan))

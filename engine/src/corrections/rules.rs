@@ -15,6 +15,7 @@ use super::top_groups::TopGroups;
 use super::{dependencies, is_volatile, null_safe_joins, repeated_keys, selected_tests};
 use crate::error::NO_SUCH_SUBQUERY;
 use crate::optimizer::Materialized;
+use crate::planning::stop_if_cancelled;
 
 pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type Rewrite = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
@@ -140,6 +141,7 @@ impl OptimizerRule for Amended {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
+        stop_if_cancelled();
         (self.rewrite)(&self.rule, plan, config)
     }
 }

@@ -13,6 +13,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use crate::corrections::{input_schema, rewrite_expressions};
+use crate::planning::stop_if_cancelled;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
@@ -66,6 +67,7 @@ impl OptimizerRule for Optional {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
+        stop_if_cancelled();
         match self.name() {
             _ if has_rewrites(&config.options()) => self.0.rewrite(plan, config),
             "simplify_expressions" => expand_functions(plan, config),

@@ -13,6 +13,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use super::PlannerOptions;
 use super::optional::has_rewrites;
 use super::recursion::LimitRecursion;
+use crate::planning::stop_if_cancelled;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -51,6 +52,7 @@ struct Guarded {
 
 impl PhysicalOptimizerRule for Guarded {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        stop_if_cancelled();
         if (self.is_needed)(&plan, config) { self.rule.optimize(plan, config) } else { Ok(plan) }
     }
 

@@ -7,6 +7,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::estimate::{Profile, Tables};
 use super::joins;
+use crate::planning::stop_if_cancelled;
 
 pub struct Estimated {
     pub plan: LogicalPlan,
@@ -26,6 +27,7 @@ impl Rewriter {
     }
 
     pub fn rewrite(&self, plan: LogicalPlan) -> Result<Estimated> {
+        stop_if_cancelled();
         if joins::is_join_tree(&plan) {
             return joins::reorder(&plan, self);
         }

@@ -14,6 +14,7 @@ use pelton_operators::{GpuOptions, Placement};
 use super::Job;
 use super::tables::{IfExists, define};
 use crate::error::Plain;
+use crate::planning;
 use crate::sql::{parse_fragment, table_exists};
 use crate::{Error, GpuMode, Result};
 
@@ -93,11 +94,15 @@ impl Job {
 
     /// A plan that shows its scans, and that `strict` does not refuse: it is never run.
     async fn plan_on_cpu(&self, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = self.finish(&self.analyze(plan)?).await?;
+        let plans = self.analyze(plan)?;
         let mut state = self.state.clone();
         if let Some(options) = state.config_mut().options_mut().extensions.get_mut::<GpuOptions>() {
             options.mode = GpuMode::Off;
         }
-        state.query_planner().create_physical_plan(&plan, &state).await.plain()
+        planning::run_async(&self.cancel, async {
+            let plan = self.finish(&plans).await?;
+            state.query_planner().create_physical_plan(&plan, &state).await.plain()
+        })
+        .await
     }
 }

@@ -25,8 +25,8 @@ use crate::io::write::plan_write;
 use crate::io::{name_unreadable_file, refresh_plan};
 use crate::monitor::Entry;
 use crate::optimizer::yield_after_joins;
+use crate::planning::{self, stop_if_cancelled};
 use crate::sql::{self, Bindings};
-use crate::workers::unwind_if_cancelled;
 use crate::{DataFrame, Result, memory};
 
 /// A statement's own view of its session.
@@ -37,7 +37,7 @@ pub(crate) struct Job {
     /// Its text, if it has one, without secrets.
     pub(super) title: Arc<str>,
     pub warnings: Warnings,
-    cancel: CancellationToken,
+    pub(super) cancel: CancellationToken,
 }
 
 /// A statement's plan as it was written, which `EXPLAIN` starts from, and with its final types.
@@ -83,13 +83,16 @@ impl Job {
     }
 
     pub async fn plan(&self, statement: Statement, bindings: Bindings) -> Result<LogicalPlan> {
-        sql::plan(statement, bindings, &self.state, &self.session.0.paths).await
+        let plan = sql::plan(statement, bindings, &self.state, &self.session.0.paths);
+        planning::run_async(&self.cancel, plan).await
     }
 
     pub fn analyze(&self, written: LogicalPlan) -> Result<Plans> {
         let options = self.state.config_options();
-        let observe = |_: &_, _: &dyn AnalyzerRule| unwind_if_cancelled(&self.cancel);
-        let analyzed = self.state.analyzer().execute_and_check(written.clone(), options, observe);
+        let observe = |_: &_, _: &dyn AnalyzerRule| stop_if_cancelled();
+        let analyzed = planning::run(&self.cancel, || {
+            self.state.analyzer().execute_and_check(written.clone(), options, observe)
+        });
         let (warnings, title) = (self.warnings.clone(), Arc::clone(&self.title));
         Ok(Plans { written, analyzed: analyzed.plain()?, warnings, title })
     }
@@ -112,6 +115,13 @@ impl Job {
     }
 
     pub async fn make_physical(
+        &self,
+        plans: &Plans,
+    ) -> Result<(LogicalPlan, Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
+        planning::run_async(&self.cancel, self.plan_physically(plans)).await
+    }
+
+    async fn plan_physically(
         &self,
         plans: &Plans,
     ) -> Result<(LogicalPlan, Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
@@ -167,7 +177,7 @@ impl Job {
     }
 
     pub(super) fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let observe = |_: &_, _: &dyn OptimizerRule| unwind_if_cancelled(&self.cancel);
+        let observe = |_: &_, _: &dyn OptimizerRule| stop_if_cancelled();
         if changes_rows(&plan) {
             // DataFusion finds the rows to change by looking for a filter in the plan. Were one
             // that is never true optimized away, it would change them all.

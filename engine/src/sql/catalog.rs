@@ -34,6 +34,7 @@ use super::views::{View, refuse_cycle};
 use crate::corrections::{EarlyCasts, JoinedLists, Quantifiers, ScalarSubqueries};
 use crate::error::{Plain, nearest};
 use crate::io::{FileTable, PathSources, Request, path_exists, unknown_format};
+use crate::planning::stop_if_cancelled;
 use crate::{Error, Result, spark};
 
 /// Tables that exist for one statement only, by name.
@@ -219,6 +220,7 @@ impl ContextProvider for Catalog<'_> {
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        stop_if_cancelled();
         &self.planners
     }
 
@@ -231,6 +233,7 @@ impl ContextProvider for Catalog<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        stop_if_cancelled();
         self.state.scalar_functions().get(name).cloned().or_else(|| spark::prefixed(name))
     }
 

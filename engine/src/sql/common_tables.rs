@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::names::normalized;
 use super::{flow, has_clauses, outcome, query_of, select_all};
+use crate::planning::stop_if_cancelled;
 use crate::{Error, Result};
 
 /// A view keeps its plan, so the numbers of different statements can meet in one query.
@@ -52,6 +53,7 @@ impl VisitorMut for CommonTables<'_> {
         let Some(mut with) = query.with.take() else { return ControlFlow::Continue(()) };
         let mut tables = with.cte_tables.as_mut_slice();
         while let [table, later @ ..] = tables {
+            stop_if_cancelled();
             if with.recursive {
                 flow(prepare_recursive(table, self.0))?;
             }

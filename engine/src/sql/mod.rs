@@ -39,6 +39,7 @@ use crate::corrections::{Marking, count_duplicates};
 use crate::error::Plain;
 use crate::io::PathSources;
 use crate::io::stores::redact;
+use crate::planning::stop_if_cancelled;
 use crate::{Error, Result, spark, time};
 
 pub(crate) use catalog::{Bindings, table_exists};
@@ -107,6 +108,7 @@ fn view_definition(statement: &Parsed) -> Option<String> {
 
 /// Walks the parts of a statement that can hold a query.
 fn visit(statement: &mut Parsed, visitor: &mut impl VisitorMut<Break = Error>) -> Result<()> {
+    stop_if_cancelled();
     match statement {
         Parsed::Statement(statement) => outcome(statement.visit(visitor)),
         Parsed::Explain(explain) => visit(&mut explain.statement, visitor),

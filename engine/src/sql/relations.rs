@@ -12,6 +12,7 @@ use super::common_tables::Reading;
 use super::has_clauses;
 use crate::corrections::{UnionTypes, forget_dependencies, is_volatile};
 use crate::optimizer::Materialized;
+use crate::planning::stop_if_cancelled;
 
 #[derive(Debug, Default)]
 pub(super) struct Relations(UnionTypes);
@@ -22,6 +23,7 @@ impl RelationPlanner for Relations {
         table: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
+        stop_if_cancelled();
         if let TableFactor::Derived { subquery, alias: None, .. } = &table
             && let SetExpr::Values(values) = subquery.body.as_ref()
             && !has_clauses(subquery)

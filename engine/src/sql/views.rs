@@ -18,6 +18,7 @@ use regex::Regex;
 
 use crate::error::Plain;
 use crate::io::PathSources;
+use crate::planning::stop_if_cancelled;
 use crate::{Error, Result, spark};
 
 /// A statement that can be planned again, in the dialect and the schema that it was written in.
@@ -69,7 +70,10 @@ impl Definition {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => Arc::unwrap_or_clone(view.input),
             query => query,
         };
-        state.analyzer().execute_and_check(rows, state.config_options(), |_, _| ()).plain()
+        state
+            .analyzer()
+            .execute_and_check(rows, state.config_options(), |_, _| stop_if_cancelled())
+            .plain()
     }
 }
 

@@ -1,6 +1,8 @@
 //! The queries here would never end by themselves.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::Duration;
 
@@ -68,4 +70,41 @@ fn dropping_a_stream_frees_what_its_query_held() {
         Arc::strong_count(&column) == 1
     });
     assert!(freed, "the query is still running");
+}
+
+fn wait_until(holds: impl Fn() -> bool) {
+    let held = (0..6000).any(|_| {
+        thread::sleep(Duration::from_millis(10));
+        holds()
+    });
+    assert!(held, "waited for a minute");
+}
+
+#[test]
+fn planning_holds_up_no_other_query_and_stops_within_a_rule() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    static IS_OPEN: AtomicBool = AtomicBool::new(false);
+    let session = Session::builder().master("local[1]").gpu(GpuMode::Off).build().unwrap();
+    // The optimizer calls this function to fold a constant, and so waits within a rule.
+    let gate = |number: i64| {
+        CALLS.fetch_add(1, SeqCst);
+        wait_until(|| IS_OPEN.load(SeqCst));
+        number
+    };
+    session.register_function("gate", gate).unwrap();
+    let column: ArrayRef = Arc::new(Int64Array::from(vec![1]));
+    let batch = RecordBatch::try_from_iter([("n", Arc::clone(&column))]).unwrap();
+    session.register_batches("t", batch.schema(), vec![batch]).unwrap();
+    let branches = (0..20).map(|at| format!("SELECT n + gate({at}) FROM t"));
+    let frame = session.sql(&Vec::from_iter(branches).join(" UNION ALL ")).wait().unwrap();
+    rows(&session, "DROP TABLE t");
+    let planning = thread::spawn(|| frame.collect().wait().unwrap_err().kind());
+    wait_until(|| CALLS.load(SeqCst) == 1);
+    assert_eq!(rows(&session, "SELECT 1"), ["1"]);
+    session.cancel_all();
+    assert_eq!(planning.join().unwrap(), ErrorKind::Cancelled);
+    IS_OPEN.store(true, SeqCst);
+    // The plan holds the table's rows until its planning has ended.
+    wait_until(|| Arc::strong_count(&column) == 1);
+    assert_eq!(CALLS.load(SeqCst), 1);
 }

@@ -22,6 +22,7 @@ use self::from::aliased;
 use self::scope::{Column, Relation, pick, respell};
 pub(super) use self::scope::{normalized, quoted};
 use super::catalog::Catalog;
+use crate::planning::stop_if_cancelled;
 use crate::{Error, Result};
 
 pub(super) fn resolve(statement: &mut Parsed, catalog: &Catalog) -> Result<()> {
@@ -134,6 +135,7 @@ impl Resolver<'_> {
     }
 
     fn body(&mut self, body: &mut SetExpr, order: &mut Option<OrderBy>) -> Result<Vec<Column>> {
+        stop_if_cancelled();
         let columns = match body {
             SetExpr::Select(select) => return self.select(select, order),
             SetExpr::Query(query) => self.query(query)?,
