@@ -219,3 +219,57 @@ fn other_values_and_other_luck_need_no_other_kernels() {
     );
     assert_eq!(programs(), before);
 }
+
+#[test]
+fn launches_grow_with_the_pairs_that_a_join_tries() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 30_000) else { return };
+    if session.device().unwrap().unwrap().kind != pelton::DeviceKind::Cpu {
+        return;
+    }
+    let launches = |condition: &str, rows: usize| {
+        let side = format!("(FROM t WHERE n < {rows})");
+        let query = format!("SELECT max(a.n - b.n) FROM {side} a JOIN {side} b ON {condition}");
+        let analyzed = plan(&session, &format!("EXPLAIN ANALYZE {query}"));
+        metric(&analyzed, "launches").parse::<usize>().unwrap()
+    };
+    assert_eq!(launches("a.n = b.n", 30_000), launches("a.n = b.n", 3000));
+    // A device on the CPU tries 2^25 pairs in a launch.
+    for (condition, rows, pairs) in [("a.k = b.k", 30_000, 3e8), ("a.n + 1 > b.n", 16_000, 2.5e8)] {
+        let added = launches(condition, rows) - launches(condition, 300);
+        assert!(added >= (pairs as usize >> 25) - 1, "{condition}: {added}");
+    }
+}
+
+/// The planner is told to build each join's table from its left side, however large that is.
+#[test]
+fn joins_whose_rows_have_many_candidates_are_split_or_left_to_the_cpu() {
+    let Some((_, folder)) = with_table(GpuMode::Strict, 600_000) else { return };
+    let [cpu, gpu, either] = [GpuMode::Off, GpuMode::Strict, GpuMode::Force].map(|mode| {
+        let builder = Session::builder().gpu(mode).set("planner.reorder_joins", "false");
+        let session = builder.set("datafusion.optimizer.join_reordering", "false").build().unwrap();
+        session.register_path("t", folder.path()).wait().unwrap();
+        session
+    });
+    let (many, few) = ("(FROM t WHERE n < 60000) a", "(FROM t WHERE n % 1000 = 7) b");
+    let near = "a.n BETWEEN b.n - 1 AND b.n + 1";
+    let long = "(FROM t WHERE n < 140000) a";
+    for query in [
+        // Windows of the build side.
+        format!("SELECT count(*), sum(a.n) FROM {many} JOIN {few} ON {near}"),
+        format!("SELECT count(*), count(b.n), sum(a.n) FROM {many} LEFT JOIN {few} ON {near}"),
+        format!("SELECT sum(n) FROM {many} WHERE NOT EXISTS (SELECT 1 FROM {few} WHERE {near})"),
+        // Tiles of one turn, with rows that multiply and with rows that are only kept.
+        format!("SELECT a.n, b.s FROM {many} JOIN {few} ON a.k = b.k AND {near} ORDER BY 1"),
+        format!("SELECT b.n FROM {long} RIGHT SEMI JOIN {few} ON {near} ORDER BY 1"),
+        // The rows of one join are stored before the next.
+        format!(
+            "SELECT count(*), sum(c.n) FROM (FROM t WHERE n < 3000) c JOIN \
+             (SELECT a.k, a.n FROM {many} JOIN {few} ON a.k = b.k AND {near}) j ON c.k = j.k"
+        ),
+    ] {
+        assert_eq!(rows(&gpu, &query), rows(&cpu, &query), "{query}");
+    }
+    let one_key = "SELECT count(*), max(a.n) FROM t a JOIN (FROM t WHERE n < 2) b ON a.k / 3 = b.k";
+    assert!(error(&gpu, one_key).to_string().contains("more candidates than a launch can try"));
+    assert_eq!(rows(&either, one_key), ["600000 599999"]);
+}

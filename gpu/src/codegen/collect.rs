@@ -9,8 +9,27 @@ use crate::value::Value;
 /// The source rows of one work group, as `collect.cl` has it.
 pub(crate) const TILE_ROWS: usize = 32 * GROUP_SIZE;
 
-const ROW_OF_TURN: &str =
-    "int row = begin + (int)get_group_id(0) * TILE_ROWS + turn * GROUP_SIZE + item;";
+/// How many source rows each work item of a group takes.
+#[derive(Clone, Copy)]
+pub(crate) enum Tile {
+    Full,
+    /// For rows that each take long.
+    OneTurn,
+}
+
+impl Tile {
+    pub fn turns(self) -> usize {
+        match self {
+            Self::Full => TILE_ROWS / GROUP_SIZE,
+            Self::OneTurn => 1,
+        }
+    }
+
+    fn row_of_turn(self) -> String {
+        let rows = if let Self::Full = self { "TILE_ROWS" } else { "(TILE_ROWS / 32)" };
+        format!("int row = begin + (int)get_group_id(0) * {rows} + turn * GROUP_SIZE + item;")
+    }
+}
 
 /// Whether a source row can become several.
 pub(crate) fn multiplies(steps: &[Step]) -> bool {
@@ -19,7 +38,7 @@ pub(crate) fn multiplies(steps: &[Step]) -> bool {
 
 /// Leaves each tile's total, and a note for each work item: the turns in which its row passed or,
 /// if the steps multiply rows, how many did.
-pub(crate) fn count_rows(steps: &[Step]) -> Result<Kernel> {
+pub(crate) fn count_rows(steps: &[Step], tile: Tile) -> Result<Kernel> {
     let (tally, count) = match multiplies(steps) {
         true => ("passed++;", "passed"),
         false => ("passed |= 1u << turn;", "popcount((uint)passed)"),
@@ -30,10 +49,15 @@ pub(crate) fn count_rows(steps: &[Step]) -> Result<Kernel> {
     writer.line("ulong passed = 0;");
     writer.line("if (item == 0) total = 0;");
     writer.line("barrier(CLK_LOCAL_MEM_FENCE);");
-    writer.block("ROLLED for (int turn = 0; turn < 32; turn++)", |writer| {
-        writer.line(ROW_OF_TURN);
-        writer.block("if (row < end)", |writer| writer.steps(steps, &|writer| writer.line(tally)));
-    });
+    writer.block(
+        format_args!("ROLLED for (int turn = 0; turn < {}; turn++)", tile.turns()),
+        |writer| {
+            writer.line(tile.row_of_turn());
+            writer.block("if (row < end)", |writer| {
+                writer.steps(steps, &|writer| writer.line(tally))
+            });
+        },
+    );
     writer.line("notes[get_global_id(0)] = (uint)passed;");
     writer.line(format_args!("if (passed) local_add(&total, {count});"));
     writer.line("barrier(CLK_LOCAL_MEM_FENCE);");
@@ -64,6 +88,7 @@ pub(crate) fn write_multiplied(
     steps: &[Step],
     position: &Value,
     stores: &[Value],
+    tile: Tile,
 ) -> Result<Kernel> {
     let mut writer = Writer::default();
     writer.line("local uint counts[GROUP_SIZE];");
@@ -74,7 +99,7 @@ pub(crate) fn write_multiplied(
     writer.block(
         "ROLLED for (int turn = 0, last = position + count; position < last; turn++)",
         |writer| {
-            writer.line(ROW_OF_TURN);
+            writer.line(tile.row_of_turn());
             writer.steps(steps, &|writer| {
                 store(writer, position, stores);
                 writer.line("position++;");

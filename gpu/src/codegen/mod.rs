@@ -11,7 +11,7 @@ mod tests;
 mod writer;
 
 pub(crate) use accumulate::{LOCAL_CELLS, LaneKind, Tier, accumulate};
-pub(crate) use collect::{TILE_ROWS, count_rows, multiplies, write_listed, write_multiplied};
+pub(crate) use collect::{TILE_ROWS, Tile, count_rows, multiplies, write_listed, write_multiplied};
 
 use crate::error::Result;
 use crate::runtime::{Arg, Buffer};

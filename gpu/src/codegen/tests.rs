@@ -1,6 +1,6 @@
 //! Snapshots of generated text. Values that need no buffer need no device either.
 
-use super::{Kernel, Step, count_rows, each_row};
+use super::{Kernel, Step, Tile, count_rows, each_row};
 use crate::Error;
 use crate::ir::Comparison;
 use crate::value::Value;
@@ -13,7 +13,7 @@ fn two_filters(modulus: i128, bound: i128) -> Kernel {
         Step::Filter(rest.compare(Comparison::Less, &Value::argument(bound))),
         Step::Filter(quotient.compare(Comparison::Greater, &Value::constant(0))),
     ];
-    count_rows(&steps).unwrap()
+    count_rows(&steps, Tile::Full).unwrap()
 }
 
 #[test]

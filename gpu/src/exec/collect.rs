@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::launch::Compiled;
 use super::pipeline::split;
+use super::work::MOST_DEPTH;
 use super::{Pipeline, Runner};
-use crate::codegen::{self, GROUP_SIZE, Kernel, TILE_ROWS};
+use crate::codegen::{self, GROUP_SIZE, Kernel, Tile};
 use crate::column::{Batch, Column, Encoding, MAX_BATCH_ROWS};
 use crate::error::Result;
 use crate::runtime::{Arg, Buffer};
@@ -21,6 +22,7 @@ struct Collector {
     writers: Vec<Kernel>,
     placeholders: Vec<Column>,
     multiplies: bool,
+    tile_rows: usize,
     piece_rows: u64,
 }
 
@@ -33,7 +35,12 @@ impl Runner<'_> {
         consume: BatchConsumer,
     ) -> Result<bool> {
         if pipeline.steps.is_empty() {
-            for rows in split(pipeline.rows.clone(), piece_rows) {
+            for rows in split(pipeline.rows.clone(), piece_rows.min(self.rows_per_launch(pipeline)))
+            {
+                // Without steps, only a column can hold a loop.
+                if pipeline.work.steps > 1 {
+                    self.pace(pipeline, rows.len())?;
+                }
                 if !consume(self.store_all(&pipeline.columns, rows)?)? {
                     return Ok(false);
                 }
@@ -46,7 +53,7 @@ impl Runner<'_> {
         // The list of a piece's rows takes memory too.
         let piece_rows = piece_rows.min(self.rows_in_share(4));
         let collector = self.collector(pipeline, piece_rows)?;
-        for rows in pipeline.launches() {
+        for rows in split(pipeline.rows.clone(), self.rows_per_launch(pipeline)) {
             if !self.collect_range(&collector, rows, consume)? {
                 return Ok(false);
             }
@@ -108,7 +115,9 @@ impl Runner<'_> {
     }
 
     fn collector(&self, pipeline: &Pipeline, piece_rows: usize) -> Result<Collector> {
-        let counter = codegen::count_rows(&pipeline.steps)?;
+        let is_deep = pipeline.work.depth * Tile::Full.turns() as u64 > MOST_DEPTH;
+        let tile = if is_deep { Tile::OneTurn } else { Tile::Full };
+        let counter = codegen::count_rows(&pipeline.steps, tile)?;
         let (mut writers, mut placeholders) = (Vec::new(), Vec::new());
         let (position, multiplies) = (Value::variable(false), codegen::multiplies(&pipeline.steps));
         for values in pipeline.columns.chunks(self.columns_per_kernel()) {
@@ -120,7 +129,9 @@ impl Runner<'_> {
             }
             let name = format!("write_rows_{}", writers.len());
             writers.push(match multiplies {
-                true => codegen::write_multiplied(&name, &pipeline.steps, &position, &stores)?,
+                true => {
+                    codegen::write_multiplied(&name, &pipeline.steps, &position, &stores, tile)?
+                }
                 false => codegen::write_listed(&name, &position, &stores)?,
             });
         }
@@ -132,6 +143,7 @@ impl Runner<'_> {
             writers,
             placeholders,
             multiplies,
+            tile_rows: tile.turns() * GROUP_SIZE,
             piece_rows: piece_rows as u64,
         })
     }
@@ -142,7 +154,7 @@ impl Runner<'_> {
         rows: Range<usize>,
         consume: BatchConsumer,
     ) -> Result<bool> {
-        let tiles = rows.len().div_ceil(TILE_ROWS);
+        let tiles = rows.len().div_ceil(collector.tile_rows);
         let status = Arg::Buffer(self.status.clone());
         let notes = Arg::Buffer(self.alloc(tiles * GROUP_SIZE * 4)?);
         let totals = self.alloc(tiles * 8)?;
@@ -163,8 +175,8 @@ impl Runner<'_> {
                 starts.push(total as i32);
             }
             let fitting = starts.len() - 1;
-            let start = rows.start + first * TILE_ROWS;
-            let part = start..rows.end.min(start + fitting.max(1) * TILE_ROWS);
+            let start = rows.start + first * collector.tile_rows;
+            let part = start..rows.end.min(start + fitting.max(1) * collector.tile_rows);
             if fitting == 0 && rows.len() == 1 {
                 return Err(self.does_not_fit());
             } else if fitting == 0 {
@@ -198,12 +210,14 @@ impl Runner<'_> {
             .map(|empty| self.alloc_column(&empty.encoding, empty.nulls.is_some(), rows))
             .collect::<Result<Vec<_>>>()?;
         let mut leading = vec![Arg::Buffer(self.status.clone())];
-        let (mut groups, mut range) = (source_rows.len().div_ceil(TILE_ROWS), source_rows);
+        let (mut groups, mut range) =
+            (source_rows.len().div_ceil(collector.tile_rows), source_rows);
         if collector.multiplies {
             leading.extend_from_slice(tiles);
         } else if !columns.is_empty() {
             let list = [Arg::Buffer(self.alloc(rows * 4)?)];
-            let arguments = [&[Arg::I32(range.start as i32)], tiles, &list].concat();
+            let shape = [range.start, collector.tile_rows].map(|rows| Arg::I32(rows as i32));
+            let arguments = [&shape, tiles, &list].concat();
             self.launch_library("list_rows", range.len(), &arguments, groups)?;
             leading.extend(list);
             (groups, range) = (self.groups_for(rows), 0..rows);

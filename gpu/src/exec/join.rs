@@ -4,22 +4,37 @@
 //! A build side that does not fit is taken in chunks, each of which meets the whole probe side.
 //! Where a probe row's fate depends on all build rows, both sides are partitioned instead.
 
-use super::join_table::{JoinTable, TABLE_BYTES_PER_ROW};
+use super::join_table::{JoinTable, TABLE_BYTES_PER_ROW, Window};
 use super::key_filter::KeyFilter;
 use super::partition::{Outcome, Partition};
 use super::pile::Pile;
 use super::stream::filtered;
+use super::work::{MOST_DEPTH, Work, steps_per_launch};
 use super::{Consumer, Pipeline, Runner};
 use crate::column::{Batch, Encoding};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ir::{Existence, Join, JoinKind};
 use crate::runtime::Buffer;
 use crate::value::{Cost, Search, Value};
+
+/// Storing a probe row costs little beside trying so many candidates for it.
+const WORTH_STORING: u64 = 256;
+const MANY_LAUNCHES: u64 = 16;
 
 impl Join {
     pub(super) fn keeps_unmatched_probe_rows(&self) -> bool {
         use {Existence::*, JoinKind::*};
         matches!(self.kind, Pairs { keep_probe: true, .. } | Probe(Anti | Mark))
+    }
+
+    /// Whether a probe row can meet the build rows a part at a time.
+    fn finds_matches_apart(&self) -> bool {
+        !self.keeps_unmatched_probe_rows() && !matches!(self.kind, JoinKind::Probe(_))
+    }
+
+    /// Whether it looks beyond a probe row's first candidate.
+    fn tries_all_candidates(&self) -> bool {
+        self.residual.is_some() || matches!(self.kind, JoinKind::Pairs { .. })
     }
 
     fn keeps_unmatched_build_rows(&self) -> bool {
@@ -70,8 +85,7 @@ impl Runner<'_> {
         let Routes { build, probe, output } = Routes::new(join, filters);
         let consume = &mut filtered(output, consume);
         let build_keys: Vec<usize> = join.keys.iter().map(|(key, _)| *key).collect();
-        let in_chunks =
-            !join.keeps_unmatched_probe_rows() && !matches!(join.kind, JoinKind::Probe(_));
+        let in_chunks = join.finds_matches_apart();
         self.in_partitions(!build_keys.is_empty(), &mut |partition| {
             let mut pile = Pile::new(self, &join.build.types, TABLE_BYTES_PER_ROW);
             let mut meet = |rows: Batch| self.join_batch(join, rows, &probe, partition, consume);
@@ -110,7 +124,12 @@ impl Runner<'_> {
         let marks_rows =
             matches!(join.kind, JoinKind::Build(_)) || join.keeps_unmatched_build_rows();
         let matched = marks_rows.then(|| self.zeros(table.batch.rows)).transpose()?;
-        let prober = Prober { runner: self, join, table: &table, matched };
+        let prober =
+            Prober { runner: self, join, table: &table, matched, window: table.all_rows() };
+        let windows = match join.finds_matches_apart() && join.tries_all_candidates() {
+            true => table.windows(),
+            false => vec![table.all_rows()],
+        };
 
         let probe_keys: Vec<usize> = join.keys.iter().map(|(_, key)| *key).collect();
         let mut padding: Vec<Value> = join.probe.types.iter().map(|&t| Value::null(t)).collect();
@@ -121,11 +140,7 @@ impl Runner<'_> {
                 padding =
                     pipeline.columns.iter().map(|c| Value::null_of(c.encoding.clone())).collect();
             }
-            prober.probe(&mut pipeline)?;
-            match join.kind {
-                JoinKind::Build(_) => self.run_steps(&pipeline).map(|()| true),
-                _ => consume(pipeline),
-            }
+            prober.meet(pipeline, &windows, consume)
         })?;
         match prober.build_rows(padding)? {
             Some(pipeline) if more => consume(pipeline),
@@ -134,12 +149,14 @@ impl Runner<'_> {
     }
 }
 
+#[derive(Clone)]
 struct Prober<'a> {
     runner: &'a Runner<'a>,
     join: &'a Join,
     table: &'a JoinTable<'a>,
     /// A byte for each build row, if the join needs to know which have a match.
     matched: Option<Buffer>,
+    window: Window,
 }
 
 fn keep_by(existence: Existence, has_match: Value, pipeline: &mut Pipeline) {
@@ -151,12 +168,48 @@ fn keep_by(existence: Existence, has_match: Value, pipeline: &mut Pipeline) {
 }
 
 impl Prober<'_> {
+    fn work(&self, window: &Window) -> Work {
+        if self.join.tries_all_candidates() { self.table.work(window) } else { Work::ONE_STEP }
+    }
+
+    /// Joins some probe rows with each window of the table. The first window is the largest.
+    fn meet(&self, rows: Pipeline, windows: &[Window], consume: Consumer) -> Result<bool> {
+        let (runner, work) = (self.runner, self.work(&windows[0]));
+        if work.depth > MOST_DEPTH {
+            return Err(Error::Unsupported(
+                "one row of a join has more candidates than a launch can try".into(),
+            ));
+        }
+        // Launches are sized as if every earlier step did its worst. Once the rows are stored, only
+        // those that exist count, and each has a work item of its own.
+        let both = rows.work.around(work);
+        let steps = both.steps.saturating_mul((rows.rows.len() * windows.len()) as u64);
+        let is_long = work.steps >= WORTH_STORING
+            && steps / steps_per_launch(&runner.query.device) >= MANY_LAUNCHES;
+        if both.depth > MOST_DEPTH || (is_long && !rows.steps.is_empty()) {
+            return runner.collect(&rows, runner.rows_in_share(rows.row_bytes()), &mut |batch| {
+                self.meet(Pipeline::over(&batch), windows, consume)
+            });
+        }
+        for window in windows {
+            let mut pipeline = rows.clone();
+            Self { window: window.clone(), ..self.clone() }.probe(&mut pipeline)?;
+            match self.join.kind {
+                JoinKind::Build(_) => runner.run_steps(&pipeline)?,
+                _ => {
+                    if !consume(pipeline)? {
+                        return Ok(false);
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
     fn probe(&self, pipeline: &mut Pipeline) -> Result<()> {
         let table = self.table;
-        let first = table.first(&table.probe_keys(&pipeline.columns)?)?;
-        if self.join.residual.is_some() || matches!(self.join.kind, JoinKind::Pairs { .. }) {
-            pipeline.add_work(table.candidates());
-        }
+        let first = table.first(&table.probe_keys(&pipeline.columns)?, &self.window)?;
+        pipeline.work = pipeline.work.around(self.work(&self.window));
         match self.join.kind {
             // Its key filter has done the work.
             JoinKind::Probe(Existence::Semi) if table.is_bitmap() => {}
@@ -216,7 +269,7 @@ impl Prober<'_> {
         let Some(found) = self.residual(&variable, probe)? else { return Ok(start.clone()) };
         let next = match self.table.is_unique() {
             true => Value::null_of(variable.encoding.clone()),
-            false => self.table.after(&variable),
+            false => self.table.after(&variable, &self.window),
         };
         let result = variable.clone();
         Ok(Value::search(Search { variable, start: start.clone(), next, found, result }))
@@ -227,7 +280,12 @@ impl Prober<'_> {
         let mut row = pipeline.require(first);
         if !self.table.is_unique() {
             let variable = Value::variable(false);
-            pipeline.expand(&variable, row, self.table.after(&variable), self.table.batch.rows);
+            pipeline.expand(
+                &variable,
+                row,
+                self.table.after(&variable, &self.window),
+                self.window.len(),
+            );
             row = variable;
         }
         if let Some(condition) = self.residual(&row, &pipeline.columns)? {
@@ -243,8 +301,8 @@ impl Prober<'_> {
             return Ok(first);
         }
         let variable = Value::variable(true);
-        let next = self.matching(&self.table.after(&variable), &pipeline.columns)?;
-        pipeline.expand(&variable, first, next, self.table.batch.rows);
+        let next = self.matching(&self.table.after(&variable, &self.window), &pipeline.columns)?;
+        pipeline.expand(&variable, first, next, self.window.len());
         Ok(variable)
     }
 
@@ -256,7 +314,7 @@ impl Prober<'_> {
         let marks_first =
             matches!(self.join.kind, JoinKind::Build(_)) && self.join.residual.is_none();
         let marked_row = match marks_first && !self.table.is_unique() {
-            true => self.table.first(&self.table.build_keys(&pipeline.columns)?)?,
+            true => self.table.first(&self.table.build_keys(&pipeline.columns)?, &self.window)?,
             false => Value::row(),
         };
         let operands = [&Value::input(matched, "uchar"), &marked_row];

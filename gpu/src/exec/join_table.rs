@@ -3,6 +3,8 @@
 //! A slot holds a row plus one. Rows with equal keys share a slot and are chained through `next`.
 
 use super::key_filter::KeyFilter;
+use super::pipeline::split;
+use super::work::Work;
 use super::{Pipeline, Runner};
 use crate::codegen;
 use crate::column::{Batch, Encoding};
@@ -12,8 +14,15 @@ use crate::range::Range;
 use crate::runtime::Buffer;
 use crate::value::{Cost, Search, Value, all_same, hash};
 
-/// The most bytes of slots and chains for each row of a hash table.
-pub(super) const TABLE_BYTES_PER_ROW: usize = 20;
+/// The most bytes of slots, chains and their counters for each row of a hash table.
+pub(super) const TABLE_BYTES_PER_ROW: usize = 24;
+
+/// A join without keys meets so many build rows at a time, which leaves a launch enough probe rows
+/// to fill a device.
+const WINDOW_ROWS: usize = 1 << 14;
+
+/// The build rows that a probe may find. Only a join without keys takes fewer than all.
+pub(super) type Window = std::ops::Range<usize>;
 
 /// An open-addressing table of rows.
 pub(super) struct HashSlots {
@@ -65,6 +74,8 @@ pub(super) struct JoinTable<'a> {
     index: Index,
     /// Present at least if two rows have the same keys.
     next: Option<Buffer>,
+    /// No key has more rows than this.
+    longest_chain: usize,
     /// For the probe side's key columns.
     pub filters: Vec<KeyFilter>,
 }
@@ -81,8 +92,15 @@ fn always_chains(join: &Join, rows: u128, ranges: &[Option<Range>]) -> bool {
 
 impl<'a> JoinTable<'a> {
     pub fn build(runner: &'a Runner<'a>, join: &'a Join, batch: Batch) -> Result<Self> {
-        let mut table =
-            Self { runner, join, batch, index: Index::Everything, next: None, filters: Vec::new() };
+        let mut table = Self {
+            runner,
+            join,
+            batch,
+            index: Index::Everything,
+            next: None,
+            longest_chain: 1,
+            filters: Vec::new(),
+        };
         if join.keys.is_empty() {
             return Ok(table);
         }
@@ -124,10 +142,13 @@ impl<'a> JoinTable<'a> {
         }
 
         let next = runner.zeros(table.batch.rows * 4)?;
+        // At most half as many keys as rows can be repeated.
+        let bits = (table.batch.rows / 2).next_power_of_two().ilog2();
+        let counters = Value::atomics(&runner.zeros(4 << bits)?);
         let chain = |slots: &Buffer, slot: &Value| {
-            let operands =
-                [&Value::atomics(slots), slot, &Value::output(&next, "int"), &Value::row()];
-            Value::effect("chain_row($0 + $1, $2, $3, &raised)", &operands)
+            let (next, bits) = (Value::output(&next, "int"), Value::argument(bits.into()));
+            let operands = [&Value::atomics(slots), slot, &next, &Value::row(), &counters, &bits];
+            Value::effect("chain_row($0, $1, $2, $3, $4, $5, &raised)", &operands)
         };
         table.index = match ranges[..] {
             [Some(range)] if range.span() < (128 * rows).max(1 << 25).min(share / 4) => {
@@ -147,10 +168,11 @@ impl<'a> JoinTable<'a> {
                 Index::Hashed(slots)
             }
         };
-        let duplicates = runner.zeros(4)?;
-        runner.run_kernel(&codegen::each_row(&pipeline.steps)?, &pipeline, &duplicates)?;
-        let is_chained =
-            always_chains(join, rows, &ranges) || runner.read::<i32>(&duplicates, 1)?[0] != 0;
+        let repeats = runner.zeros(4)?;
+        runner.run_kernel(&codegen::each_row(&pipeline.steps)?, &pipeline, &repeats)?;
+        let repeats = runner.read::<u32>(&repeats, 1)?[0] as usize;
+        table.longest_chain = (repeats + 1).min(table.batch.rows);
+        let is_chained = repeats != 0 || always_chains(join, rows, &ranges);
         table.next = is_chained.then_some(next);
         Ok(table)
     }
@@ -188,19 +210,39 @@ impl<'a> JoinTable<'a> {
         }
     }
 
-    /// About how many candidates a row has.
-    pub fn candidates(&self) -> usize {
+    pub fn all_rows(&self) -> Window {
+        0..self.batch.rows
+    }
+
+    /// The windows that a probe row meets in turn, if its matches can be found apart.
+    pub fn windows(&self) -> Vec<Window> {
         match self.index {
-            Index::Everything => self.batch.rows,
-            _ if self.is_unique() => 1,
-            _ => 16,
+            Index::Everything if self.batch.rows > WINDOW_ROWS => {
+                split(self.all_rows(), WINDOW_ROWS).collect()
+            }
+            _ => vec![self.all_rows()],
+        }
+    }
+
+    /// What it takes to try all of a row's candidates.
+    pub fn work(&self, window: &Window) -> Work {
+        match self.index {
+            Index::Everything => Work::scan(window.len()),
+            _ => Work::chain(self.longest_chain),
         }
     }
 
     /// The first row with these keys, or null.
-    pub fn first(&self, keys: &[Value]) -> Result<Value> {
+    pub fn first(&self, keys: &[Value], window: &Window) -> Result<Value> {
         Ok(match &self.index {
-            Index::Everything => self.row_if_stored(&Value::constant(0)),
+            Index::Everything if *window == self.all_rows() => {
+                Self::row_if_within(&Value::constant(0), window)
+            }
+            Index::Everything => {
+                let start =
+                    Value::index(Cost::Cheap, "$0", &[&Value::argument(window.start as i128)]);
+                Self::row_if_within(&start, window)
+            }
             Index::Bitmap => Value::constant(0).null_if(&self.filters[0].contains(&keys[0]).not()),
             Index::Direct(slots, range) => keys[0].position_in(*range).linked_row(slots),
             Index::Hashed(slots) => slots.search(keys, |slot| {
@@ -211,16 +253,14 @@ impl<'a> JoinTable<'a> {
     }
 
     /// The next row with the keys of `row`, or null.
-    pub fn after(&self, row: &Value) -> Value {
+    pub fn after(&self, row: &Value, window: &Window) -> Value {
         match &self.next {
             Some(next) => row.linked_row(next),
-            None => self.row_if_stored(&Value::index(Cost::Cheap, "$0 + 1", &[row])),
+            None => Self::row_if_within(&Value::index(Cost::Cheap, "$0 + 1", &[row]), window),
         }
     }
 
-    fn row_if_stored(&self, row: &Value) -> Value {
-        row.null_if(
-            &row.compare(Comparison::GreaterOrEqual, &Value::argument(self.batch.rows as i128)),
-        )
+    fn row_if_within(row: &Value, window: &Window) -> Value {
+        row.null_if(&row.compare(Comparison::GreaterOrEqual, &Value::argument(window.end as i128)))
     }
 }

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use bytemuck::Pod;
 
+use super::pipeline::split;
+use super::work::steps_per_launch;
 use super::{Pipeline, Runner};
 use crate::codegen::{self, GROUP_SIZE, Kernel};
 use crate::column::{Column, Encoding};
@@ -75,6 +77,7 @@ impl Runner<'_> {
             Read { from, offset: 0, into: bytemuck::cast_slice_mut(&mut values) },
             Read { from: &self.status, offset: 0, into: bytemuck::bytes_of_mut(&mut raised) },
         ])?;
+        self.queued_steps.set(0);
         match ERRORS.iter().find(|(flag, _)| raised & flag != 0) {
             Some((_, message)) => Err(Error::Arithmetic(message)),
             None => Ok(values),
@@ -171,16 +174,30 @@ impl Runner<'_> {
         self.enqueue(compiled, &kernel.name, &arguments, groups, rows.len())
     }
 
+    /// The most source rows of a pipeline that one launch may take.
+    pub fn rows_per_launch(&self, pipeline: &Pipeline) -> usize {
+        (steps_per_launch(&self.query.device) / pipeline.work.steps).max(1) as usize
+    }
+
+    /// Call it before a launch for so many source rows. It lets no more be queued than one launch
+    /// may do, since a cancelled query must wait for all of that.
+    pub fn pace(&self, pipeline: &Pipeline, rows: usize) -> Result<()> {
+        let (queued, steps) = (self.queued_steps.get(), pipeline.work.steps * rows as u64);
+        if queued > 0 && queued + steps > steps_per_launch(&self.query.device) {
+            self.check_status()?;
+        }
+        self.queued_steps.update(|queued| queued + steps);
+        Ok(())
+    }
+
     /// Runs a kernel whose work items take the pipeline's rows in turn.
     pub fn run_kernel(&self, kernel: &Kernel, pipeline: &Pipeline, status: &Buffer) -> Result<()> {
         if pipeline.rows.is_empty() {
             return Ok(());
         }
         let compiled = self.compile(&kernel.text)?;
-        for rows in pipeline.launches() {
-            if rows.start > pipeline.rows.start {
-                self.check_status()?;
-            }
+        for rows in split(pipeline.rows.clone(), self.rows_per_launch(pipeline)) {
+            self.pace(pipeline, rows.len())?;
             let groups = self.groups_for(rows.len());
             self.launch(&compiled, kernel, rows, &[Arg::Buffer(status.clone())], groups)?;
         }

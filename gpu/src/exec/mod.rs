@@ -26,6 +26,7 @@ mod sharing;
 mod sort;
 mod stream;
 mod strings;
+mod work;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::path::Path;
@@ -117,6 +118,8 @@ struct Runner<'a> {
     /// The word in which kernels raise errors.
     status: Buffer,
     launched: RefCell<Vec<Launched>>,
+    /// The steps of the kernels that have been queued since the last wait.
+    queued_steps: Cell<u64>,
     library: OnceCell<Compiled>,
     shared: Shared,
     /// The dictionaries that have been uploaded, each as a column of its strings.
@@ -132,6 +135,7 @@ impl<'a> Runner<'a> {
             cannot_split: Cell::new(false),
             status: query.device.filled(4, 0)?,
             launched: RefCell::default(),
+            queued_steps: Cell::new(0),
             library: OnceCell::new(),
             shared: Shared::find(job.plan),
             dictionaries: RefCell::default(),

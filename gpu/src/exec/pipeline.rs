@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use crate::codegen::{Step, TILE_ROWS};
+use super::work::Work;
+use crate::codegen::Step;
 use crate::column::Batch;
 use crate::value::{Cost, Value};
-
-/// About as many rows and pairs as one launch should look at, so that cancelling is quick.
-const WORK_PER_LAUNCH: u64 = 1 << 34;
 
 /// A range of source rows, the steps that they go through, and the columns that come out.
 #[derive(Clone)]
@@ -17,15 +15,21 @@ pub(super) struct Pipeline {
     pub columns: Vec<Value>,
     /// The most rows that one source row can become.
     fan_out: u64,
-    /// About how many pairs are tried for one source row.
-    work: u64,
+    pub work: Work,
     /// The filters from this step on may be run in any order.
     reorderable_from: usize,
 }
 
 impl Pipeline {
     pub fn new(rows: usize, columns: Vec<Value>) -> Self {
-        Self { rows: 0..rows, steps: Vec::new(), columns, fan_out: 1, work: 1, reorderable_from: 0 }
+        Self {
+            rows: 0..rows,
+            steps: Vec::new(),
+            columns,
+            fan_out: 1,
+            work: Work::ONE_STEP,
+            reorderable_from: 0,
+        }
     }
 
     /// The rows of a batch.
@@ -61,11 +65,6 @@ impl Pipeline {
         self.fan_out = self.fan_out.saturating_mul(most.max(1) as u64);
     }
 
-    /// Notes that each row is tried against about so many others.
-    pub fn add_work(&mut self, pairs: usize) {
-        self.work = self.work.saturating_mul(pairs.max(1) as u64);
-    }
-
     fn push(&mut self, step: Step) {
         self.steps.push(step);
         self.reorderable_from = self.steps.len();
@@ -79,11 +78,6 @@ impl Pipeline {
     /// The bytes that a row takes when it is stored.
     pub fn row_bytes(&self) -> usize {
         self.columns.iter().map(|value| value.encoding.width() + usize::from(value.nullable)).sum()
-    }
-
-    /// The source rows, cut into launches.
-    pub fn launches(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        split(self.rows.clone(), ((WORK_PER_LAUNCH / self.work) as usize).max(TILE_ROWS))
     }
 }
 

@@ -14,7 +14,6 @@
 #define OVERFLOW 1
 #define DIVISION_BY_ZERO 2
 #define BAD_ARGUMENT 4
-#define DUPLICATE_KEY 8
 
 FUNCTION int raise_if(int condition, int flag, int* raised) {
     if (condition) *raised |= flag;
@@ -62,8 +61,12 @@ FUNCTION int claim_slot(volatile global int* slot, int row) {
     return occupant ? occupant - 1 : row;
 }
 
-// Makes `row` the first of the rows that share a slot.
-FUNCTION void chain_row(volatile global int* slot, global int* next, int row, int* raised) {
-    int previous = atomic_xchg(slot, row + 1);
-    if (raise_if(previous != 0, DUPLICATE_KEY, raised)) next[row] = previous;
+// Makes `row` the first of the rows that share a slot. The rows after a slot's first are counted in one of
+// the 2^`bits` counters, and each count is merged into `raised`, which so ends no less than the greatest.
+FUNCTION void chain_row(volatile global int* slots, uint slot, global int* next, int row,
+                        volatile global int* counters, int bits, int* raised) {
+    int previous = atomic_xchg(slots + slot, row + 1);
+    if (!previous) return;
+    next[row] = previous;
+    *raised |= atomic_inc(counters + ((slot + (slot >> bits)) & ((1u << bits) - 1))) + 1;
 }

@@ -1,5 +1,6 @@
 // Finding the rows that pass a pipeline. A work group takes a tile of 32 turns of one row for each
 // work item, which notes in a mask the turns in which its row passed, or else how many rows it gave.
+// Where each row takes long, a tile has only one turn.
 #define TILE_ROWS (32 * GROUP_SIZE)
 
 // The sum of the counts of the work items before this one.

@@ -11,8 +11,8 @@ FUNCTION long stored_word(global const uchar* values, int width, uint row) {
 
 // Lists in order the rows whose bits are set in the masks of `collect.cl`, from row `begin` on.
 // Each work item lists 32 neighbouring rows.
-KERNEL list_rows(int count, int begin, global const uint* notes, int first_tile, global const int* starts,
-                 global int* rows) {
+KERNEL list_rows(int count, int begin, int tile_rows, global const uint* notes, int first_tile,
+                 global const int* starts, global int* rows) {
     local uint masks[GROUP_SIZE], counts[GROUP_SIZE], totals[16];
     int item = get_local_id(0), start = starts[get_group_id(0)], passed = starts[get_group_id(0) + 1] - start;
     masks[item] = passed ? notes[first_tile * GROUP_SIZE + get_global_id(0)] : 0;
@@ -32,7 +32,7 @@ KERNEL list_rows(int count, int begin, global const uint* notes, int first_tile,
     if (!bits) return;
     ROLLED for (int run = 0; run < item / 16; run++) start += totals[run];
     ROLLED for (int other = item & ~15; other < item; other++) start += counts[other];
-    int last = begin + (int)get_group_id(0) * TILE_ROWS + item * 32 + 31;
+    int last = begin + (int)get_group_id(0) * tile_rows + item * 32 + 31;
     ROLLED for (; bits; bits &= bits - 1) rows[start++] = last - (int)clz(bits & -bits);
 }
 

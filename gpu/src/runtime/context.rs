@@ -1,6 +1,7 @@
-//! What all users of one physical device share, for the life of the process.
+//! What all users of one physical device share, until the process ends or the driver loses it.
 
 use std::ptr;
+use std::sync::Arc;
 
 use opencl3::command_queue::{self, CL_QUEUE_PROFILING_ENABLE};
 use opencl3::context::context::{create_context, release_context};
@@ -27,6 +28,9 @@ pub struct Limits {
     pub compute_units: usize,
 }
 
+/// Each device's context that is not known to be lost.
+static OPEN: Mutex<Vec<Arc<Context>>> = Mutex::new(Vec::new());
+
 pub(super) struct Context {
     pub info: DeviceInfo,
     pub limits: Limits,
@@ -41,19 +45,23 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub fn shared(info: &DeviceInfo) -> Result<&'static Self> {
-        static OPEN: Mutex<Vec<&'static Context>> = Mutex::new(Vec::new());
+    pub fn shared(info: &DeviceInfo) -> Result<Arc<Self>> {
         let mut open = OPEN.lock();
         if let Some(context) = open.iter().find(|context| context.info.id == info.id) {
-            return Ok(context);
+            return Ok(Arc::clone(context));
         }
         let context = Self::new(info).map_err(failed(&format!("opening {}", info.name)))?;
-        let context = Box::leak(Box::new(context));
-        open.push(context);
+        let context = Arc::new(context);
+        open.push(Arc::clone(&context));
         Ok(context)
     }
 
-    fn new(info: &DeviceInfo) -> Status<Self> {
+    /// Makes the device's next user get a new context. This one is released with its last buffer.
+    pub fn retire(self: &Arc<Self>) {
+        OPEN.lock().retain(|open| !Arc::ptr_eq(open, self));
+    }
+
+    pub fn new(info: &DeviceInfo) -> Status<Self> {
         let id = info.id as cl_device_id;
         let ask = |name| device::get_device_info(id, name);
         let limits = Limits {
@@ -103,5 +111,14 @@ impl Context {
 
     pub fn finish(&self) -> Result<()> {
         command_queue::finish(self.queue.raw()).map_err(failed("waiting for the device"))
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // No command may outlive its pinned memory. A queue that cannot be waited for runs none.
+        let _ = self.finish();
+        self.staging.unpin(&self.mapping_queue);
+        let _ = command_queue::finish(self.mapping_queue.raw());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ptr;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use opencl3::types::CL_NON_BLOCKING;
 use super::context::{Context, Limits};
 use super::discovery::{DeviceInfo, DeviceKind};
 use super::faults::{Faults, Injector};
-use super::handle::{Event, Status, failed, is_out_of_memory};
+use super::handle::{Event, Status, failed, failures, is_out_of_memory};
 use super::memory::{Buffer, Memory, Reclaimer, SLACK};
 use super::program::{Arg, Program};
 use super::staging::STAGING_BYTES;
@@ -27,11 +27,13 @@ const MAX_COMMAND_BYTES: usize = 1 << 30;
 
 /// A device with a memory budget.
 pub struct Device {
-    context: &'static Context,
+    pub(super) context: Arc<Context>,
     memory: Arc<Memory>,
     faults: Injector,
     turns: Turns,
     watch: Watch,
+    /// The count of the drivers' failures when this device was last seen to work.
+    sound_at: AtomicU64,
 }
 
 /// A kernel in the queue.
@@ -72,9 +74,26 @@ impl Device {
             false => (info.memory / 2).min(4 << 30),
         };
         let context = Context::shared(info)?;
-        let memory = Memory::new(context, budget.unwrap_or(default).min(info.memory));
+        let memory = Memory::new(Arc::clone(&context), budget.unwrap_or(default).min(info.memory));
         let (faults, turns, watch) = Default::default();
-        Ok(Arc::new(Self { context, memory, faults, turns, watch }))
+        Ok(Arc::new(Self { context, memory, faults, turns, watch, sound_at: 0.into() }))
+    }
+
+    /// Whether it can give no more results, as after a fault or a reset of the GPU. If so, drop it
+    /// with all its buffers and open the device again, which then gets a new context.
+    ///
+    /// It costs nothing unless a driver has given an error since the last call.
+    pub fn is_lost(&self) -> bool {
+        let failures = failures();
+        let probe = || self.read(&self.filled(4, 0)?, 0, &mut [0; 4]);
+        let is_lost = self.watch.check().is_err()
+            || (self.sound_at.load(Ordering::Relaxed) != failures
+                && matches!(probe(), Err(Error::Device(_))));
+        match is_lost {
+            true => self.context.retire(),
+            false => self.sound_at.store(failures, Ordering::Relaxed),
+        }
+        is_lost
     }
 
     /// Which device this is.
@@ -175,7 +194,7 @@ impl Device {
         if bytes == 0 {
             return Ok(());
         }
-        let mut slot = self.context.staging.take(self.context, bytes)?;
+        let mut slot = self.context.staging.take(&self.context, bytes)?;
         fill(&mut slot.bytes[..bytes]);
         let (queue, host) = (self.context.queue.raw(), slot.bytes.as_ptr().cast());
         // SAFETY: the slot holds that many bytes, and is not lent again until the command has ended.
@@ -219,7 +238,7 @@ impl Device {
     }
 
     fn read_group(&self, reads: Vec<Read>, bytes: usize) -> Result<()> {
-        let mut slot = self.context.staging.take(self.context, bytes)?;
+        let mut slot = self.context.staging.take(&self.context, bytes)?;
         let queue = self.context.queue.raw();
         let mut at = 0;
         for Read { from, offset, into } in &reads {
@@ -285,7 +304,7 @@ impl Device {
 
     /// Builds OpenCL C 1.2, unless it is cached, and tells how long that took.
     pub fn program(&self, source: &str) -> Result<(Program, Duration)> {
-        self.context.programs.get(self.context, source)
+        self.context.programs.get(&self.context, source)
     }
 
     /// Starts a kernel after all earlier work. With no groups, nothing runs.
@@ -309,7 +328,7 @@ impl Device {
         }
         let lengths = args.iter().map(|arg| if let Arg::Buffer(b) = arg { b.len() } else { 0 });
         let event = self.enqueue(kernel, lengths.max().unwrap_or(0), || {
-            program.enqueue(self.context, kernel, args, groups * group_size, group_size)
+            program.enqueue(&self.context, kernel, args, groups * group_size, group_size)
         })?;
         self.context.flush()?;
         Ok(Launch(Some(event)))

@@ -61,7 +61,7 @@ pub struct DeviceInfo {
     /// Why the `auto` mode does not pick it. `None` for the one device that it picks.
     pub passed_over: Option<String>,
     pub(super) id: usize,
-    pub(super) shares_host_memory: bool,
+    pub(crate) shares_host_memory: bool,
     /// Whether it has NVIDIA's instruction that adds to a double atomically.
     pub(crate) adds_doubles_atomically: bool,
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use opencl3::error_codes::{
     CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, error_text,
@@ -102,7 +103,17 @@ pub(super) fn is_out_of_memory(code: cl_int) -> bool {
     matches!(code, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY)
 }
 
+static FAILURES: AtomicU64 = AtomicU64::new(0);
+
+/// How many errors the drivers have given in this process.
+pub(super) fn failures() -> u64 {
+    FAILURES.load(Ordering::Relaxed)
+}
+
 /// Turns a code into an error that says what was being done.
 pub(super) fn failed(action: &str) -> impl Fn(cl_int) -> Error {
-    move |code| Error::Device(format!("{action} failed with {} ({code})", error_text(code)))
+    move |code| {
+        FAILURES.fetch_add(1, Ordering::Relaxed);
+        Error::Device(format!("{action} failed with {} ({code})", error_text(code)))
+    }
 }

@@ -130,14 +130,14 @@ impl Ledger {
 }
 
 pub(super) struct Memory {
-    context: &'static Context,
+    context: Arc<Context>,
     pub budget: u64,
     ledger: Mutex<Ledger>,
     reclaimer: Mutex<Option<Weak<dyn Reclaimer>>>,
 }
 
 impl Memory {
-    pub fn new(context: &'static Context, budget: u64) -> Arc<Self> {
+    pub fn new(context: Arc<Context>, budget: u64) -> Arc<Self> {
         Arc::new(Self { context, budget, ledger: Mutex::default(), reclaimer: Mutex::default() })
     }
 

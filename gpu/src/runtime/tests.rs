@@ -121,7 +121,7 @@ fn a_damaged_binary_is_rebuilt() {
     let folder = tempfile::tempdir().unwrap();
     let disk = Binaries { folder: folder.path().into(), max_bytes: 1 << 30 };
     let run = |disk: &Binaries| {
-        let program = program::build(Context::shared(device.info()).unwrap(), ADD, Some(disk));
+        let program = program::build(&device.context, ADD, Some(disk));
         assert_eq!(add_to_sevens(&device, &program.unwrap(), 1), [8; 64]);
     };
     run(&disk);
@@ -193,4 +193,31 @@ fn nothing_is_read_after_a_kernel_failed_in_the_queue() {
         let error = device.read(&buffer, 0, &mut [0; 8]).unwrap_err();
         assert!(matches!(error, Error::Device(_)), "{error}");
     }
+}
+
+#[test]
+fn a_lost_context_is_replaced_and_a_refused_launch_loses_none() {
+    let Some(device) = open(None) else { return };
+    let (program, _) = device.program(ADD).unwrap();
+    assert!(device.launch(&program, "absent", &[], 1, 1).is_err());
+    assert!(!device.is_lost());
+    let old = Arc::downgrade(&device.context);
+    device.inject_faults(Faults { late_failure_rate: 1.0, ..Faults::default() });
+    device.launch(&program, "add", &[], 1, 1).unwrap();
+    assert!(device.is_lost());
+    drop((program, device));
+    let device = open(None).unwrap();
+    assert!(!old.ptr_eq(&Arc::downgrade(&device.context)) && !device.is_lost());
+    assert_eq!(add_to_sevens(&device, &device.program(ADD).unwrap().0, 1), [8; 64]);
+}
+
+#[test]
+fn a_context_can_be_released_with_its_pinned_memory() {
+    let Some(device) = open(None) else { return };
+    let context = Context::new(device.info()).unwrap();
+    for bytes in [1, STAGING_BYTES] {
+        context.staging.take(&context, bytes).unwrap().bytes.fill(1);
+    }
+    drop(context);
+    assert_eq!(add_to_sevens(&device, &device.program(ADD).unwrap().0, 1), [8; 64]);
 }

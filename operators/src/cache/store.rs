@@ -58,6 +58,15 @@ impl Store {
         }
     }
 
+    /// If its device is lost, so are its columns, and the next query opens a new store.
+    fn discard_if_lost(self: &Arc<Self>) -> bool {
+        let is_lost = self.device.is_lost();
+        if is_lost {
+            OPEN.lock().retain(|open| !open.ptr_eq(&Arc::downgrade(self)));
+        }
+        is_lost
+    }
+
     fn open(options: &GpuOptions) -> Result<Arc<Self>> {
         let info = choose(options.device.as_deref(), options.mode != GpuMode::Auto)?;
         let failure_rates = (options.inject_allocation_failures, options.inject_device_errors);
@@ -65,7 +74,8 @@ impl Store {
         let find = |open: &[Weak<Self>]| {
             open.iter().filter_map(Weak::upgrade).find(|store| store.settings == settings)
         };
-        if let Some(store) = find(&OPEN.lock()) {
+        let known = find(&OPEN.lock());
+        if let Some(store) = known.filter(|store| !store.discard_if_lost()) {
             return Ok(store);
         }
         let device = Device::open(&info, options.memory.map(|bytes| bytes.0))?;
@@ -96,6 +106,11 @@ pub(crate) struct Stores(Mutex<Option<Arc<Store>>>);
 impl Stores {
     /// The store for these settings. Blocks while a device starts.
     pub fn get(&self, options: &GpuOptions) -> Result<Arc<Store>> {
+        // A driver may have no room for a new context until the lost one is released.
+        let kept = self.0.lock().clone();
+        if kept.is_some_and(|kept| kept.discard_if_lost()) {
+            *self.0.lock() = None;
+        }
         let store = Store::open(options)?;
         *self.0.lock() = Some(Arc::clone(&store));
         Ok(store)
@@ -135,5 +150,32 @@ impl fmt::Debug for Store {
 impl fmt::Debug for Stores {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Stores").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_device_is_opened_anew_for_every_session() {
+        if choose(None, true).is_err() {
+            return assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none());
+        }
+        let mut options = GpuOptions::default();
+        options.mode = GpuMode::Force;
+        let sessions = [Stores::default(), Stores::default()];
+        let [old, same] = sessions.each_ref().map(|stores| stores.get(&options).unwrap());
+        assert!(Arc::ptr_eq(&old, &same));
+        let (program, _) = old.device.program("kernel void idle() {}").unwrap();
+        old.device.inject_faults(Faults { late_failure_rate: 1.0, ..Faults::default() });
+        old.device.launch(&program, "idle", &[], 1, 1).unwrap();
+        assert!(old.device.finish().is_err());
+
+        let lost = Arc::downgrade(&old);
+        drop((old, same));
+        let [new, same] = sessions.each_ref().map(|stores| stores.get(&options).unwrap());
+        assert!(Arc::ptr_eq(&new, &same) && lost.upgrade().is_none());
+        new.device.finish().unwrap();
     }
 }
