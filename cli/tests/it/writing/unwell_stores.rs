@@ -1,8 +1,8 @@
 //! Stores that are slow, throttle, lack a right, or report a copy that they have not made.
 
 use std::env::var;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::relay::{self, Fate};
@@ -157,4 +157,29 @@ fn a_marked_folder_exists_and_a_doubled_slash_is_one() {
     assert!(mark.arg(format!("{}/", marked.replace("s3:/", &server))).status().unwrap().success());
     table.query(&format!("COPY (SELECT 1 AS n) TO '{marked}'"));
     assert_eq!(table.query(&format!("SELECT n FROM '{marked}/*.parquet'")), "1");
+}
+
+#[test]
+fn a_copy_that_got_no_answer_and_ends_after_an_overwrite_is_not_read() {
+    let Some(server) = s3_endpoint() else { return };
+    let (table, first) = (table("s3", "t/"), Arc::new(OnceLock::new()));
+    let noted = Arc::clone(&first);
+    let endpoint = relay::start(&server, move |request| {
+        let path = request.split(' ').nth(1).unwrap_or_default().replace("%3D", "=");
+        match is_of_data(request, "PUT") && noted.set(path).is_ok() {
+            true => Fate::Fails(504),
+            false => Fate::Passes,
+        }
+    });
+    let outcome = Outcome::of(&mut through(&endpoint, &Folder::new(), &table.overwrite()));
+    assert_eq!((outcome.status, table.read().as_str()), (Some(0), NEW), "{outcome:?}");
+
+    let (file, kept) =
+        (format!("s3:/{}", first.get().unwrap()), table.path.replace("/t/", "/kept"));
+    table.query(&format!("COPY (FROM '{file}') TO '{kept}.parquet'"));
+    table.query(&table.copy("SELECT 'rival' AS age, 1 AS k", "overwrite"));
+    table.query(&format!("COPY (FROM '{kept}.parquet') TO '{file}'"));
+    for path in [table.path.clone(), format!("{}*/*.parquet", table.path)] {
+        assert_eq!(table.query(&format!("SELECT count(*) FROM '{path}'")), "1");
+    }
 }

@@ -28,7 +28,7 @@ pub(super) use self::cloud::network;
 pub(super) use self::local::{absolute, file_path, read_at};
 pub(crate) use self::secrets::{redact, shown, shown_statement};
 pub(super) use self::spool::Spooled;
-pub(super) use self::transport::time_in;
+pub(super) use self::transport::{time_in, unanswered_by};
 use crate::error::Plain;
 use crate::{Error, Result};
 

@@ -43,6 +43,13 @@ pub(in crate::io) fn time_in(store: &str) -> DateTime<Utc> {
     Utc::now() + CLOCKS.lock().get(store).copied().unwrap_or_default()
 }
 
+/// For each store, how many requests to change something got no answer of the store's own.
+static UNANSWERED: LazyLock<Mutex<HashMap<String, u64>>> = LazyLock::new(Mutex::default);
+
+pub(in crate::io) fn unanswered_by(store: &str) -> u64 {
+    UNANSWERED.lock().get(store).copied().unwrap_or_default()
+}
+
 /// Makes the clients of one store.
 #[derive(Debug)]
 pub(super) struct Connector(pub String);
@@ -68,22 +75,33 @@ struct Transport {
 #[async_trait]
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let outcome = self.wait_out_throttling(&request).await;
+        let is_answered = outcome.as_ref().is_ok_and(|response| {
+            !matches!(response.status(), StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT)
+        });
+        if !is_answered && !request.method().is_safe() {
+            *UNANSWERED.lock().entry(self.store.clone()).or_default() += 1;
+        }
+        outcome
+    }
+}
+
+impl Transport {
+    async fn wait_out_throttling(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
         let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             let mut response = self.attempt(request.clone()).await?;
-            let is_busy = is_busy(&request, &mut response).await?;
+            let is_busy = is_busy(request, &mut response).await?;
             let asked = text_of(&response, header::RETRY_AFTER.as_str()).parse();
             let wait = asked.map_or(pause, Duration::from_secs).max(pause);
             if !is_busy || start.elapsed().saturating_add(wait) > LONGEST_THROTTLING {
-                return unmask(&request, response).await;
+                return unmask(request, response).await;
             }
             timer(wait.mul_f64(rand::random_range(1.0..1.25))).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }
-}
 
-impl Transport {
     async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let sending = request.body().content_length() as u64 / LEAST_BYTES_PER_SECOND;
         let allowed = match is_s3_copy(&request) {

@@ -15,7 +15,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::background;
 use super::storage::{Depth, Entry, Hold, Sink, Storage, parents};
-use crate::io::stores::time_in;
+use crate::io::stores::{time_in, unanswered_by};
 
 /// A store takes at most 10,000 parts for one object.
 const PART_BYTES: usize = 16 << 20;
@@ -131,6 +131,14 @@ impl Storage for Bucket {
             if_there(removal)?;
         }
         Ok(())
+    }
+
+    fn moves_by_copying(&self) -> bool {
+        true
+    }
+
+    fn unanswered(&self) -> u64 {
+        unanswered_by(&self.store.to_string())
     }
 
     fn now(&self) -> DateTime<Utc> {

@@ -93,12 +93,18 @@ impl Claim {
         let Control { storage, root, .. } = &self.control;
         let marker = root.clone().join(SUCCESS);
         storage.remove(vec![marker.clone()]).await?;
-        for path in storage.relocate(self.moves(journal)?).await? {
+        let unanswered = storage.unanswered();
+        let missing = storage.relocate(self.moves(journal)?).await?;
+        if storage.unanswered() != unanswered {
+            self.expect_late_copies().await?;
+        }
+        for path in missing {
             if !storage.exists(&path).await? && self.stands().await? {
                 return Err(self.lost(&path));
             }
         }
         if self.stands().await? {
+            self.leave_tombstones(journal).await?;
             let removals = self.removals(journal)?;
             let folders = removals.iter().filter_map(Path::parent).collect();
             storage.remove(removals).await?;
@@ -124,6 +130,10 @@ impl Claim {
     pub async fn settle(&self) -> io::Result<()> {
         let journal = self.verdict().await?;
         if let Some(journal) = &journal {
+            // The writer may live, and have copies under way.
+            if self.control.storage.moves_by_copying() {
+                self.expect_late_copies().await?;
+            }
             self.clear_the_way(journal).await?;
             self.apply(journal).await?;
         }

@@ -6,6 +6,7 @@
 //! | `JOB/` | The files that its tasks have written |
 //! | `JOB.N.claim` | Its Nth attempt to be the only one that commits |
 //! | `JOB.N.journal` | That attempt's commit, or if empty, its cancellation |
+//! | `copying-…`, `removed-…` | See [`late_copies`](super::late_copies) |
 //!
 //! No name is used twice, so a writer that wakes up late cannot remove what is another's.
 
@@ -25,7 +26,7 @@ pub(crate) const CONTROL: &str = "_pelton";
 const JOB_DIGITS: usize = 32;
 
 /// A job in an object store that has been silent for so long loses its files.
-const ABANDONED_AFTER: TimeDelta = TimeDelta::hours(24);
+pub(super) const ABANDONED_AFTER: TimeDelta = TimeDelta::hours(24);
 
 /// A new job's name. Those of older jobs sort first.
 pub(crate) fn new_job() -> String {
@@ -35,6 +36,11 @@ pub(crate) fn new_job() -> String {
 
 pub(super) fn is_job(text: &str) -> bool {
     text.len() == JOB_DIGITS && text.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+/// The job that a file is named after.
+pub(super) fn job_in(path: &str) -> Option<&str> {
+    path.rsplit('/').next()?.split(['-', '.']).find(|part| is_job(part))
 }
 
 #[derive(Clone, Debug)]
@@ -66,12 +72,16 @@ impl Control {
         self.storage.is_held(&self.lease(job), since).await
     }
 
+    pub async fn entries(&self) -> io::Result<Vec<Entry>> {
+        self.storage.list(&self.folder, Depth::Children).await
+    }
+
     pub async fn claims(&self) -> io::Result<Vec<Claim>> {
-        let entries = self.storage.list(&self.folder, Depth::Children).await?;
+        let entries = self.entries().await?;
         Ok(entries.iter().filter_map(|entry| Claim::named(self, entry.path.filename()?)).collect())
     }
 
-    /// The claims in a listing of the output: its own, and those of its subfolders.
+    /// The claims in a listing, whichever folders they are for.
     pub fn claims_among(&self, entries: &[Entry]) -> Vec<Claim> {
         let claim = |entry: &Entry| {
             let folder = entry.path.parent().filter(|folder| folder.filename() == Some(CONTROL))?;
@@ -80,15 +90,24 @@ impl Control {
         entries.iter().filter_map(claim).collect()
     }
 
-    pub async fn claims_above(&self) -> io::Result<Vec<Claim>> {
-        let claims = self.storage.parents(&self.root).into_iter().map(|parent| async move {
-            match Self::of_folder(&self.storage, parent).claims().await {
+    /// What is in the control folders of the folders above the output.
+    pub async fn entries_above(&self) -> io::Result<Vec<Entry>> {
+        let entries = self.storage.parents(&self.root).into_iter().map(|parent| async move {
+            match Self::of_folder(&self.storage, parent).entries().await {
                 // Access is often given for one prefix alone.
                 Err(cause) if cause.kind() == ErrorKind::PermissionDenied => Ok(Vec::new()),
-                claims => claims,
+                entries => entries,
             }
         });
-        Ok(try_join_all(claims).await?.concat())
+        Ok(try_join_all(entries).await?.concat())
+    }
+
+    /// A listing of the output, followed by that of the control folders above it.
+    pub async fn entries_around(&self) -> io::Result<Vec<Entry>> {
+        let listing = self.storage.list(&self.root, Depth::All);
+        let (mut entries, above) = futures::try_join!(listing, self.entries_above())?;
+        entries.extend(above);
+        Ok(entries)
     }
 
     /// Removes the files of dead jobs. One with a claim keeps them: it may have committed.

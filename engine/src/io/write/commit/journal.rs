@@ -13,6 +13,9 @@ pub(super) struct Journal {
     version: u32,
     pub add: Vec<NewFile>,
     pub remove: Vec<String>,
+    /// Those of `remove` that a late copy could bring back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tombstones: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,7 +28,7 @@ pub(crate) struct NewFile {
 
 impl Journal {
     pub fn new(add: Vec<NewFile>, remove: Vec<String>) -> Self {
-        Self { version: VERSION, add, remove }
+        Self { version: VERSION, add, remove, tombstones: Vec::new() }
     }
 
     pub fn encode(&self) -> io::Result<Bytes> {

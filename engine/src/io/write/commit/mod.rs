@@ -17,6 +17,7 @@ mod claim;
 mod control;
 mod disk;
 mod journal;
+mod late_copies;
 mod rules;
 mod storage;
 mod table_files;

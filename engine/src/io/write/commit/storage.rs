@@ -78,6 +78,17 @@ pub(super) trait Storage: Debug + Send + Sync {
         Duration::from_secs(10)
     }
 
+    /// Whether a move can end after its source has been removed.
+    fn moves_by_copying(&self) -> bool {
+        false
+    }
+
+    /// How many of this process's requests to change something may still have their effect, although
+    /// they have failed and were perhaps repeated. It only grows.
+    fn unanswered(&self) -> u64 {
+        0
+    }
+
     /// The time by the clock that dates its files.
     fn now(&self) -> DateTime<Utc> {
         Utc::now()

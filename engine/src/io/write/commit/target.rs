@@ -10,8 +10,9 @@ use object_store::path::Path;
 
 use super::bucket::plain;
 use super::control::Control;
+use super::late_copies::tombstones;
 use super::rules::OldFile;
-use super::storage::{self, Depth, Entry, Sink, Storage, below, relative};
+use super::storage::{self, Entry, Sink, Storage, below, relative};
 use crate::io::stores::Place;
 
 #[derive(Clone, Debug)]
@@ -98,11 +99,11 @@ impl Target {
 
     /// The folder's files as its journals say, and whether it has any journal.
     pub(super) async fn committed(&self) -> io::Result<(Vec<OldFile>, bool)> {
-        let Control { storage, root, .. } = &self.control;
-        let listing = storage.list(root, Depth::All);
-        let (mut entries, above) = futures::try_join!(listing, self.control.claims_above())?;
+        let mut entries = self.control.entries_around().await?;
+        let removed = tombstones(self.control.storage.as_ref(), &entries).await?;
+        entries.retain(|entry| !removed.contains(&entry.path));
         let mut has_journal = false;
-        for claim in [self.control.claims_among(&entries), above].concat() {
+        for claim in self.control.claims_among(&entries) {
             let Some(journal) = claim.journal().await? else { continue };
             let added: Vec<_> = claim.moves(&journal)?.into_iter().map(|(_, to)| to).collect();
             let gone: HashSet<_> =

@@ -12,8 +12,9 @@ use super::background;
 use super::claim::{Claim, SUCCESS};
 use super::control::Control;
 use super::journal::{Journal, NewFile};
+use super::late_copies;
 use super::rules::{Output, Rules};
-use super::storage::{Depth, below, relative};
+use super::storage::{below, relative};
 use super::target::Target;
 use super::writer::{Pause, SLOW_BEAT, Writer};
 use crate::io::listing::is_hidden;
@@ -162,12 +163,14 @@ async fn commit(
             }
         } else {
             // The listing that showed no rival may have begun while one was still at work.
-            let entries = storage.list(root, Depth::All).await?;
+            let mut entries = target.control.entries_around().await?;
+            late_copies::clean_up(&target.control, &mut entries).await?;
             let old = target.old_files(&entries);
             let decided = rules
                 .permit_folder(&old)
                 .and_then(|permitted| permitted.then(|| rules.journal(&old, output)).transpose());
-            let Some(journal) = decided? else { return Ok(false) };
+            let Some(mut journal) = decided? else { return Ok(false) };
+            journal.tombstones = late_copies::at_risk(&journal.remove, &entries);
             if journal.add.is_empty() && journal.remove.is_empty() {
                 return storage
                     .create(&root.clone().join(SUCCESS), Bytes::new())

@@ -15,7 +15,8 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::bucket::{REQUESTS_IN_FLIGHT, plain};
 use super::claim::Claim;
-use super::control::{Control, is_job};
+use super::control::{Control, job_in};
+use super::late_copies::tombstones;
 use super::storage::{self, below, relative};
 use super::writer::Pause;
 use crate::io::stores::Place;
@@ -81,16 +82,19 @@ impl View {
     pub async fn changes(&mut self, marked: &[Path]) -> io::Result<Option<Changes>> {
         let (real, _) = self.storage.locate(&self.place.path)?;
         let control = |root: &Path| Control::of_folder(&self.storage, root.clone());
-        let inner = try_join_all(marked.iter().map(|root| async { control(root).claims().await }));
+        let inner = try_join_all(marked.iter().map(|root| async { control(root).entries().await }));
         let own = control(&real);
-        let (inner, above) = futures::try_join!(inner, own.claims_above())?;
+        let (inner, above) = futures::try_join!(inner, own.entries_above())?;
+        let (mut changes, mut claims) = (Changes::default(), Vec::new());
         // The folders above are those of the path without links.
-        let inner = inner.into_iter().flatten().map(|claim| (claim, &self.place.path));
-        let claims: Vec<_> = inner.chain(above.into_iter().map(|claim| (claim, &real))).collect();
-        let mut changes = Changes::default();
+        for (entries, base) in [(inner.concat(), &self.place.path), (above, &real)] {
+            let removed = tombstones(self.storage.as_ref(), &entries).await?;
+            changes.removed.extend(removed.iter().filter_map(|path| self.as_listed(base, path)));
+            claims.extend(own.claims_among(&entries).into_iter().map(|claim| (claim, base)));
+        }
         for (claim, base) in &claims {
             let Some(journal) = claim.journal().await? else { continue };
-            let as_listed = |path: &Path| below(&self.place.path, relative(base, path)?).ok();
+            let as_listed = |path: &Path| self.as_listed(base, path);
             let moves = claim.moves(&journal)?.into_iter();
             let moves: Vec<_> =
                 moves.filter_map(|(from, to)| Some((from, as_listed(&to)?))).collect();
@@ -116,6 +120,11 @@ impl View {
             }
         }
         Ok(Some(changes))
+    }
+
+    /// A path below `base` as the listing has it.
+    fn as_listed(&self, base: &Path, path: &Path) -> Option<Path> {
+        below(&self.place.path, relative(base, path)?).ok()
     }
 
     /// Gives whether the commit has ended. Its files would be moved while they are being read.
@@ -163,5 +172,5 @@ impl View {
 
 /// Whether a file is named after a job.
 fn is_own(path: &Path) -> bool {
-    path.filename().unwrap_or_default().split(['-', '.']).any(is_job)
+    job_in(path.as_ref()).is_some()
 }

@@ -127,9 +127,7 @@ impl Writer {
         let mut claims = if self.is_single {
             control.claims().await?
         } else {
-            let listing = control.storage.list(&control.root, Depth::All);
-            let (entries, above) = futures::try_join!(listing, control.claims_above())?;
-            [control.claims_among(&entries), above].concat()
+            control.claims_among(&control.entries_around().await?)
         };
         claims.retain(|claim| claim.job != self.job);
         Ok(claims)

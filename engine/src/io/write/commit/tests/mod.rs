@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::unreliable::{Fault, Unreliable};
 use super::bucket::Bucket;
+use super::control::Control;
 use super::storage::{self, Depth, Storage, below, relative};
 use super::transaction::run;
 use super::{CONTROL, Layout, NewFile, Output, Rules, Target, View, WriteMode, new_job};
@@ -306,7 +307,11 @@ async fn writers_take_turns_and_readers_see_whole_commits() {
         let is_serial = states.iter().any(|(state, done)| *state == found && done.len() == 3);
         assert!(is_serial, "seed {seed}: {writes:?} gave {found:?}");
         let names = table.names().await;
-        assert!(!names.iter().any(|name| name.contains(CONTROL)), "seed {seed}: {names:?}");
+        let may_stay = |name: &str| {
+            is_impatient && ["/copying-", "/removed-"].iter().any(|n| name.contains(n))
+        };
+        let mut left = names.iter().filter(|name| name.contains(CONTROL));
+        assert!(left.all(|name| may_stay(name)), "seed {seed}: {names:?}");
     }
     assert!(reads > 120 && doubts < 60, "{reads} reads, {doubts} writes in doubt");
 }
@@ -350,6 +355,56 @@ async fn a_living_job_keeps_its_files_and_a_robbed_one_commits_nothing() {
                 (is_robbed, Contents::from_iter(expected))
             );
         }
+    }
+}
+
+/// Each step is the last of a writer, whose copies end only after a rival's whole overwrite.
+#[tokio::test]
+async fn a_late_copy_brings_no_file_back() {
+    use WriteMode::{Append, Overwrite, OverwritePartitions};
+    let inner = |name, mode| Write { is_inner: true, ..Write::new(name, mode, &["p=2"]) };
+    let outer = Write::new("slow", Append, &["p=2", "p=4"]);
+    for (slow, rival) in [
+        (outer, Write::new("rival", Overwrite, &["p=3"])),
+        (outer, Write::new("rival", OverwritePartitions, &["p=2"])),
+        (outer, inner("rival", Overwrite)),
+        (inner("slow", Append), Write::new("rival", Overwrite, &["p=3"])),
+    ] {
+        let mut returns = 0;
+        for step in 0.. {
+            let table = Table::in_bucket();
+            table.write(OLD, table.impatient()).await.unwrap();
+            let storage = Unreliable::failing(&table.storage, Some((step, Fault::Death)));
+            if table.write(slow, storage).await.is_ok() {
+                break;
+            }
+            let mut copies = Vec::new();
+            let control = Control::of_folder(&table.storage, table.place.path.clone());
+            for claim in control.claims_among(&control.entries_around().await.unwrap()) {
+                let Some(journal) = claim.journal().await.unwrap() else { continue };
+                for (from, to) in claim.moves(&journal).unwrap() {
+                    copies.extend(table.storage.read(&from).await.unwrap().map(|own| (to, own)));
+                }
+            }
+            let expected = rival.after(&table.read().await);
+            table.write(rival, table.impatient()).await.unwrap();
+            for (path, content) in copies {
+                table.place.store.put(&path, content.into()).await.unwrap();
+            }
+            let context = format!("step {step} of {slow:?} before {rival:?}");
+            returns += usize::from(table.plain().await != expected);
+            assert_eq!(table.read().await, expected, "{context}");
+            let part = table.read_below("p=2", table.impatient()).await.unwrap().unwrap();
+            assert!(part.iter().eq(expected.iter().filter(|f| f.starts_with("p=2"))), "{context}");
+
+            let next = Write::new("next", Append, &["p=2"]);
+            table.write(next, Unreliable::days_later(&table.storage)).await.unwrap();
+            assert_eq!(table.plain().await, next.after(&expected), "{context}");
+            let names = table.names().await;
+            let is_record = |name: &String| name.contains("copying-") || name.contains("removed-");
+            assert!(!names.iter().any(is_record), "{context}: {names:?}");
+        }
+        assert!(returns > 0);
     }
 }
 

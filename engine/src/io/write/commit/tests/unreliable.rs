@@ -33,12 +33,26 @@ pub struct Unreliable {
     dice: Option<Mutex<StdRng>>,
     /// Whether a writer that has not just renewed its lease seems dead.
     is_impatient: bool,
+    clock_ahead: TimeDelta,
 }
 
 impl Unreliable {
     pub fn failing(inner: &Arc<dyn Storage>, fault: Option<(usize, Fault)>) -> Arc<Self> {
         let inner = Arc::clone(inner);
-        Arc::new(Self { inner, steps: 0.into(), fault, dice: None, is_impatient: true })
+        let clock_ahead = TimeDelta::zero();
+        Arc::new(Self {
+            inner,
+            steps: 0.into(),
+            fault,
+            dice: None,
+            is_impatient: true,
+            clock_ahead,
+        })
+    }
+
+    pub fn days_later(inner: &Arc<dyn Storage>) -> Arc<Self> {
+        let now = Arc::into_inner(Self::failing(inner, None)).unwrap();
+        Arc::new(Self { clock_ahead: TimeDelta::days(2), ..now })
     }
 
     pub fn dawdling(inner: &Arc<dyn Storage>, seed: u64, is_impatient: bool) -> Arc<Self> {
@@ -49,6 +63,7 @@ impl Unreliable {
             fault: None,
             dice,
             is_impatient,
+            clock_ahead: TimeDelta::zero(),
         })
     }
 
@@ -136,6 +151,14 @@ impl Storage for Unreliable {
         let is_about_a_commit = Utc::now() - since < TimeDelta::hours(1);
         let since = if self.is_impatient && is_about_a_commit { Utc::now() } else { since };
         self.step(self.inner.is_held(lease, since)).await
+    }
+
+    fn moves_by_copying(&self) -> bool {
+        self.inner.moves_by_copying()
+    }
+
+    fn now(&self) -> DateTime<Utc> {
+        self.inner.now() + self.clock_ahead
     }
 
     async fn make_folders(&self, root: &Path, folders: Vec<Path>) -> io::Result<()> {
