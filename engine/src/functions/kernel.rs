@@ -9,7 +9,7 @@ use pelton_operators::Kernel;
 use serde::{Deserialize, Serialize};
 
 use super::wire::Type;
-use super::{Function, check_name, register};
+use super::{Function, check_name, register, register_temporary};
 use crate::session::Job;
 use crate::{Error, Result, Session};
 
@@ -117,5 +117,9 @@ pub(crate) fn create(job: &Job, statement: &CreateFunction) -> Result<()> {
         body: body.ok_or_else(usage)?.into(),
     };
     let kernel = tokio::task::block_in_place(|| definition.checked(&job.session))?;
-    register(&job.session, &name, &Function::Scalar(Arc::new(kernel.into())), *or_replace)
+    let function = Arc::new(kernel.into());
+    match statement.temporary && job.session.is_of_client() {
+        true => register_temporary(&job.session, &name, function, *or_replace),
+        false => register(&job.session, &name, &Function::Scalar(function), *or_replace),
+    }
 }

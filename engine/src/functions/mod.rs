@@ -70,6 +70,11 @@ fn remove(state: &mut SessionState, name: &str) -> Result<bool> {
 
 fn register(session: &Session, name: &str, function: &Function, may_replace: bool) -> Result<()> {
     check_name(name)?;
+    if session.has_temporary_function(name) {
+        return Err(Error::sql(format!(
+            "the temporary function '{name}' would hide the new one. Drop it first"
+        )));
+    }
     session.edit(|state| {
         if remove(state, name)? && !may_replace {
             return Err(Error::sql(format!("the function '{name}' already exists")));
@@ -81,8 +86,24 @@ fn register(session: &Session, name: &str, function: &Function, may_replace: boo
     })
 }
 
+/// Gives a server's client a function that no other sees.
+fn register_temporary(
+    session: &Session,
+    name: &str,
+    function: Arc<ScalarUDF>,
+    may_replace: bool,
+) -> Result<()> {
+    if remove(&mut session.state().as_ref().clone(), name)? && !may_replace {
+        return Err(Error::sql(format!("the function '{name}' already exists")));
+    }
+    session.set_temporary_function(name, Some(function))
+}
+
 pub(crate) fn drop(job: &Job, statement: &DropFunction) -> Result<()> {
     let name = statement.name.to_lowercase();
+    if job.session.has_temporary_function(&name) {
+        return job.session.set_temporary_function(&name, None);
+    }
     job.session.edit(|state| match remove(state, &name)? || statement.if_exists {
         true => Ok(()),
         false => Err(Error::sql(format!("there is no function '{name}'"))),

@@ -1,5 +1,7 @@
 //! Flight SQL's calls.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
@@ -30,14 +32,18 @@ use pelton_operators::batch_of;
 use prost::Message;
 use tonic::{Code, Request, Response, Status, Streaming};
 
+use super::call::Call;
+use super::catalog;
 use super::statements::{Prepared, Statements};
-use super::{catalog, gate};
 use crate::io::write::{map_type, without_encodings};
 use crate::{Error, ErrorKind};
 
 const WARNINGS: &str = "pelton.warnings";
 
-pub(super) struct Flight(pub Statements);
+/// A `CloseSessionResult` whose status is `CLOSED`. Arrow's crate lacks that message.
+const SESSION_CLOSED: &[u8] = &[0x08, 0x01];
+
+pub(super) struct Flight;
 
 type Answer<T> = Result<Response<T>, Status>;
 type Asked = Request<FlightDescriptor>;
@@ -97,9 +103,41 @@ fn encoded(
     ))
 }
 
+/// The statements of the session that a request belongs to.
+fn statements<T>(request: &Request<T>) -> Result<Arc<Statements>, Status> {
+    Ok(Call::of(request)?.statements)
+}
+
+/// JDBC's driver takes any statement whose result has columns for a query, and then counts no rows.
+fn is_of_java<T>(request: &Request<T>) -> bool {
+    let agent = request.metadata().get("user-agent").and_then(|agent| agent.to_str().ok());
+    agent.is_some_and(|agent| agent.contains("grpc-java"))
+}
+
+/// Gives a `CancelFlightInfoResult`.
+fn cancel(statements: &Statements, request: Bytes) -> Result<Bytes, Status> {
+    let info = CancelFlightInfoRequest::decode(request).map_err(invalid)?.info.unwrap_or_default();
+    let handle = |endpoint: FlightEndpoint| {
+        Any::decode(endpoint.ticket?.ticket).ok()?.unpack::<TicketStatementQuery>().ok()?
+    };
+    let mut tickets = info.endpoint.into_iter().filter_map(handle);
+    let outcome = match tickets.any(|own| statements.cancel(&own.statement_handle)) {
+        true => CancelStatus::Cancelled,
+        false => CancelStatus::NotCancellable,
+    };
+    Ok(CancelFlightInfoResult::new(outcome).encode_to_vec().into())
+}
+
 impl Flight {
+    async fn update(&self, call: &Call, statement: Prepared) -> Result<i64, Status> {
+        let (changed, warnings) = call.statements.update(statement).await.map_err(status)?;
+        call.warn(warnings);
+        Ok(changed)
+    }
+
     async fn plan(&self, statement: Prepared, asked: Asked) -> Answer<FlightInfo> {
-        let (statement_handle, frame) = self.0.plan(statement).await.map_err(status)?;
+        let (statement_handle, frame) =
+            statements(&asked)?.plan(statement).await.map_err(status)?;
         let schema = with_warnings(&frame.schema(), &frame.warnings());
         info(&schema, &TicketStatementQuery { statement_handle }.as_any(), asked)
     }
@@ -109,21 +147,23 @@ impl Flight {
         handle: &[u8],
         values: Request<PeekableFlightDataStream>,
     ) -> Result<(), Status> {
+        let statements = statements(&values)?;
         // The first message may hold only the command.
         let data =
             values.into_inner().try_filter(|data| std::future::ready(!data.data_header.is_empty()));
         let batches: Vec<_> =
             FlightRecordBatchStream::new_from_flight_data(data.err_into()).try_collect().await?;
-        self.0.bind(handle, &batches).map_err(status)
+        statements.bind(handle, &batches).map_err(status)
     }
 
     async fn describe(&self, command: Command, asked: Asked) -> Answer<FlightInfo> {
         let ticket = command.clone().into_any();
-        info(catalog::list(command, &self.0.session.state()).await?.schema_ref(), &ticket, asked)
+        let state = statements(&asked)?.session.state();
+        info(catalog::list(command, &state).await?.schema_ref(), &ticket, asked)
     }
 
-    async fn list(&self, command: Command) -> Answer<Many<FlightData>> {
-        let rows = catalog::list(command, &self.0.session.state()).await?;
+    async fn list(&self, command: Command, call: Request<Ticket>) -> Answer<Many<FlightData>> {
+        let rows = catalog::list(command, &statements(&call)?.session.state()).await?;
         encoded(rows.schema(), stream::iter([Ok(rows)]))
     }
 }
@@ -137,17 +177,12 @@ fn ipc(schema: &Schema) -> Result<Bytes, Status> {
 impl FlightSqlService for Flight {
     type FlightService = Self;
 
-    /// The gate has checked the password, which is then the client's token.
+    /// The gate has checked the password, and the answer's headers give it back as the client's token.
     async fn do_handshake(
         &self,
-        call: Request<Streaming<HandshakeRequest>>,
+        _: Request<Streaming<HandshakeRequest>>,
     ) -> Answer<Many<HandshakeResponse>> {
-        let token = gate::token_in(&call.metadata().clone().into_headers()).unwrap_or_default();
-        let mut answer = Response::new(stream::iter([Ok(HandshakeResponse::default())]).boxed());
-        answer
-            .metadata_mut()
-            .insert("authorization", format!("Bearer {token}").parse().map_err(invalid)?);
-        Ok(answer)
+        Ok(Response::new(stream::iter([Ok(HandshakeResponse::default())]).boxed()))
     }
 
     async fn get_flight_info_statement(
@@ -163,16 +198,17 @@ impl FlightSqlService for Flight {
         command: CommandPreparedStatementQuery,
         asked: Asked,
     ) -> Answer<FlightInfo> {
-        self.plan(self.0.prepared(&command.prepared_statement_handle).map_err(status)?, asked).await
+        let statement = statements(&asked)?.prepared(&command.prepared_statement_handle);
+        self.plan(statement.map_err(status)?, asked).await
     }
 
     async fn do_get_statement(
         &self,
         ticket: TicketStatementQuery,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
         let (batches, schema, listed) =
-            self.0.start(ticket.statement_handle).await.map_err(status)?;
+            statements(&call)?.start(ticket.statement_handle).await.map_err(status)?;
         let schema = with_warnings(&schema, batches.warnings());
         let wanted = SchemaRef::clone(&schema);
         let convert = move |batch: crate::Result<RecordBatch>| {
@@ -190,23 +226,23 @@ impl FlightSqlService for Flight {
     async fn do_put_statement_update(
         &self,
         command: CommandStatementUpdate,
-        _: Request<PeekableFlightDataStream>,
+        call: Request<PeekableFlightDataStream>,
     ) -> Result<i64, Status> {
-        self.0.update(Prepared::new(&command.query)).await.map_err(status)
+        self.update(&Call::of(&call)?, Prepared::new(&command.query)).await
     }
 
     async fn do_action_create_prepared_statement(
         &self,
         command: ActionCreatePreparedStatementRequest,
-        _: Request<Action>,
+        call: Request<Action>,
     ) -> Result<ActionCreatePreparedStatementResult, Status> {
         let (prepared_statement_handle, outline) =
-            self.0.prepare(&command.query).await.map_err(status)?;
-        let encode = |schema: Option<SchemaRef>| {
-            schema.map_or(Ok(Bytes::new()), |schema| ipc(&plain(&schema)))
+            statements(&call)?.prepare(&command.query).await.map_err(status)?;
+        let dataset_schema = match outline.is_update && is_of_java(&call) {
+            true => ipc(&Schema::empty())?,
+            false => ipc(&plain(&outline.result))?,
         };
-        let (dataset_schema, parameter_schema) =
-            (encode(outline.result)?, encode(outline.parameters)?);
+        let parameter_schema = ipc(&plain(&outline.parameters))?;
         Ok(ActionCreatePreparedStatementResult {
             prepared_statement_handle,
             dataset_schema,
@@ -230,17 +266,17 @@ impl FlightSqlService for Flight {
         command: CommandPreparedStatementUpdate,
         values: Request<PeekableFlightDataStream>,
     ) -> Result<i64, Status> {
-        let handle = command.prepared_statement_handle;
+        let (handle, call) = (command.prepared_statement_handle, Call::of(&values)?);
         self.bind(&handle, values).await?;
-        self.0.update(self.0.prepared(&handle).map_err(status)?).await.map_err(status)
+        self.update(&call, call.statements.prepared(&handle).map_err(status)?).await
     }
 
     async fn do_action_close_prepared_statement(
         &self,
         command: ActionClosePreparedStatementRequest,
-        _: Request<Action>,
+        call: Request<Action>,
     ) -> Result<(), Status> {
-        self.0.close(&command.prepared_statement_handle);
+        statements(&call)?.close(&command.prepared_statement_handle);
         Ok(())
     }
 
@@ -248,26 +284,16 @@ impl FlightSqlService for Flight {
         &self,
         call: Request<Action>,
     ) -> Answer<Many<arrow_flight::Result>> {
-        let Action { r#type: kind, body } = call.into_inner();
-        if kind != "CancelFlightInfo" {
-            return Err(Status::unimplemented(format!("the action {kind} is not supported")));
-        }
-        let info = CancelFlightInfoRequest::decode(body).map_err(invalid)?.info.unwrap_or_default();
-        let handle = |endpoint: FlightEndpoint| {
-            Any::decode(endpoint.ticket?.ticket).ok()?.unpack::<TicketStatementQuery>().ok()?
+        let (own, Action { r#type: kind, body }) = (Call::of(&call)?, call.into_inner());
+        let result = match kind.as_str() {
+            "CancelFlightInfo" => cancel(&own.statements, body)?,
+            "CloseSession" => {
+                own.close_session();
+                SESSION_CLOSED.into()
+            }
+            _ => return Err(Status::unimplemented(format!("the action {kind} is not supported"))),
         };
-        let outcome = match info
-            .endpoint
-            .into_iter()
-            .filter_map(handle)
-            .any(|own| self.0.cancel(&own.statement_handle))
-        {
-            true => CancelStatus::Cancelled,
-            false => CancelStatus::NotCancellable,
-        };
-        let result =
-            arrow_flight::Result::new(CancelFlightInfoResult::new(outcome).encode_to_vec());
-        Ok(Response::new(stream::iter([Ok(result)]).boxed()))
+        Ok(Response::new(stream::iter([Ok(arrow_flight::Result::new(result))]).boxed()))
     }
 
     async fn get_flight_info_catalogs(
@@ -281,9 +307,9 @@ impl FlightSqlService for Flight {
     async fn do_get_catalogs(
         &self,
         command: CommandGetCatalogs,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
-        self.list(Command::CommandGetCatalogs(command)).await
+        self.list(Command::CommandGetCatalogs(command), call).await
     }
 
     async fn get_flight_info_schemas(
@@ -297,9 +323,9 @@ impl FlightSqlService for Flight {
     async fn do_get_schemas(
         &self,
         command: CommandGetDbSchemas,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
-        self.list(Command::CommandGetDbSchemas(command)).await
+        self.list(Command::CommandGetDbSchemas(command), call).await
     }
 
     async fn get_flight_info_tables(
@@ -313,9 +339,9 @@ impl FlightSqlService for Flight {
     async fn do_get_tables(
         &self,
         command: CommandGetTables,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
-        self.list(Command::CommandGetTables(command)).await
+        self.list(Command::CommandGetTables(command), call).await
     }
 
     async fn get_flight_info_table_types(
@@ -329,9 +355,9 @@ impl FlightSqlService for Flight {
     async fn do_get_table_types(
         &self,
         command: CommandGetTableTypes,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
-        self.list(Command::CommandGetTableTypes(command)).await
+        self.list(Command::CommandGetTableTypes(command), call).await
     }
 
     async fn get_flight_info_sql_info(
@@ -345,9 +371,9 @@ impl FlightSqlService for Flight {
     async fn do_get_sql_info(
         &self,
         command: CommandGetSqlInfo,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
-        self.list(Command::CommandGetSqlInfo(command)).await
+        self.list(Command::CommandGetSqlInfo(command), call).await
     }
 
     async fn get_flight_info_primary_keys(
@@ -361,9 +387,9 @@ impl FlightSqlService for Flight {
     async fn do_get_primary_keys(
         &self,
         command: CommandGetPrimaryKeys,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
-        self.list(Command::CommandGetPrimaryKeys(command)).await
+        self.list(Command::CommandGetPrimaryKeys(command), call).await
     }
 
     async fn get_flight_info_imported_keys(
@@ -377,9 +403,9 @@ impl FlightSqlService for Flight {
     async fn do_get_imported_keys(
         &self,
         command: CommandGetImportedKeys,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
-        self.list(Command::CommandGetImportedKeys(command)).await
+        self.list(Command::CommandGetImportedKeys(command), call).await
     }
 
     async fn get_flight_info_exported_keys(
@@ -393,9 +419,9 @@ impl FlightSqlService for Flight {
     async fn do_get_exported_keys(
         &self,
         command: CommandGetExportedKeys,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
-        self.list(Command::CommandGetExportedKeys(command)).await
+        self.list(Command::CommandGetExportedKeys(command), call).await
     }
 
     async fn get_flight_info_cross_reference(
@@ -409,9 +435,9 @@ impl FlightSqlService for Flight {
     async fn do_get_cross_reference(
         &self,
         command: CommandGetCrossReference,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
-        self.list(Command::CommandGetCrossReference(command)).await
+        self.list(Command::CommandGetCrossReference(command), call).await
     }
 
     async fn get_flight_info_xdbc_type_info(
@@ -425,9 +451,9 @@ impl FlightSqlService for Flight {
     async fn do_get_xdbc_type_info(
         &self,
         command: CommandGetXdbcTypeInfo,
-        _: Request<Ticket>,
+        call: Request<Ticket>,
     ) -> Answer<Many<FlightData>> {
-        self.list(Command::CommandGetXdbcTypeInfo(command)).await
+        self.list(Command::CommandGetXdbcTypeInfo(command), call).await
     }
 
     async fn register_sql_info(&self, _: i32, _: &SqlInfo) {}

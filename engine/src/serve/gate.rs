@@ -10,12 +10,14 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use sha2::{Digest, Sha256};
 use tonic::Status;
 
+use super::key;
 use crate::web::is_grpc;
 
+/// The token that a request shows, without the key of its session.
 pub(super) fn token_in(headers: &HeaderMap) -> Option<String> {
     let (scheme, proof) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     if !scheme.eq_ignore_ascii_case("basic") {
-        return scheme.eq_ignore_ascii_case("bearer").then(|| proof.into());
+        return scheme.eq_ignore_ascii_case("bearer").then(|| key::split(proof).0.into());
     }
     let pair =
         String::from_utf8(BASE64_STANDARD_NO_PAD.decode(proof.trim_end_matches('=')).ok()?).ok()?;

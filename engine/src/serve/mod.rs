@@ -1,28 +1,38 @@
-//! Arrow Flight SQL and the web page, on one port, in front of one session.
+//! Arrow Flight SQL and the web page, on one port, with a session for each client.
 
+mod call;
 mod catalog;
+mod connection;
 mod flight;
 mod gate;
+mod key;
+mod sessions;
 mod statements;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::runtime::{Builder, Runtime};
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, ServerTlsConfig};
 
+use self::connection::Connection;
 use self::flight::Flight;
-use self::statements::Statements;
+use self::sessions::Sessions;
 use crate::io::Access;
 use crate::{Error, Result, Session, owner, web};
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
+/// A client's machine can vanish without closing its connection. The kernel asks after it once the
+/// connection has been silent for this long, and gives up after a few questions at this interval.
+const KEEPALIVE: Duration = Duration::from_secs(15);
+const KEEPALIVE_PROBES: u32 = 3;
 const REFUSAL: &str =
     "this server is only for the user who started it. To share it, use --token-file";
 
@@ -83,9 +93,10 @@ impl Server {
         let look = Arc::new(move || watched.clone().overview().boxed());
         let is_private = options.token.is_none() && options.tls.is_none();
         let allows_user_code = options.allows_user_code || options.allowed.is_empty();
-        let flight =
-            FlightServiceServer::new(Flight(Statements::new(session.clone(), allows_user_code)));
-        let calls = Routes::new(flight.max_decoding_message_size(MAX_REQUEST_BYTES));
+        let sessions = Sessions::new(session.clone(), allows_user_code);
+        let flight = FlightServiceServer::new(Flight).max_decoding_message_size(MAX_REQUEST_BYTES);
+        let calls = Routes::new(flight).into_axum_router();
+        let calls = call::within_sessions(calls, Arc::clone(&sessions)).into();
         let is_shared = options.token.is_some();
         let routes = gate::require(options.token, web::routes(calls, look, is_private));
 
@@ -94,10 +105,16 @@ impl Server {
         let entered = runtime.enter();
         let incoming = TcpIncoming::bind(socket).map_err(|cause| failed(&cause))?;
         let address = incoming.local_addr().map_err(|cause| failed(&cause))?;
+        let incoming = incoming
+            .with_keepalive(Some(KEEPALIVE))
+            .with_keepalive_interval(Some(KEEPALIVE))
+            .with_keepalive_retries(Some(KEEPALIVE_PROBES));
         let incoming = match incoming.with_nodelay(Some(true)) {
             shared if is_shared => shared.boxed(),
             own => owner::admit(own, REFUSAL),
         };
+        runtime.spawn(Arc::clone(&sessions).expire());
+        let incoming = incoming.map_ok(move |socket| Connection::new(socket, &sessions));
         let serving = builder.add_routes(routes.into()).serve_with_incoming(incoming);
         drop(entered);
         Ok(Self { address, runtime, serving: serving.map(drop).boxed() })

@@ -1,4 +1,4 @@
-//! Clients' statements, from their text to their batches.
+//! One client's statements, from their text to their batches.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -9,15 +9,16 @@ use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use crate::error::Plain;
-use crate::session::{Effect, Outline};
+use crate::session::{Job, Outline};
 use crate::{BatchStream, CancelHandle, DataFrame, Error, Result, Session};
 
 /// So many statements can be prepared, and as many queries can wait for their client to fetch them.
 const MAX_KEPT: usize = 1024;
 
-/// Drops its oldest when it is full, since clients can leave without a word.
+/// Drops its oldest when it is full, since a client need not close what it opens.
 struct Kept<T>(Mutex<(HashMap<Bytes, T>, VecDeque<Bytes>)>);
 
 impl<T> Kept<T> {
@@ -51,7 +52,8 @@ pub(super) struct Prepared {
 
 pub(super) struct Statements {
     pub session: Session,
-    allows_user_code: bool,
+    /// Fires when the session ends.
+    ended: CancellationToken,
     prepared: Kept<Prepared>,
     waiting: Kept<DataFrame>,
     running: Arc<Mutex<HashMap<Bytes, CancelHandle>>>,
@@ -73,14 +75,26 @@ impl Prepared {
 }
 
 impl Statements {
-    pub fn new(session: Session, allows_user_code: bool) -> Self {
+    pub fn new(session: Session) -> Self {
         let (prepared, waiting) = (Kept(Mutex::default()), Kept(Mutex::default()));
-        Self { session, allows_user_code, prepared, waiting, running: Arc::default() }
+        let ended = CancellationToken::new();
+        Self { session, ended, prepared, waiting, running: Arc::default() }
+    }
+
+    /// Stops all that is running, and whatever starts later.
+    pub fn cancel_all(&self) {
+        self.ended.cancel();
+        self.running.lock().values().for_each(CancelHandle::cancel);
+    }
+
+    async fn until_ended<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.ended.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::cancelled()))
     }
 
     pub async fn prepare(&self, text: &str) -> Result<(Bytes, Outline)> {
         let (statement, own) = (Prepared::new(text), text.to_owned());
-        let outline = self.session.run(|job| async move { job.outline(&own).await }).await?;
+        let outline = self.session.run(|job| async move { job.outline(&own).await });
+        let outline = self.until_ended(outline).await?;
         Ok((self.prepared.add(statement), outline))
     }
 
@@ -111,17 +125,8 @@ impl Statements {
     }
 
     async fn frame(&self, text: Arc<str>, values: Vec<ScalarValue>) -> Result<DataFrame> {
-        let allows_user_code = self.allows_user_code;
-        let permit = move |effect| match effect {
-            Effect::Setting => Err(Error::sql(
-                "all clients share the server's settings, so only it can change them",
-            )),
-            Effect::Function if !allows_user_code => Err(Error::sql(
-                "a server with --allow takes no functions, unless it has --allow-user-code",
-            )),
-            Effect::Function => Ok(()),
-        };
-        self.session.run(|job| async move { job.statement(&text, values, permit).await }).await
+        let run = |job: Job| async move { job.statement(&text, values).await };
+        self.until_ended(self.session.run(run)).await
     }
 
     /// Plans a query or carries out another statement, and gives the ticket for its rows.
@@ -133,14 +138,20 @@ impl Statements {
         Ok((self.waiting.add(frame.clone()), frame))
     }
 
-    /// Runs a statement for each row of its parameters, and gives the count of rows changed.
-    pub async fn update(&self, statement: Prepared) -> Result<i64> {
-        let mut changed = 0;
+    /// Runs a statement for each row of its parameters, and gives the count of rows changed and
+    /// the warnings.
+    pub async fn update(&self, statement: Prepared) -> Result<(i64, Vec<String>)> {
+        let (mut changed, mut warnings) = (0, Vec::new());
         for values in statement.rows {
             let frame = self.frame(Arc::clone(&statement.text), values).await?;
             let counts = !frame.is_query();
-            let mut batches = frame.stream().await?;
-            while let Some(batch) = batches.try_next().await? {
+            let mut batches = self.until_ended(frame.stream()).await?;
+            for warning in batches.warnings() {
+                if !warnings.contains(warning) {
+                    warnings.push(warning.clone());
+                }
+            }
+            while let Some(batch) = self.until_ended(batches.try_next()).await? {
                 let column = batch
                     .columns()
                     .first()
@@ -149,15 +160,18 @@ impl Statements {
                 changed += column.into_iter().flatten().flatten().sum::<u64>() as i64;
             }
         }
-        Ok(changed)
+        Ok((changed, warnings))
     }
 
     pub async fn start(&self, ticket: Bytes) -> Result<(BatchStream, SchemaRef, Listed)> {
         let frame = self.waiting.take(&ticket);
         let frame = frame
-            .ok_or_else(|| Error::sql("the query's rows have been fetched, or it was cancelled"))?;
-        let (schema, batches) = (frame.schema(), frame.stream().await?);
+            .ok_or_else(|| Error::sql("the query's rows have been fetched, or it was cancelled, or it is another session's"))?;
+        let (schema, batches) = (frame.schema(), self.until_ended(frame.stream()).await?);
         self.running.lock().insert(ticket.clone(), batches.cancel_handle());
+        if self.ended.is_cancelled() {
+            batches.cancel_handle().cancel();
+        }
         Ok((batches, schema, Listed(ticket, Arc::clone(&self.running))))
     }
 
@@ -169,5 +183,5 @@ impl Statements {
 }
 
 fn forgotten() -> Error {
-    Error::sql("the prepared statement is closed, or too many have come after it")
+    Error::sql("the prepared statement is closed or another session's, or too many came after it")
 }

@@ -1,7 +1,6 @@
 //! Describes a session, and puts one together.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use serde::{Deserialize, Serialize};
@@ -130,7 +129,7 @@ impl SessionBuilder {
         if let Some(cluster) = &cluster {
             state = cluster.install(state);
         }
-        Ok(Session(Arc::new(Shared {
+        Ok(Shared {
             settings: Settings::new(state, cluster.is_none())?.into(),
             cluster,
             workers: Workers::start(threads)?,
@@ -140,7 +139,8 @@ impl SessionBuilder {
             monitor: Default::default(),
             naming: Default::default(),
             running: Default::default(),
-        })))
+        }
+        .into_session())
     }
 }
 

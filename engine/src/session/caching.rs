@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 use pelton_operators::{GpuOptions, Placement};
 
 use super::Job;
-use super::tables::{IfExists, define};
+use super::tables::{IfExists, Naming, Scope};
 use crate::error::Plain;
 use crate::planning;
 use crate::sql::{parse_fragment, table_exists};
@@ -43,17 +43,19 @@ impl Job {
         };
         let normalize = self.state.config_options().sql_parser.enable_ident_normalization;
         let name = object_name_to_table_reference(name.clone(), normalize).plain()?;
-        IfExists::Fail.admits(&self.session, &name)?;
+        let naming = || Naming::new(&self.session, &name, Scope::Shared, IfExists::Fail);
+        naming()?.admits()?;
         let plan = self.plan_query(query.clone()).await?;
         if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
             return Err(Error::sql("CACHE TABLE takes a query that changes nothing"));
         }
-        let view =
-            self.view(&name, Parsed::Statement(Box::new(Statement::Query(query))), None).await?;
+        let view = self
+            .view(&name, Parsed::Statement(Box::new(Statement::Query(query))), None, Scope::Shared)
+            .await?;
         if !lazy {
             self.load(plan).await?;
         }
-        define(&self.session, &name, IfExists::Fail, view)
+        naming()?.give(view)
     }
 
     pub(super) async fn uncache(&self, name: &ObjectName, if_exists: bool) -> Result<()> {

@@ -8,11 +8,12 @@ use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as Command};
 use datafusion::sql::parser::Statement as Parsed;
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Set, Statement, Value};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, Set, SetExpr, Statement, Value};
 
 use super::caching;
 use super::job::{Job, scan};
 use super::parameters::bind;
+use super::tables::Scope;
 use crate::error::Plain;
 use crate::io::stores::shown_statement;
 use crate::io::write::CopyRequest;
@@ -20,10 +21,12 @@ use crate::monitor::NAME_CHARACTERS;
 use crate::sql::{Definition, parse_statement};
 use crate::{DataFrame, Error, Result, config};
 
-/// What a statement changes for everyone who shares the session, apart from tables.
-pub(crate) enum Effect {
-    Setting,
-    Function,
+/// A statement that has been planned, and has had no effect yet.
+pub(super) struct Planned {
+    pub plan: LogicalPlan,
+    copy: Option<CopyRequest>,
+    written: Option<Parsed>,
+    scope: Scope,
 }
 
 impl Job {
@@ -31,7 +34,6 @@ impl Job {
         mut self,
         text: &str,
         parameters: Vec<ScalarValue>,
-        permit: impl Fn(Effect) -> Result<()>,
     ) -> Result<DataFrame> {
         self.title =
             shown_statement(text.trim()).chars().take(NAME_CHARACTERS).collect::<String>().into();
@@ -48,37 +50,28 @@ impl Job {
                     self.uncache(table_name, *if_exists).await?;
                     return self.done();
                 }
-                Statement::Set(set) => spell_time_zone_as_key(set),
-                // Every table lasts as long as its session.
-                Statement::CreateTable(table) => table.temporary = false,
                 _ => {}
             }
         }
-        if let Parsed::CreateExternalTable(table) = &mut parsed {
-            spell_no_compression(&mut table.options);
-        }
-        let copy = CopyRequest::detach(&mut parsed)?;
-        let written = is_definition(&parsed).then(|| parsed.clone());
-        let mut plan = match self.plan(parsed, Vec::new()).await? {
+        let Planned { plan, copy, written, scope } = self.plan_statement(parsed).await?;
+        let mut plan = match plan {
             LogicalPlan::Statement(Command::Execute(call)) => {
-                self.session.0.prepared.bind(call, &self).await?
+                self.session.prepared().bind(call, &self).await?
             }
             plan => bind(plan, parameters)?,
         };
         if let Some(copy) = copy {
             copy.attach(&mut plan);
         }
-        match &plan {
-            LogicalPlan::Ddl(DdlStatement::CreateFunction(_) | DdlStatement::DropFunction(_)) => {
-                permit(Effect::Function)?
-            }
-            LogicalPlan::Statement(Command::SetVariable(_) | Command::ResetVariable(_)) => {
-                permit(Effect::Setting)?
-            }
-            _ => {}
-        }
         match plan {
-            LogicalPlan::Ddl(definition) => self.define(definition, written).await?,
+            LogicalPlan::Ddl(DdlStatement::CreateFunction(_) | DdlStatement::DropFunction(_))
+                if self.session.1.as_ref().is_some_and(|client| !client.may_define_functions) =>
+            {
+                return Err(Error::sql(
+                    "a server with --allow takes no functions, unless it has --allow-user-code",
+                ));
+            }
+            LogicalPlan::Ddl(definition) => self.define(definition, written, scope).await?,
             LogicalPlan::Statement(command) => self.command(command, written)?,
             LogicalPlan::Dml(_) | LogicalPlan::Copy(_) => {
                 let (schema, counts) = self.collect(&self.analyze(plan)?).await?;
@@ -89,23 +82,37 @@ impl Job {
         self.done()
     }
 
+    pub(super) async fn plan_statement(&self, mut parsed: Parsed) -> Result<Planned> {
+        let scope = take_scope(&mut parsed);
+        match &mut parsed {
+            Parsed::Statement(statement) => {
+                if let Statement::Set(set) = statement.as_mut() {
+                    spell_time_zone_as_key(set);
+                }
+            }
+            Parsed::CreateExternalTable(table) => spell_no_compression(&mut table.options),
+            _ => {}
+        }
+        let copy = CopyRequest::detach(&mut parsed)?;
+        let written = is_definition(&parsed).then(|| parsed.clone());
+        Ok(Planned { plan: self.plan(parsed, Vec::new()).await?, copy, written, scope })
+    }
+
     fn command(&self, command: Command, written: Option<Parsed>) -> Result<()> {
-        let shared = &self.session.0;
+        let prepared = self.session.prepared();
         match (command, written) {
             (Command::SetVariable(set), _) => self.session.set(&set.variable, &set.value),
-            (Command::ResetVariable(reset), _) => {
-                shared.settings.lock().change(&reset.variable, None)
-            }
+            (Command::ResetVariable(reset), _) => self.session.change(&reset.variable, None),
             (Command::Prepare(prepare), Some(written)) => {
-                shared.prepared.add(prepare.name, Definition::new(written, &self.state))
+                prepared.add(prepare.name, Definition::new(written, &self.state))
             }
-            (Command::Deallocate(deallocate), _) => shared.prepared.remove(&deallocate.name),
+            (Command::Deallocate(deallocate), _) => prepared.remove(&deallocate.name),
             (other, _) => Err(Error::unsupported(other.name())),
         }
     }
 
     /// `SHOW key` and `SHOW ALL`, which describe the settings too after `VERBOSE`.
-    fn show(&self, words: &[Ident]) -> Result<DataFrame> {
+    pub(super) fn show(&self, words: &[Ident]) -> Result<DataFrame> {
         let mut words: Vec<_> = words.iter().map(|word| word.value.to_lowercase()).collect();
         let verbose = words.pop_if(|word| word == "verbose").is_some();
         let entries = match words.join(".").as_str() {
@@ -139,6 +146,30 @@ impl Job {
         let table = MemTable::try_new(schema, vec![rows]).plain()?;
         let plans = self.analyze(scan("result", Arc::new(table))?)?;
         Ok(DataFrame::new(self.session.clone(), plans, is_query))
+    }
+}
+
+/// Whether a statement says `TEMPORARY`. DataFusion refuses that word for a table, so it goes.
+fn take_scope(parsed: &mut Parsed) -> Scope {
+    let is_temporary = match parsed {
+        Parsed::CreateExternalTable(table) => table.temporary,
+        Parsed::Statement(statement) => match statement.as_mut() {
+            Statement::CreateTable(table) => std::mem::take(&mut table.temporary),
+            Statement::CreateView(view) => view.temporary,
+            Statement::Drop { temporary, .. } => *temporary,
+            Statement::Query(query) => selects_into_temporary(query),
+            _ => false,
+        },
+        _ => false,
+    };
+    if is_temporary { Scope::Temporary } else { Scope::Shared }
+}
+
+fn selects_into_temporary(query: &Query) -> bool {
+    match query.body.as_ref() {
+        SetExpr::Select(select) => select.into.as_ref().is_some_and(|into| into.temporary),
+        SetExpr::Query(inner) => selects_into_temporary(inner),
+        _ => false,
     }
 }
 

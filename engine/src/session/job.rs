@@ -71,7 +71,7 @@ pub(crate) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalP
 
 impl Job {
     pub(super) fn new(session: Session, cancel: CancellationToken) -> Self {
-        let shared = session.0.settings.lock().state();
+        let shared = session.state();
         let mut state = shared.as_ref().clone();
         state.mark_start_execution();
         // Spark cannot read a file that holds a finer `now()`.

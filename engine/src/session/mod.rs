@@ -2,6 +2,7 @@
 
 mod builder;
 mod caching;
+mod client;
 mod commands;
 mod job;
 mod overview;
@@ -9,6 +10,7 @@ mod parameters;
 mod prepared;
 mod settings;
 mod tables;
+mod temporary;
 mod warnings;
 
 use std::fmt;
@@ -23,8 +25,10 @@ use datafusion::execution::SessionState;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use self::client::Client;
 use self::prepared::PreparedStatements;
 use self::settings::Settings;
+use self::tables::{IfExists, Scope};
 use crate::cluster::{Cluster, Patience, Room};
 use crate::error::Plain;
 use crate::io::{Declaration, PathSources, Request, Source};
@@ -34,7 +38,6 @@ use crate::{DataFrame, DeviceInfo, Error, JobStatus, Result, config, time};
 
 pub(crate) use builder::initial_state;
 pub use builder::{SessionBuilder, init};
-pub(crate) use commands::Effect;
 pub(crate) use job::{Job, OnlyExplains, Plans, scan};
 pub(crate) use parameters::Outline;
 pub(crate) use warnings::Warnings;
@@ -44,8 +47,9 @@ pub(crate) use warnings::Warnings;
 /// Clones share all of these, and any number of queries can run at once. A table's name is read as
 /// in SQL: `Sales` is `sales`, and `"Sales"` keeps its capital.
 #[derive(Clone)]
-pub struct Session(Arc<Shared>);
+pub struct Session(Arc<Shared>, Option<Arc<Client>>);
 
+/// What the clients of a server share too.
 struct Shared {
     workers: Workers,
     cluster: Option<Cluster>,
@@ -76,7 +80,7 @@ impl Session {
     /// [`StatementSplitter`](crate::StatementSplitter) cuts a script.
     pub async fn sql(&self, text: &str) -> Result<DataFrame> {
         let text = text.to_owned();
-        self.run(|job| async move { job.statement(&text, Vec::new(), |_| Ok(())).await }).await
+        self.run(|job| async move { job.statement(&text, Vec::new()).await }).await
     }
 
     /// A frame of a file, a folder or a pattern, as `FROM 'path'` reads it.
@@ -128,12 +132,12 @@ impl Session {
 
     /// Changes a setting for the queries that start from now on, as `SET` does.
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
-        self.0.settings.lock().change(key, Some(value))
+        self.change(key, Some(value))
     }
 
     /// The value of a setting, if it has one.
     pub fn get(&self, key: &str) -> Result<Option<String>> {
-        Ok(config::find(&self.0.settings.lock().state(), key)?.value)
+        Ok(config::find(&self.state(), key)?.value)
     }
 
     /// The device that work would go to under the present settings, if any. A session on a cluster
@@ -162,7 +166,19 @@ impl Session {
         if name.is_empty() {
             return Err(Error::sql("a table's name cannot be empty"));
         }
-        tables::define(self, &name.into(), tables::IfExists::Replace, table)
+        tables::Naming::new(self, &name.into(), Scope::Shared, IfExists::Replace)?.give(table)
+    }
+
+    /// Sets a key, or with no value resets it.
+    fn change(&self, key: &str, value: Option<&str>) -> Result<()> {
+        match &self.1 {
+            Some(client) => client.change(self, key, value),
+            None => self.0.settings.lock().change(key, value),
+        }
+    }
+
+    fn prepared(&self) -> &PreparedStatements {
+        self.1.as_ref().map_or(&self.0.prepared, |client| &client.prepared)
     }
 
     fn cluster(&self) -> Result<&Cluster> {
@@ -196,6 +212,11 @@ impl Session {
     }
 
     pub(crate) fn state(&self) -> Arc<SessionState> {
+        self.1.as_ref().map_or_else(|| self.shared_state(), |client| client.state(self))
+    }
+
+    /// The state without what a server's client has to itself.
+    fn shared_state(&self) -> Arc<SessionState> {
         self.0.settings.lock().state()
     }
 
@@ -235,6 +256,12 @@ pub(crate) fn path_text(path: &Path) -> Result<String> {
     let text =
         path.to_str().ok_or_else(|| Error::unreadable(path.display(), "its name is not UTF-8"));
     text.map(Into::into)
+}
+
+impl Shared {
+    fn into_session(self) -> Session {
+        Session(Arc::new(self), None)
+    }
 }
 
 impl fmt::Debug for Session {

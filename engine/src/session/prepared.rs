@@ -38,10 +38,16 @@ impl PreparedStatements {
         self.0.lock().remove(name).map(drop).ok_or_else(|| unknown(name))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
     /// The statement's plan, with the call's values in place of its parameters.
     pub async fn bind(&self, call: Execute, job: &Job) -> Result<LogicalPlan> {
-        let statement =
-            self.0.lock().get(&call.name).cloned().ok_or_else(|| unknown(&call.name))?;
+        // A client can also run what the server has prepared.
+        let find = |among: &Self| among.0.lock().get(&call.name).cloned();
+        let statement = find(self).or_else(|| find(&job.session.0.prepared));
+        let statement = statement.ok_or_else(|| unknown(&call.name))?;
         let LogicalPlan::Statement(Statement::Prepare(Prepare { name, fields, input })) =
             statement.plan(job.state.clone(), &job.session.0.paths).await?
         else {

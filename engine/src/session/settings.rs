@@ -27,6 +27,23 @@ impl Settings {
         Ok(Self { current: Arc::clone(&initial), initial, changes: Vec::new(), uses_own_device })
     }
 
+    /// The settings of a client, which start from `state`.
+    pub fn fork(&self, state: SessionState) -> Self {
+        let initial = Arc::new(state);
+        Self { current: Arc::clone(&initial), initial, changes: Vec::new(), ..*self }
+    }
+
+    /// Makes the same changes to another initial state.
+    pub fn rebase(&mut self, initial: SessionState) -> Result<()> {
+        let current = replay(self.changes.iter(), &initial)?;
+        (self.initial, self.current) = (Arc::new(initial), Arc::new(current));
+        Ok(())
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
     pub fn state(&self) -> Arc<SessionState> {
         Arc::clone(&self.current)
     }
@@ -45,11 +62,7 @@ impl Settings {
         let key = config::find(&self.current, key)?.key;
         let state = match value {
             Some(value) => config::set(self.current.as_ref().clone(), &key, value)?,
-            None => {
-                let mut others = self.changes.iter().filter(|(other, _)| *other != key);
-                let initial = self.initial.as_ref().clone();
-                others.try_fold(initial, |state, (key, value)| config::set(state, key, value))?
-            }
+            None => replay(self.changes.iter().filter(|(other, _)| *other != key), &self.initial)?,
         };
         if self.uses_own_device {
             check_device(&state)?;
@@ -61,7 +74,14 @@ impl Settings {
     }
 }
 
-fn gpu_options(state: &SessionState) -> GpuOptions {
+fn replay<'a>(
+    mut changes: impl Iterator<Item = &'a (String, String)>,
+    initial: &SessionState,
+) -> Result<SessionState> {
+    changes.try_fold(initial.clone(), |state, (key, value)| config::set(state, key, value))
+}
+
+pub(super) fn gpu_options(state: &SessionState) -> GpuOptions {
     state.config_options().extensions.get::<GpuOptions>().cloned().unwrap_or_default()
 }
 

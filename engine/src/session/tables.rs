@@ -1,14 +1,17 @@
 //! Creates, replaces and drops a session's tables. A table is replaced only by one that is whole.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::catalog::TableProvider;
-use datafusion::common::{DataFusionError, TableReference};
+use datafusion::catalog::information_schema::INFORMATION_SCHEMA;
+use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::common::{DataFusionError, ResolvedTableReference, TableReference};
 use datafusion::datasource::MemTable;
-use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, LogicalPlan};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, DropTable, DropView, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::{ColumnDef, ColumnOption, Statement};
@@ -37,32 +40,77 @@ impl IfExists {
             (true, true) => Err(Error::sql("OR REPLACE and IF NOT EXISTS contradict each other")),
         }
     }
+}
+
+/// Who sees a table. Only for the client of a server do the two differ.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    Shared,
+    Temporary,
+}
+
+/// A name that a new table is to get.
+pub(super) struct Naming<'a> {
+    session: &'a Session,
+    name: TableReference,
+    schema: Arc<dyn SchemaProvider>,
+    if_exists: IfExists,
+}
+
+impl<'a> Naming<'a> {
+    pub fn new(
+        session: &'a Session,
+        name: &TableReference,
+        scope: Scope,
+        if_exists: IfExists,
+    ) -> Result<Self> {
+        let full = resolve(name, &session.state());
+        let shared = session.shared_state().schema_for_ref(full.clone()).plain()?;
+        let schema = match temporary_tables(session, &full) {
+            Some(own) if scope == Scope::Temporary => own,
+            Some(own) if has_table(own.as_ref(), name.table()) => match if_exists {
+                IfExists::Keep => own,
+                _ => {
+                    return Err(Error::sql(format!(
+                        "the temporary table '{name}' would hide the new one. Drop it first"
+                    )));
+                }
+            },
+            _ => shared,
+        };
+        Ok(Self { session, name: name.clone(), schema, if_exists })
+    }
 
     /// Whether a new table would get the name.
-    pub fn admits(self, session: &Session, name: &TableReference) -> Result<bool> {
-        let state = session.0.settings.lock().state();
-        match self {
-            _ if !has_table(state.schema_for_ref(name.clone()).plain()?.as_ref(), name.table()) => {
-                Ok(true)
-            }
-            Self::Fail => Err(Error::sql(format!("the table '{name}' already exists"))),
-            other => Ok(other == Self::Replace),
+    pub fn admits(&self) -> Result<bool> {
+        match self.if_exists {
+            _ if !has_table(self.schema.as_ref(), self.name.table()) => Ok(true),
+            IfExists::Fail => Err(Error::sql(format!("the table '{}' already exists", self.name))),
+            other => Ok(other == IfExists::Replace),
         }
+    }
+
+    pub fn give(self, table: Arc<dyn TableProvider>) -> Result<()> {
+        let _naming = self.session.0.naming.lock();
+        if self.admits()? {
+            replace_table(self.schema.as_ref(), self.name.table(), table)?;
+        }
+        Ok(())
     }
 }
 
-pub(super) fn define(
+fn resolve(name: &TableReference, state: &SessionState) -> ResolvedTableReference {
+    let defaults = &state.config_options().catalog;
+    name.clone().resolve(&defaults.default_catalog, &defaults.default_schema)
+}
+
+/// The tables that a client has to itself in the schema of `name`.
+fn temporary_tables(
     session: &Session,
-    name: &TableReference,
-    if_exists: IfExists,
-    table: Arc<dyn TableProvider>,
-) -> Result<()> {
-    let _naming = session.0.naming.lock();
-    if if_exists.admits(session, name)? {
-        let schema = session.0.settings.lock().state().schema_for_ref(name.clone()).plain()?;
-        replace_table(schema.as_ref(), name.table(), table)?;
-    }
-    Ok(())
+    name: &ResolvedTableReference,
+) -> Option<Arc<dyn SchemaProvider>> {
+    let client = session.1.as_ref().filter(|_| &*name.schema != INFORMATION_SCHEMA)?;
+    Some(client.tables.of(&name.catalog, &name.schema))
 }
 
 /// The same columns under another schema, if they have its types and heed its `NOT NULL`.
@@ -77,6 +125,7 @@ impl Job {
         &self,
         definition: DdlStatement,
         written: Option<Parsed>,
+        scope: Scope,
     ) -> Result<()> {
         let (name, if_exists) = match &definition {
             DdlStatement::CreateExternalTable(new) => {
@@ -90,13 +139,23 @@ impl Job {
             }
             DdlStatement::CreateFunction(new) => return functions::create(self, new),
             DdlStatement::DropFunction(old) => return functions::drop(self, old),
+            DdlStatement::DropTable(DropTable { name, if_exists, .. })
+            | DdlStatement::DropView(DropView { name, if_exists, .. })
+                if scope == Scope::Temporary
+                    && self.session.is_of_client()
+                    && !self.has_temporary_table(name) =>
+            {
+                let absent = Error::sql(format!("there is no temporary table '{name}'"));
+                return if *if_exists { Ok(()) } else { Err(absent) };
+            }
             _ => {
                 let context = SessionContext::new_with_state(self.state.clone());
                 let outcome = context.execute_logical_plan(LogicalPlan::Ddl(definition)).await;
                 return outcome.plain().map(drop).map_err(|cause| Error::sql(cause.to_string()));
             }
         };
-        if !if_exists.admits(&self.session, &name)? {
+        let naming = || Naming::new(&self.session, &name, scope, if_exists);
+        if !naming()?.admits()? {
             return Ok(());
         }
         let table: Arc<dyn TableProvider> = match definition {
@@ -109,11 +168,16 @@ impl Job {
             DdlStatement::CreateView(new) => {
                 let written =
                     written.ok_or_else(|| Error::unsupported("CREATE VIEW in this place"))?;
-                self.view(&name, written, new.definition).await?
+                self.view(&name, written, new.definition, scope).await?
             }
             other => return Err(Error::unsupported(other.name())),
         };
-        define(&self.session, &name, if_exists, table)
+        naming()?.give(table)
+    }
+
+    fn has_temporary_table(&self, name: &TableReference) -> bool {
+        let own = temporary_tables(&self.session, &resolve(name, &self.state));
+        own.is_some_and(|own| has_table(own.as_ref(), name.table()))
     }
 
     /// `written` is a query, or a `CREATE VIEW`.
@@ -122,11 +186,21 @@ impl Job {
         name: &TableReference,
         written: Parsed,
         sql: Option<String>,
+        scope: Scope,
     ) -> Result<Arc<dyn TableProvider>> {
-        let defaults = &self.state.config_options().catalog;
-        let name = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
-        let definition = Definition::new(written, &self.state);
-        let view = View::new(name, definition, sql, &self.state, &self.session.0.paths).await?;
+        let mut state = Cow::Borrowed(&self.state);
+        if scope == Scope::Shared && self.session.is_of_client() {
+            let read = self.state.resolve_table_references(&written).plain()?;
+            if let Some(other) = read.iter().find(|other| self.has_temporary_table(other)) {
+                return Err(Error::sql(format!(
+                    "all clients would see the view '{name}', which reads the temporary table \
+                     '{other}'. Make the view TEMPORARY too"
+                )));
+            }
+            state = Cow::Owned(self.session.without_temporary_tables(&self.state));
+        }
+        let (name, definition) = (resolve(name, &state), Definition::new(written, &state));
+        let view = View::new(name, definition, sql, &state, &self.session.0.paths).await?;
         check_names(&view.schema())?;
         Ok(Arc::new(view))
     }

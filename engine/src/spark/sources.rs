@@ -110,9 +110,10 @@ pub(crate) fn respell_using(
     let mut new = Vec::from_iter(
         signs[..kind].iter().filter(|sign| !lasting.contains(&keyword(&sign.token))).cloned(),
     );
-    new.extend(
-        ["EXTERNAL", "TABLE"].map(word).into_iter().chain(signs[kind + 1..using].iter().cloned()),
-    );
+    let is_temporary = find(&[Keyword::TEMPORARY, Keyword::TEMP]).is_some_and(|at| at < kind);
+    new.push(word("EXTERNAL"));
+    new.extend(is_temporary.then(|| word("TEMPORARY")));
+    new.extend([word("TABLE")].into_iter().chain(signs[kind + 1..using].iter().cloned()));
     new.extend([
         word("STORED"),
         word("AS"),

@@ -1,11 +1,11 @@
 //! Views. One is planned anew for each statement that names it, over its tables as they are then.
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Weak};
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::catalog::{CatalogProviderList, Session, TableProvider};
 use datafusion::common::ResolvedTableReference;
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::ViewTable;
@@ -26,6 +26,8 @@ use crate::{Error, Result, spark};
 pub(crate) struct Definition {
     statement: Statement,
     options: Arc<ConfigOptions>,
+    /// The temporary tables of a server's client must not stand in for what a shared view reads.
+    catalogs: Weak<dyn CatalogProviderList>,
 }
 
 /// The views that are being planned, outermost first. A state carries this.
@@ -34,7 +36,8 @@ struct Enclosing(Vec<ResolvedTableReference>);
 
 impl Definition {
     pub fn new(statement: Statement, state: &SessionState) -> Self {
-        Self { statement, options: Arc::clone(state.config_options()) }
+        let catalogs = Arc::downgrade(state.catalog_list());
+        Self { statement, options: Arc::clone(state.config_options()), catalogs }
     }
 
     pub fn plan<'a>(
@@ -42,6 +45,9 @@ impl Definition {
         mut state: SessionState,
         paths: &'a PathSources,
     ) -> BoxFuture<'a, Result<LogicalPlan>> {
+        if let Some(catalogs) = self.catalogs.upgrade() {
+            state.register_catalog_list(catalogs);
+        }
         let options = state.config_mut().options_mut();
         options.sql_parser.clone_from(&self.options.sql_parser);
         options.catalog.default_catalog.clone_from(&self.options.catalog.default_catalog);
@@ -63,6 +69,10 @@ impl Definition {
     ) -> Result<LogicalPlan> {
         let enclosing = state.config().get_extension::<Enclosing>();
         let mut enclosing = enclosing.as_deref().cloned().unwrap_or_default();
+        if !self.catalogs.ptr_eq(&Arc::downgrade(state.catalog_list())) {
+            // The views around a shared one are temporary, and their names mean others within it.
+            enclosing.0.clear();
+        }
         enclosing.0.push(name);
         let mut inner = state.clone();
         inner.config_mut().set_extension(Arc::new(enclosing));
