@@ -162,8 +162,7 @@ mod tests {
         if choose(None, true).is_err() {
             return assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none());
         }
-        let mut options = GpuOptions::default();
-        options.mode = GpuMode::Force;
+        let options = GpuOptions { mode: GpuMode::Force, ..GpuOptions::default() };
         let sessions = [Stores::default(), Stores::default()];
         let [old, same] = sessions.each_ref().map(|stores| stores.get(&options).unwrap());
         assert!(Arc::ptr_eq(&old, &same));
