@@ -1,6 +1,14 @@
 //! The process's allocator.
+//!
+//! It keeps freed pages for a second, which makes queries faster. But in that time many threads can
+//! free more than the whole budget. So near the budget, pages go back to the system at once.
 
 use std::ffi::{c_int, c_long};
+use std::sync::Once;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Duration;
 
 use pelton::Session;
 
@@ -9,17 +17,54 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// `mi_option_purge_delay`, for which the crate has no name: how long freed pages are kept, in ms.
 const PURGE_DELAY: c_int = 15;
+const USUAL_DELAY: c_long = 1000;
+const SHORT_DELAY: c_long = 10;
+
+/// A process takes no more new memory than this, so it need not be watched while it has room.
+const BYTES_PER_MILLISECOND: u64 = 16 << 20;
+
+static BUDGET: AtomicU64 = AtomicU64::new(u64::MAX);
 
 unsafe extern "C" {
     safe fn mi_option_set(option: c_int, value: c_long);
+    safe fn mi_collect(force: bool);
 }
 
-/// Under a budget, freed pages go back to the system at once. In the second for which they are
-/// otherwise kept, many threads can free more than the whole budget.
+/// Call it again whenever the session's budget may have changed.
 pub fn follow_budget(session: &Session) {
-    if session.get("memory").is_ok_and(|budget| budget.is_some()) {
-        mi_option_set(PURGE_DELAY, 10);
+    static WATCHING: Once = Once::new();
+    let budget = session.get("memory").ok().flatten().and_then(|bytes| bytes.parse().ok());
+    BUDGET.store(budget.unwrap_or(u64::MAX), Relaxed);
+    WATCHING.call_once(|| drop(thread::Builder::new().name("pelton-memory".into()).spawn(watch)));
+}
+
+fn watch() {
+    let mut current = USUAL_DELAY;
+    loop {
+        let (delay, pause) = choose(resident_bytes().unwrap_or(u64::MAX), BUDGET.load(Relaxed));
+        if delay != current {
+            mi_option_set(PURGE_DELAY, delay);
+            mi_collect(delay == SHORT_DELAY);
+            current = delay;
+        }
+        thread::sleep(pause);
     }
+}
+
+/// The purge delay, and how long it can stand before the next look.
+fn choose(resident: u64, budget: u64) -> (c_long, Duration) {
+    match (budget / 2).checked_sub(resident) {
+        Some(room) if room >= 10 * BYTES_PER_MILLISECOND => {
+            (USUAL_DELAY, Duration::from_millis((room / BYTES_PER_MILLISECOND).min(1000)))
+        }
+        _ => (SHORT_DELAY, Duration::from_secs(1)),
+    }
+}
+
+fn resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }
 
 #[cfg(test)]
@@ -31,12 +76,11 @@ mod tests {
     }
 
     #[test]
-    fn only_a_budget_shortens_the_second_for_which_pages_are_kept() {
-        let session = Session::builder().master("local[1]").build().unwrap();
-        follow_budget(&session);
-        assert_eq!(mi_option_get(PURGE_DELAY), 1000);
-        session.set("memory", "1G").unwrap();
-        follow_budget(&session);
-        assert_eq!(mi_option_get(PURGE_DELAY), 10);
+    fn pages_are_kept_for_the_usual_second_until_half_of_the_budget_is_near() {
+        assert_eq!(mi_option_get(PURGE_DELAY), USUAL_DELAY);
+        let resident = resident_bytes().unwrap();
+        assert!(resident > 1 << 20);
+        assert_eq!(choose(resident, 100 * resident + (8 << 30)).0, USUAL_DELAY);
+        assert_eq!(choose(resident, 2 * resident).0, SHORT_DELAY);
     }
 }

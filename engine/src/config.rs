@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
@@ -26,6 +25,8 @@ const SCRATCH: &str = "scratch";
 
 /// Parquet footers are parsed once and kept, up to this size.
 const FOOTER_CACHE_BYTES: usize = 2 << 30;
+/// No budget counts a cache, so none takes more than this part of the memory.
+const CACHE_SHARE: usize = 16;
 
 /// A setting as `SHOW` lists it.
 pub(crate) struct Entry {
@@ -42,12 +43,15 @@ pub(crate) fn cores() -> usize {
 }
 
 pub(crate) fn default_config(threads: usize) -> SessionConfig {
+    let mut gpu = GpuOptions::default();
+    gpu.host_cache.0 = gpu.host_cache.0.min((memory::memory_limit() / CACHE_SHARE) as u64);
     let mut config = SessionConfig::new()
         .with_target_partitions(threads)
         .with_information_schema(true)
+        .with_extension(Arc::new(Scratch(memory::default_scratch())))
         .with_option_extension(ClusterOptions::default())
         .with_option_extension(DisplayOptions::default())
-        .with_option_extension(GpuOptions::default())
+        .with_option_extension(gpu)
         .with_option_extension(spark::SqlOptions::default())
         .with_option_extension(crate::io::write::WriteSettings::default());
     let parser = &mut config.options_mut().sql_parser;
@@ -59,7 +63,7 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
     config.options_mut().execution.parquet.coerce_int96 = Some("us".into());
     // Spark and Hive store instants so.
     config.options_mut().execution.parquet.coerce_int96_tz = Some("UTC".into());
-    // Under a budget, a sort's merge is given its memory when it needs it.
+    // A sort's merge is given its memory when it needs it.
     config.options_mut().execution.sort_spill_reservation_bytes = 0;
     // The check fails where a simplified expression is no longer known never to be null.
     config.options_mut().execution.skip_physical_aggregate_schema_check = true;
@@ -68,17 +72,18 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
 
 pub(crate) fn default_runtime() -> Result<Arc<RuntimeEnv>> {
     let runtime = RuntimeEnvBuilder::new()
-        .with_metadata_cache_limit(FOOTER_CACHE_BYTES)
+        .with_metadata_cache_limit(FOOTER_CACHE_BYTES.min(memory::memory_limit() / CACHE_SHARE))
         .with_object_list_cache_limit(0)
         .with_object_store_registry(Arc::new(Stores::default()))
         .build();
-    memory::with_scratch(&runtime.plain()?, &std::env::temp_dir()).plain()
+    let runtime = memory::with_budget(&runtime.plain()?, memory::default_budget()).plain()?;
+    memory::with_scratch(&runtime, &memory::default_scratch()).plain()
 }
 
 /// The folder for scratch files.
 pub(crate) fn scratch(config: &SessionConfig) -> PathBuf {
     let chosen = config.get_extension::<Scratch>();
-    chosen.map_or_else(std::env::temp_dir, |chosen| chosen.0.clone())
+    chosen.map_or_else(memory::default_scratch, |chosen| chosen.0.clone())
 }
 
 /// Every setting, sorted by key.
@@ -100,10 +105,7 @@ pub(crate) fn entries(state: &SessionState) -> Vec<Entry> {
         .collect();
     entries.push(Entry {
         key: MEMORY.into(),
-        value: match state.runtime_env().memory_pool.memory_limit() {
-            MemoryLimit::Finite(bytes) => Some(bytes.to_string()),
-            _ => None,
-        },
+        value: Some(memory::budget_of(&state.runtime_env().memory_pool).to_string()),
         description: "The host memory that running queries share. Past it, they spill to disk.",
     });
     entries.push(Entry {

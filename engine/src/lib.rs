@@ -51,6 +51,7 @@ mod numbers;
 mod optimizer;
 mod owner;
 mod planning;
+mod preemption;
 mod serve;
 mod session;
 mod spark;

@@ -1,17 +1,17 @@
 //! A session's threads. All planning and execution happen on them, so the caller's executor, if
 //! there is one, only ever waits.
 
-use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::panic::resume_unwind;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
-use futures::FutureExt;
 use futures::channel::oneshot;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio_util::sync::CancellationToken;
 
+use crate::error::catching;
 use crate::{Error, ErrorKind, Result};
 
 /// Plans are walked by recursion. Only the pages that are used take memory.
@@ -28,6 +28,8 @@ impl Workers {
             .worker_threads(threads)
             .thread_name("pelton-worker")
             .thread_stack_size(STACK_BYTES)
+            // A task runs for a whole turn, so a new query must not wait for dozens of them.
+            .global_queue_interval(2)
             .enable_time()
             .build()
             .map_err(|cause| {
@@ -49,10 +51,9 @@ impl Workers {
     {
         // Tokio's own channels would starve a blocking caller whose task has spent its budget.
         let (sender, receiver) = oneshot::channel();
-        let work = AssertUnwindSafe(Box::pin(work)).catch_unwind();
+        let work = catching(Box::pin(work));
         self.handle.spawn(cancel.clone().run_until_cancelled_owned(async move {
-            let result = work.await.unwrap_or_else(|panic| Err(Error::from_panic(panic.as_ref())));
-            sender.send(result).ok();
+            sender.send(work.await).ok();
         }));
         let stop_on_drop = cancel.clone().drop_guard();
         async move {

@@ -4,38 +4,37 @@
 //! The first copy to be read runs its input, and all of them give those rows.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{DataFusionError, Result, SharedResult, Statistics};
+use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::metrics::{
+    ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, SpillMetrics,
+};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties, collect,
+    PlanProperties,
 };
-use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
-type Rows = Shared<BoxFuture<'static, SharedResult<Arc<[RecordBatch]>>>>;
+use crate::HeldRows;
 
-/// The rows that the copies of one subplan share. They are held in memory until the plan is
-/// dropped.
+/// The rows that the copies of one subplan share.
 #[derive(Debug)]
 pub struct SharedRows {
     number: usize,
-    rows: OnceLock<Rows>,
+    rows: Arc<HeldRows>,
 }
 
 impl SharedRows {
     /// `number` tells a query's repeated subplans apart.
     pub fn new(number: usize) -> Arc<Self> {
-        Arc::new(Self { number, rows: OnceLock::new() })
+        Arc::new(Self { number, rows: Arc::default() })
     }
 
     /// What `EXPLAIN` calls the subplan.
@@ -117,18 +116,12 @@ impl ExecutionPlan for ReuseExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (input, shared) = (Arc::clone(&self.input), Arc::clone(&self.shared));
+        let (input, rows) = (Arc::clone(&self.input), Arc::clone(&self.shared.rows));
         let partitions = self.properties.partitioning.partition_count();
         let output_rows = MetricBuilder::new(&self.metrics).output_rows(partition);
-        let batches = stream::once(async move {
-            let compute = async { Ok(collect(input, context).await?.into()) };
-            let rows = shared.rows.get_or_init(|| compute.boxed().shared()).clone();
-            let batches = rows.await.map_err(DataFusionError::Shared)?;
-            let own = (partition..batches.len()).step_by(partitions);
-            Ok::<_, DataFusionError>(stream::iter(own.map(move |at| Ok(batches[at].clone()))))
-        });
-        let batches =
-            batches.try_flatten().inspect_ok(move |batch| output_rows.add(batch.num_rows()));
+        let spills = SpillMetrics::new(&self.metrics, partition);
+        let batches = rows.read(input, (partition, partitions), context, spills);
+        let batches = batches.inspect_ok(move |batch| output_rows.add(batch.num_rows()));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 

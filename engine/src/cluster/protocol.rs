@@ -86,6 +86,22 @@ pub(super) struct JobSpec {
     pub is_analyzed: bool,
 }
 
+impl JobSpec {
+    /// Whether its stages form a tree that ends in the last, and each has tasks.
+    pub fn is_sound(&self) -> bool {
+        let mut inputs = Vec::from_iter(self.stages.iter().flat_map(|stage| stage.inputs.clone()));
+        inputs.sort_unstable();
+        let is_whole = |(at, stage): (usize, &StageSpec)| {
+            !stage.files.is_empty()
+                && stage.near.len() == stage.files.len()
+                && stage.inputs.iter().all(|&input| input < at)
+        };
+        inputs.len() + 1 == self.stages.len()
+            && inputs.iter().copied().eq(0..inputs.len())
+            && self.stages.iter().enumerate().all(is_whole)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct StageSpec {
     /// For each task, a number that stands for the files that it reads.

@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
@@ -26,7 +26,12 @@ pub(super) fn of_case(case: &mut Case, schema: &DFSchema) -> bool {
     else {
         return false;
     };
-    let first = thens.iter().position(|then| !then.is_null());
+    // A branch that only ends the search for the type must have that.
+    let is_stop = |(when, _): &(Box<Expr>, _)| when.as_literal().is_some_and(ScalarValue::is_null);
+    let first = match case.when_then_expr.first().is_some_and(is_stop) {
+        true => Some(0),
+        false => thens.iter().position(|then| !then.is_null()),
+    };
     match (first, get_coerce_type_for_case_expression(&thens, otherwise.as_ref())) {
         (Some(first), Some(common)) if thens[first] != common => {
             let then = &mut *case.when_then_expr[first].1;

@@ -21,6 +21,7 @@ use datafusion::physical_plan::filter_pushdown::{
     ChildFilterDescription, FilterDescription, FilterPushdownPhase,
 };
 use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use itertools::Itertools;
@@ -81,11 +82,20 @@ fn fence_inputs(plan: Plan) -> Result<Transformed<Plan>> {
         if has_volatile_call(&input)? {
             names.extend(input.schema().fields().iter().map(|field| field.name().clone()));
         }
+        // A filter would take a copy of the expression, and so multiply in a chain of such steps.
+        if let Some(projection) = input.downcast_ref::<ProjectionExec>() {
+            let multiplying = projection.expr().iter().filter(|own| column_uses(&own.expr) > 1);
+            names.extend(multiplying.map(|own| own.alias.clone()));
+        }
         Ok(match names.is_empty() {
             true => Transformed::no(input),
             false => Transformed::yes(Arc::new(Fence { input, names }) as Plan),
         })
     })
+}
+
+fn column_uses(expr: &Arc<dyn PhysicalExpr>) -> usize {
+    usize::from(expr.is::<Column>()) + expr.children().into_iter().map(column_uses).sum::<usize>()
 }
 
 fn has_volatile_call(plan: &Plan) -> Result<bool> {

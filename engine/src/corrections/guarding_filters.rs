@@ -20,6 +20,7 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::fences;
+use crate::memory::can_expand;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -81,7 +82,10 @@ impl PhysicalOptimizerRule for ComputeAfterFilters {
     }
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let fence = |plan: Plan| match plan.downcast_ref().is_some_and(could_pass_filter) {
+        // Within a scan, the memory budget could not reach one that expands its rows.
+        let must_stay =
+            |projection: &ProjectionExec| could_pass_filter(projection) || can_expand(projection);
+        let fence = |plan: Plan| match plan.downcast_ref().is_some_and(must_stay) {
             true => plan.map_children(|input| Ok(Transformed::yes(fences::over(input)))),
             false => Ok(Transformed::no(plan)),
         };

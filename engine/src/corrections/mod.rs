@@ -14,6 +14,7 @@ mod false_properties;
 mod fences;
 mod float_keys;
 mod float_statistics;
+mod growing_filters;
 mod guarding_filters;
 mod in_subquery;
 mod lifted_keys;
@@ -22,10 +23,13 @@ mod lists;
 mod lost_orders;
 mod marking;
 mod mixed_numbers;
+mod nested_casts;
 mod null_safe_joins;
+mod null_structs;
 mod operand_types;
 mod quantifiers;
 mod repeated_keys;
+mod repeated_operands;
 mod requirements;
 mod rules;
 mod scalar_subquery;
@@ -33,6 +37,7 @@ mod selected_tests;
 mod set_operations;
 mod simplifier;
 mod sliced_lists;
+mod stacked_totals;
 mod struct_fields;
 mod subquery_orders;
 mod top_groups;
@@ -70,7 +75,8 @@ pub(crate) use scalar_subquery::ScalarSubqueries;
 pub(crate) use set_operations::count_duplicates;
 pub(crate) use volatile::{draw, is_volatile};
 
-pub(crate) static INTRINSICS: &[&Intrinsic] = &[&sliced_lists::UNSLICED];
+pub(crate) static INTRINSICS: &[&Intrinsic] =
+    &[&nested_casts::UNCHANGED, &null_structs::NULL_FIELDS, &sliced_lists::UNSLICED];
 
 /// Adds the corrections to a session.
 pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -110,9 +116,12 @@ impl AnalyzerRule for ExactNumbers {
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
                     .transform_data(list_membership::replace)?
                     .transform_data(|expr| sliced_lists::copy_arguments(expr, schema))?
+                    .transform_data(|expr| nested_casts::break_up(expr, schema))?
+                    .transform_data(|expr| repeated_operands::compute_once(expr, schema))?
                     .transform_data(|expr| simplifier::respell(expr, schema))?
                     .transform_data(branches::defer_failing_casts)?
-                    .transform_data(|expr| branches::keep_guards(expr, schema))
+                    .transform_data(|expr| branches::keep_guards(expr, schema))?
+                    .transform_data(|expr| null_structs::reach_fields(expr, schema))
             })?
             .transform_data(aggregate_orders::carry_out)?
             .transform_data(in_subquery::mind_nulls)?

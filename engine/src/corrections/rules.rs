@@ -2,17 +2,22 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DataFusionError, Result};
+use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 
+use super::growing_filters::push_small_terms;
 use super::guarding_filters::{ComputeAfterFilters, guard_terms};
 use super::requirements::Requirements;
 use super::struct_fields::WhereSafe;
-use super::top_groups::TopGroups;
-use super::{dependencies, is_volatile, null_safe_joins, repeated_keys, selected_tests};
+use super::{
+    dependencies, is_volatile, null_safe_joins, repeated_keys, selected_tests, stacked_totals,
+    top_groups,
+};
 use crate::error::NO_SUCH_SUBQUERY;
 use crate::optimizer::Materialized;
 use crate::planning::stop_if_cancelled;
@@ -46,7 +51,7 @@ pub(super) fn amend(rules: &mut [Rule]) {
                 || is_pinned(&plan)
             {
                 true => Ok(Transformed::no(plan)),
-                false => rule.rewrite(guard_terms(plan), config),
+                false => push_small_terms(plan, |plan| rule.rewrite(guard_terms(plan), config)),
             },
             // It would drop the repeats of a row, for each of which a volatile call is made.
             "eliminate_join" => |rule, plan, config| match is_volatile(&plan)? {
@@ -73,9 +78,32 @@ pub(super) fn amend_physical(rules: &mut Vec<Arc<dyn PhysicalOptimizerRule + Sen
         match rule.name() {
             "EnsureRequirements" => *rule = Arc::new(Requirements),
             "ProjectionPushdown" => *rule = Arc::new(ComputeAfterFilters(Arc::clone(rule))),
-            "LimitAggregation" => *rule = Arc::new(TopGroups(Arc::clone(rule))),
+            "LimitAggregation" => *rule = Arc::new(Unless(Arc::clone(rule), top_groups::misleads)),
+            "aggregate_statistics" => {
+                *rule = Arc::new(Unless(Arc::clone(rule), stacked_totals::misleads))
+            }
             _ => {}
         }
+    }
+}
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Skips a rule for a plan that has a step at which it would go wrong.
+#[derive(Debug)]
+struct Unless(Arc<dyn PhysicalOptimizerRule + Send + Sync>, fn(&Plan) -> Result<bool>);
+
+impl PhysicalOptimizerRule for Unless {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        if plan.exists(self.1)? { Ok(plan) } else { self.0.optimize(plan, config) }
     }
 }
 

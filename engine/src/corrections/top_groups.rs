@@ -6,10 +6,8 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -19,27 +17,14 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-#[derive(Debug)]
-pub(super) struct TopGroups(pub Arc<dyn PhysicalOptimizerRule + Send + Sync>);
-
-impl PhysicalOptimizerRule for TopGroups {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn schema_check(&self) -> bool {
-        self.0.schema_check()
-    }
-
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let misleads = |step: &Plan| match step.downcast_ref::<SortExec>() {
-            Some(sort) if sort.fetch().is_some() => match sort.expr()[0].expr.downcast_ref() {
-                Some(key) => Ok(!is_safe(sort.input(), key)?),
-                None => Ok(false),
-            },
-            _ => Ok(false),
-        };
-        if plan.exists(misleads)? { Ok(plan) } else { self.0.optimize(plan, config) }
+/// Whether the rule would go wrong at this step.
+pub(super) fn misleads(step: &Plan) -> Result<bool> {
+    match step.downcast_ref::<SortExec>() {
+        Some(sort) if sort.fetch().is_some() => match sort.expr()[0].expr.downcast_ref() {
+            Some(key) => Ok(!is_safe(sort.input(), key)?),
+            None => Ok(false),
+        },
+        _ => Ok(false),
     }
 }
 
@@ -64,6 +49,6 @@ fn is_safe(plan: &Plan, key: &Column) -> Result<bool> {
     Ok(!has_aggregate(plan)?)
 }
 
-fn has_aggregate(plan: &Plan) -> Result<bool> {
+pub(super) fn has_aggregate(plan: &Plan) -> Result<bool> {
     plan.exists(|step| Ok(step.is::<AggregateExec>()))
 }

@@ -4,12 +4,13 @@
 use std::sync::Arc;
 
 use datafusion::common::{DataFusionError, Result, not_impl_err};
-use datafusion::logical_expr::ScalarUDF;
+use datafusion::logical_expr::{HigherOrderUDF, ScalarUDF};
 use datafusion_proto::protobuf::ArrowType;
 use prost::Message;
 
 use super::branches::Fail;
 use super::canonical_key;
+use super::repeated_operands::WITH_VALUE;
 
 #[derive(Message)]
 struct Function {
@@ -23,6 +24,13 @@ pub(crate) fn encode_function(function: &ScalarUDF) -> Result<Vec<u8>> {
     let Some(fail) = function.inner().downcast_ref::<Fail>() else { return Ok(Vec::new()) };
     let result = Some((&fail.data_type).try_into()?);
     Ok(Function { result, failure: fail.message.as_ref().into() }.encode_to_vec())
+}
+
+pub(crate) fn decode_higher_order_function(name: &str) -> Result<Arc<HigherOrderUDF>> {
+    match name == WITH_VALUE.name() {
+        true => Ok(Arc::clone(&WITH_VALUE)),
+        false => not_impl_err!("the function {name} on a worker"),
+    }
 }
 
 pub(crate) fn decode_function(name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {

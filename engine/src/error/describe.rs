@@ -43,6 +43,8 @@ fn carried(error: &std::io::Error) -> Option<Error> {
     error.get_ref()?.downcast_ref().cloned()
 }
 
+pub(super) const OUT_OF_MEMORY: &str = "out of memory";
+
 pub(crate) const NO_SUCH_SUBQUERY: &str =
     "a subquery of this form, or in this place, is not supported. Write it as a join";
 
@@ -102,7 +104,7 @@ fn describe_engine(error: &DataFusionError) -> Error {
         Engine::ResourcesExhausted(text) => Error::new(
             ErrorKind::Execution,
             format!(
-                "out of memory: {}. Raise the 'memory' setting, or use fewer threads",
+                "{OUT_OF_MEMORY}: {}. Raise the 'memory' setting, or use fewer threads",
                 text.lines().last().map_or_else(String::new, tidy)
             ),
         ),

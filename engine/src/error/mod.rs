@@ -3,11 +3,15 @@
 mod describe;
 
 use std::any::Any;
+use std::panic::AssertUnwindSafe;
 
 use datafusion::common::DataFusionError;
+use futures::FutureExt;
 
 pub(crate) use self::describe::NO_SUCH_SUBQUERY;
-use self::describe::describe;
+use self::describe::{OUT_OF_MEMORY, describe};
+
+const INTERNAL: &str = "internal error";
 
 /// The result of anything in Pelton that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -49,6 +53,16 @@ impl Error {
     /// The line of the statement `sql` at which the error lies, and below it a `^` at its place.
     pub fn excerpt(&self, sql: &str) -> Option<String> {
         crate::sql::excerpt(&self.message, sql).filter(|_| self.kind == ErrorKind::Sql)
+    }
+
+    /// By its message, which is all that comes from a worker.
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        self.kind == ErrorKind::Execution && self.message.starts_with(OUT_OF_MEMORY)
+    }
+
+    /// Whether it is a panic or a broken assumption, of Pelton's or of a library's.
+    pub(crate) fn is_internal(&self) -> bool {
+        self.kind == ErrorKind::Execution && self.message.starts_with(INTERNAL)
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -137,13 +151,19 @@ impl<T> Plain<T> for Result<T, DataFusionError> {
     }
 }
 
+/// Makes an error of a panic in `work`.
+pub(crate) async fn catching<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = AssertUnwindSafe(work).catch_unwind().await;
+    outcome.unwrap_or_else(|panic| Err(Error::from_panic(panic.as_ref())))
+}
+
 fn panic_message(payload: &(dyn Any + Send)) -> &str {
     let text = payload.downcast_ref::<String>().map(String::as_str);
     text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }
 
 fn internal(cause: &str) -> Error {
-    Error::new(ErrorKind::Execution, format!("internal error: {cause}"))
+    Error::new(ErrorKind::Execution, format!("{INTERNAL}: {cause}"))
 }
 
 /// The candidate that the fewest edits turn `name` into.

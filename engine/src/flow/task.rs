@@ -9,7 +9,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use datafusion::common::DataFusionError;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -22,10 +21,8 @@ use super::{Parcel, Tally, program, record};
 use crate::cluster::{Fetcher, Inputs, Keeping, Kept, LostRows, Room, Source};
 use crate::io::Split;
 use crate::io::write::PartFiles;
-use crate::{Error, Result, Wait, config};
+use crate::{Error, Result, Wait, config, memory};
 
-/// What a step may hold if there is no budget.
-const ALLOWANCE: usize = 512 << 20;
 const LEAST_ALLOWANCE: usize = 64 << 10;
 
 /// Bytes that serde copies in one piece.
@@ -155,10 +152,7 @@ impl Site {
     pub fn of(context: &TaskContext) -> Self {
         let config = context.session_config();
         // Half of the budget, for two steps in each thread: one that drains and one that fills.
-        let allowance = match context.memory_pool().memory_limit() {
-            MemoryLimit::Finite(bytes) => bytes / 4 / config.target_partitions(),
-            _ => ALLOWANCE,
-        };
+        let allowance = memory::budget_of(context.memory_pool()) / 4 / config.target_partitions();
         Self {
             runtime: context.runtime_env(),
             fetcher: config.get_extension::<Inputs>().map(|inputs| inputs.fetcher.clone()),

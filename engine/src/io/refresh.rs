@@ -9,12 +9,14 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::execute_stream;
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use itertools::Itertools;
 
+use super::binary::{WRONG_LENGTHS, damaged};
 use super::contents::Scanner;
+use super::format::Format;
 use super::table::FileTable;
-use crate::error::Plain;
+use crate::error::{Plain, catching};
 use crate::{Error, ErrorKind, Result};
 
 fn file_table(scan: &TableScan) -> Option<FileTable> {
@@ -94,7 +96,7 @@ pub(crate) async fn name_unreadable_file(
     plan: &LogicalPlan,
     state: &SessionState,
 ) -> Error {
-    if error.kind() != ErrorKind::Input {
+    if error.kind() != ErrorKind::Input && !error.is_internal() {
         return error;
     }
     for (table, projection) in file_scans(plan).unwrap_or_default() {
@@ -108,8 +110,12 @@ pub(crate) async fn name_unreadable_file(
                 while batches.try_next().await?.is_some() {}
                 Ok::<_, DataFusionError>(())
             };
-            if let Err(cause) = read.await.plain() {
-                return Error::unreadable(table.name_of(file), cause);
+            match catching(read.map(Plain::plain)).await {
+                Err(cause) if cause.is_internal() => {
+                    return damaged(&table.name_of(file), Format::Parquet, WRONG_LENGTHS);
+                }
+                Err(cause) => return Error::unreadable(table.name_of(file), cause),
+                Ok(()) => {}
             }
         }
     }

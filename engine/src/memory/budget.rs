@@ -48,6 +48,11 @@ impl Budget {
         self.limit / 2
     }
 
+    /// Whether `bytes` more are too few to matter, even if they are counted many times over.
+    pub fn is_far_off(&self, bytes: usize) -> bool {
+        self.reserved().saturating_add(bytes) < self.limit / 32
+    }
+
     pub fn claim(&self) -> Claim {
         self.usage.claims.fetch_add(1, Relaxed);
         Claim { budget: self.clone(), bytes: AtomicUsize::new(0) }

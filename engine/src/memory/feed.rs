@@ -13,6 +13,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{Stream, stream};
@@ -61,6 +62,12 @@ pub(super) struct Feed {
 impl Feed {
     pub fn in_place_of(input: &Plan) -> Arc<Self> {
         Arc::new(Self { input: Arc::clone(input), streams: Mutex::default() })
+    }
+
+    /// A copy of an operator with one input, that reads from a feed.
+    pub fn beneath(operator: &Plan) -> Result<(Plan, Arc<Self>)> {
+        let feed = Self::in_place_of(operator.children()[0]);
+        Ok((replace_children_if_necessary(Arc::clone(operator), vec![feed.clone()])?, feed))
     }
 
     /// A plan with this one stream.

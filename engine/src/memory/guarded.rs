@@ -1,22 +1,28 @@
 //! The plan node that stands for one of DataFusion's operators, and runs it within the budget.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, Statistics};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
-use super::Plan;
-use super::budget::Budget;
+use super::collecting::Collecting;
+use super::expanding::Expanding;
 use super::feed::Batches;
 use super::join::Join;
 use super::sorted_runs::SortedRuns;
-use super::window::Window;
+use super::top_k::TopK;
+use super::window::{SlidingFrames, WholeGroups};
+use super::{Guard, Plan};
 
 /// A way to give an operator's rows, in its partitions and its order, in less memory.
 pub(super) trait Remedy: Send + Sync {
@@ -25,26 +31,61 @@ pub(super) trait Remedy: Send + Sync {
     fn metrics(&self) -> Option<MetricsSet>;
 }
 
+fn remedy(operator: &Plan, guard: &Guard) -> Result<Option<Arc<dyn Remedy>>> {
+    Ok(Some(if let Some(join) = Join::of(operator, guard) {
+        Arc::new(join)
+    } else if let Some(runs) = SortedRuns::of(operator, guard)? {
+        Arc::new(runs)
+    } else if let Some(sort) = TopK::of(operator, guard)? {
+        Arc::new(sort)
+    } else if let Some(aggregate) = Collecting::of(operator, &guard.budget)? {
+        Arc::new(aggregate)
+    } else if let Some(window) = WholeGroups::of(operator)? {
+        Arc::new(window)
+    } else if let Some(window) = SlidingFrames::of(operator)? {
+        Arc::new(window)
+    } else if let Some(projection) = Expanding::of(operator, guard.widths.allowance / 2)? {
+        Arc::new(projection)
+    } else {
+        return Ok(None);
+    }))
+}
+
 pub(super) struct Guarded {
     operator: Plan,
-    remedy: Arc<dyn Remedy>,
-    budget: Budget,
+    remedy: Option<Arc<dyn Remedy>>,
+    /// In a run with wide rows, each operator has its own size of batch.
+    batch_rows: Option<usize>,
+    guard: Guard,
 }
 
 impl Guarded {
-    /// Leaves an operator that has no remedy as it is.
-    pub fn wrap(operator: Plan, budget: &Budget) -> Result<Plan> {
-        let remedy: Arc<dyn Remedy> = if let Some(join) = Join::of(&operator, budget) {
-            Arc::new(join)
-        } else if let Some(runs) = SortedRuns::of(&operator, budget)? {
-            Arc::new(runs)
-        } else if let Some(window) = Window::of(&operator)? {
-            Arc::new(window)
-        } else {
+    /// Leaves an operator as it is if that holds no rows, and gives a batch for each that it reads.
+    pub fn wrap(mut operator: Plan, guard: &Guard) -> Result<Plan> {
+        let batch_rows = guard.widths.batch_rows(&operator);
+        if let Some((filter, rows)) = operator.downcast_ref::<FilterExec>().zip(batch_rows) {
+            operator = Arc::new(filter.with_batch_size(rows)?);
+        }
+        let remedy = remedy(&operator, guard)?;
+        let makes_rows = operator.children().is_empty() || operator.is::<UnnestExec>();
+        if remedy.is_none() && batch_rows.is_none() && !makes_rows {
             return Ok(operator);
-        };
-        Ok(Arc::new(Self { operator, remedy, budget: budget.clone() }))
+        }
+        Ok(Arc::new(Self { operator, remedy, batch_rows, guard: guard.clone() }))
     }
+}
+
+fn with_batch_size(context: &TaskContext, rows: usize) -> Arc<TaskContext> {
+    Arc::new(TaskContext::new(
+        context.task_id(),
+        context.session_id(),
+        context.session_config().clone().with_batch_size(rows),
+        context.scalar_functions().clone(),
+        context.higher_order_functions().clone(),
+        context.aggregate_functions().clone(),
+        context.window_functions().clone(),
+        context.runtime_env(),
+    ))
 }
 
 impl fmt::Debug for Guarded {
@@ -62,6 +103,10 @@ impl DisplayAs for Guarded {
 impl ExecutionPlan for Guarded {
     fn name(&self) -> &str {
         self.operator.name()
+    }
+
+    fn downcast_delegate(&self) -> Option<&dyn ExecutionPlan> {
+        Some(self.operator.as_ref())
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -85,18 +130,45 @@ impl ExecutionPlan for Guarded {
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
         let operator = replace_children_if_necessary(Arc::clone(&self.operator), children)?;
-        Self::wrap(operator, &self.budget)
+        Self::wrap(operator, &self.guard)
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Plan> {
-        Self::wrap(Arc::clone(&self.operator).reset_state()?, &self.budget)
+        Self::wrap(Arc::clone(&self.operator).reset_state()?, &self.guard)
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
-        Arc::clone(&self.remedy).execute(partition, context)
+    /// A recursive query finds the reader of its last round so.
+    fn with_new_state(&self, state: Arc<dyn Any + Send + Sync>) -> Option<Plan> {
+        Self::wrap(self.operator.with_new_state(state)?, &self.guard).ok()
+    }
+
+    fn execute(&self, partition: usize, mut context: Arc<TaskContext>) -> Result<Batches> {
+        let inherited = context.session_config().batch_size();
+        let batch_rows = self.batch_rows.unwrap_or(inherited);
+        if batch_rows != inherited {
+            context = with_batch_size(&context, batch_rows);
+        }
+        let rows = match &self.remedy {
+            Some(remedy) => Arc::clone(remedy).execute(partition, context)?,
+            None => self.operator.execute(partition, context)?,
+        };
+        let rows = Arc::clone(&self.guard.widths).watch(rows, batch_rows);
+        Ok(self.guard.preemption.in_turns(rows))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        self.remedy.metrics()
+        self.remedy.as_ref().map_or_else(|| self.operator.metrics(), |remedy| remedy.metrics())
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        self.operator.child_stats_requests(partition)
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        self.operator.statistics_from_inputs(inputs, args)
     }
 }

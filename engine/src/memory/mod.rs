@@ -1,17 +1,23 @@
 //! Keeps queries within the `memory` setting, by moving rows to disk.
 //!
-//! The remedy works where a plan runs and while it runs, so it needs no estimate, no second attempt
-//! and no help from a client. [`guard`] wraps each operator that holds rows; `budget` tells it when
-//! to spill, and `scratch` gives it the files.
+//! The remedy works where a plan runs and while it runs, so it needs no estimate and changes no
+//! plan. A [`Guard`] wraps each operator that holds rows; `budget` tells it when to spill, and
+//! `scratch` gives it the files. Only `wide_rows` asks for a second attempt.
 
 mod budget;
+mod collecting;
 mod compact;
+mod expanding;
 mod feed;
 mod guarded;
 mod join;
+mod large_values;
+mod machine;
 mod scratch;
 mod shared_table;
 mod sorted_runs;
+mod top_k;
+mod wide_rows;
 mod window;
 
 use std::path::Path;
@@ -21,26 +27,36 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::TaskContext;
 use datafusion::execution::disk_manager::DiskManager;
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::physical_plan::limit::LocalLimitExec;
-use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::ExecutionPlan;
 use pelton_operators::GpuExec;
 
 use self::budget::Budget;
+pub(crate) use self::expanding::can_expand;
 use self::guarded::Guarded;
+pub(crate) use self::large_values::{largest_result, limit_result};
+pub(crate) use self::machine::{default_budget, default_scratch, memory_limit};
 use self::scratch::SpillFiles;
 pub(crate) use self::scratch::failure as scratch_failure;
-pub(crate) use self::shared_table::{SharedTable, SharedTableExec};
+pub(crate) use self::shared_table::SharedTableExec;
+pub(crate) use self::wide_rows::BatchSizes;
+use self::wide_rows::WidthWatch;
+use crate::preemption::Preemption;
 
 type Plan = Arc<dyn ExecutionPlan>;
-
-/// A generous guess, which decides only whether a top-k is safe.
-const BYTES_PER_TOP_ROW: usize = 1024;
 
 /// The same runtime, with a new budget that all of its queries share.
 pub(crate) fn with_budget(runtime: &RuntimeEnv, bytes: usize) -> Result<Arc<RuntimeEnv>> {
     Ok(Arc::new(RuntimeEnv { memory_pool: Arc::new(Budget::new(bytes)), ..runtime.clone() }))
+}
+
+/// The bytes of the `memory` setting.
+pub(crate) fn budget_of(pool: &Arc<dyn MemoryPool>) -> usize {
+    match pool.memory_limit() {
+        MemoryLimit::Finite(bytes) => bytes,
+        _ => usize::MAX,
+    }
 }
 
 /// The same runtime, spilling to nameless files in `parent`.
@@ -50,29 +66,35 @@ pub(crate) fn with_scratch(runtime: &RuntimeEnv, parent: &Path) -> Result<Arc<Ru
     Ok(Arc::new(RuntimeEnv { disk_manager, ..runtime.clone() }))
 }
 
-/// Makes a plan keep to the budget of `context`, if it has one. No rule may follow, since the
-/// result can be neither optimized nor serialized.
-pub(crate) fn guard(plan: Plan, context: &TaskContext) -> Result<Plan> {
-    match context.memory_pool().downcast_ref::<Budget>() {
-        Some(budget) => guard_within(plan, budget),
-        None => Ok(plan),
-    }
+/// Keeps one run of a plan within its budget, and has it take turns with other queries.
+#[derive(Clone)]
+pub(crate) struct Guard {
+    budget: Budget,
+    widths: Arc<WidthWatch>,
+    preemption: Preemption,
 }
 
-fn guard_within(plan: Plan, budget: &Budget) -> Result<Plan> {
-    if let Some(offloaded) = plan.downcast_ref::<GpuExec>() {
-        let budget = budget.clone();
-        return Ok(Arc::new(offloaded.map_cpu_plans(move |plan| guard_within(plan, &budget))?));
+impl Guard {
+    pub fn new(context: &TaskContext, sizes: BatchSizes, preemption: Preemption) -> Self {
+        let budget = context.memory_pool().downcast_ref::<Budget>().cloned();
+        let budget = budget.unwrap_or_else(|| Budget::new(usize::MAX));
+        let widths = Arc::new(WidthWatch::new(sizes, &budget, context.session_config()));
+        Self { budget, widths, preemption }
     }
-    let plan =
-        plan.map_children(|child| guard_within(child, budget).map(Transformed::yes)).data()?;
-    // A top-k cannot spill, but a whole sort can.
-    if let Some(sort) = plan.downcast_ref::<SortExec>()
-        && let Some(fetch) = sort.fetch()
-        && fetch > budget.limit() / BYTES_PER_TOP_ROW / plan.output_partitioning().partition_count()
-    {
-        let whole = Guarded::wrap(Arc::new(sort.with_fetch(None)), budget)?;
-        return Ok(Arc::new(LocalLimitExec::new(whole, fetch)));
+
+    /// No rule may follow, since the result can be neither optimized nor serialized.
+    pub fn protect(&self, plan: Plan) -> Result<Plan> {
+        if let Some(offloaded) = plan.downcast_ref::<GpuExec>() {
+            let guard = self.clone();
+            return Ok(Arc::new(offloaded.map_cpu_plans(move |plan| guard.protect(plan))?));
+        }
+        let plan = plan.map_children(|child| self.protect(child).map(Transformed::yes)).data()?;
+        Guarded::wrap(plan, self)
     }
-    Guarded::wrap(plan, budget)
+
+    /// Says that the run is past starting again. If it has just asked to, and so is failing with
+    /// "out of memory", gives the sizes for the next.
+    pub fn forbid_restart(&self) -> Option<BatchSizes> {
+        self.widths.close()
+    }
 }

@@ -5,12 +5,13 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, ready};
 
 use arrow::array::RecordBatch;
-use datafusion::common::Result;
+use arrow::datatypes::DataType;
+use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -18,47 +19,68 @@ use datafusion::execution::spill_file::TempFileFactory;
 use datafusion::execution::{SpillFile, TaskContext};
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::AggregateExec;
-use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use futures::{Stream, StreamExt};
 
-use super::Plan;
-use super::budget::{Budget, Claim};
-use super::compact::compact;
+use super::budget::Claim;
+use super::collecting::{COPIES, growing_state, keeps_views, viewed_bytes};
+use super::compact::compact_for;
 use super::feed::{Batches, Feed, batches, private_context};
 use super::guarded::Remedy;
+use super::{Guard, Plan};
 
 /// A merge holds this many batches of each run: two that are read ahead, one in use, and its keys.
 const BATCHES_PER_RUN: usize = 4;
 const FEWEST_RUNS: usize = 4;
 const MOST_RUNS: usize = 128;
+/// The rows of a batch, for an aggregate whose runs were too wide to be merged.
+const FEW_GROUPS: usize = 16;
 
 pub(super) struct SortedRuns {
     /// Reads from the feed.
     operator: Plan,
     feed: Arc<Feed>,
-    budget: Budget,
+    growing_state: Option<DataType>,
+    guard: Guard,
 }
 
 impl SortedRuns {
-    pub fn of(operator: &Plan, budget: &Budget) -> Result<Option<Self>> {
+    pub fn of(operator: &Plan, guard: &Guard) -> Result<Option<Self>> {
         let sorts = operator.is::<SortExec>() && operator.fetch().is_none();
         let aggregate = operator.downcast_ref::<AggregateExec>();
         if !sorts && aggregate.is_none_or(|aggregate| aggregate.group_expr().is_true_no_grouping())
         {
             return Ok(None);
         }
-        let feed = Feed::in_place_of(operator.children()[0]);
-        let operator = replace_children_if_necessary(Arc::clone(operator), vec![feed.clone()])?;
-        Ok(Some(Self { operator, feed, budget: budget.clone() }))
+        let growing_state = aggregate.and_then(growing_state);
+        let (operator, feed) = Feed::beneath(operator)?;
+        Ok(Some(Self { operator, feed, growing_state, guard: guard.clone() }))
+    }
+
+    /// A merge holds a batch of each run, and a batch of few large groups is the whole run.
+    fn note_failure(&self, error: &DataFusionError, batch_rows: usize) {
+        if let (DataFusionError::ResourcesExhausted(_), Some(state)) =
+            (error.find_root(), &self.growing_state)
+            && batch_rows > FEW_GROUPS
+            && self.metrics().and_then(|metrics| metrics.spill_count()) > Some(0)
+        {
+            self.guard.widths.request(state, FEW_GROUPS);
+        }
     }
 }
 
 impl Remedy for SortedRuns {
     fn execute(self: Arc<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
-        let pool = Arc::new(Pool { claim: self.budget.claim(), may_refuse: false.into() });
+        let (budget, batch_rows) = (&self.guard.budget, context.session_config().batch_size());
+        let copies = if self.growing_state.is_some() { COPIES } else { 1 };
+        let pool = Arc::new(Pool {
+            claim: budget.claim(),
+            copies,
+            viewed: 0.into(),
+            may_refuse: false.into(),
+        });
         let runtime = context.runtime_env();
         // The width of a merge is a disk manager's setting.
         let files = Arc::new(SharedFiles(Arc::clone(&runtime.disk_manager)));
@@ -68,15 +90,20 @@ impl Remedy for SortedRuns {
             input: self.feed.input().execute(partition, Arc::clone(&context))?,
             pool: Arc::clone(&pool),
             disk_manager: Arc::clone(&disk_manager),
-            merge_bytes: self.budget.working_memory() / partitions,
-            batch_rows: context.session_config().batch_size(),
+            merge_bytes: budget.working_memory() / partitions,
+            batch_rows,
+            keeps_views: self.operator.downcast_ref().is_some_and(keeps_views),
             rows: 0,
             bytes: 0,
         };
         self.feed.put(partition, batches(intake.input.schema(), intake));
         let runtime = RuntimeEnv { disk_manager, ..runtime.as_ref().clone() };
         let output = self.operator.execute(partition, private_context(&context, &runtime, pool))?;
-        Ok(batches(output.schema(), output.map(|batch| compact(batch?))))
+        let finish = move |batch: Result<RecordBatch>| {
+            let batch = batch.inspect_err(|error| self.note_failure(error, batch_rows))?;
+            compact_for(&self.guard.budget, batch)
+        };
+        Ok(batches(output.schema(), output.map(finish)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -99,15 +126,21 @@ struct Intake {
     disk_manager: Arc<DiskManager>,
     merge_bytes: usize,
     batch_rows: usize,
+    keeps_views: bool,
     rows: usize,
     bytes: usize,
 }
 
 impl Intake {
     fn admit(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
-        let batch = compact(batch)?;
+        let batch = compact_for(self.pool.claim.budget(), batch)?;
         self.rows += batch.num_rows();
         self.bytes += get_record_batch_memory_size(&batch);
+        if self.keeps_views {
+            let bytes = viewed_bytes(&batch);
+            self.pool.viewed.fetch_add(bytes, Relaxed);
+            self.pool.claim.grow(self.pool.copies * bytes);
+        }
         if batch.num_rows() > 0 {
             let run_bytes = (self.bytes / self.rows + 1) * self.batch_rows * BATCHES_PER_RUN;
             let runs = (self.merge_bytes / run_bytes).clamp(FEWEST_RUNS, MOST_RUNS);
@@ -138,6 +171,10 @@ impl Drop for Intake {
 #[derive(Debug)]
 struct Pool {
     claim: Claim,
+    /// How many bytes each that is asked for stands for.
+    copies: usize,
+    /// The bytes of strings that the operator keeps without counting them, until it next frees any.
+    viewed: AtomicUsize,
     /// The next request is for a new batch.
     may_refuse: AtomicBool,
 }
@@ -154,11 +191,11 @@ impl MemoryPool for Pool {
     }
 
     fn grow(&self, _: &MemoryReservation, bytes: usize) {
-        self.claim.grow(bytes);
+        self.claim.grow(self.copies * bytes);
     }
 
     fn shrink(&self, _: &MemoryReservation, bytes: usize) {
-        self.claim.shrink(bytes);
+        self.claim.shrink(self.copies * (bytes + self.viewed.swap(0, Relaxed)));
     }
 
     fn try_grow(&self, holder: &MemoryReservation, bytes: usize) -> Result<()> {
@@ -166,11 +203,11 @@ impl MemoryPool for Pool {
         let would_spill = holder.consumer().can_spill()
             && self.may_refuse.swap(false, Relaxed)
             && holder.size() > 0;
-        if would_spill && !self.claim.has_room(bytes) {
+        if would_spill && !self.claim.has_room(self.copies * bytes) {
             return Err(budget.refusal(holder));
         }
-        budget.check_ceiling(holder, holder.size().saturating_add(bytes))?;
-        self.claim.grow(bytes);
+        budget.check_ceiling(holder, self.copies * (holder.size() + bytes))?;
+        self.grow(holder, bytes);
         Ok(())
     }
 

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TransformedResult};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_aggregate::min_max::max_udaf;
@@ -25,6 +25,17 @@ pub fn spread(plan: LogicalPlan) -> Result<LogicalPlan> {
         })
     };
     plan.transform_up_with_subqueries(rewrite).data()
+}
+
+/// Whether [`spread`] would change a plan.
+pub(crate) fn has_distinct_values(plan: &LogicalPlan) -> bool {
+    let walk = plan.apply_with_subqueries(|node| match node {
+        LogicalPlan::Aggregate(step) if suitable_calls(step).is_some() => {
+            Ok(TreeNodeRecursion::Stop)
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    });
+    matches!(walk, Ok(TreeNodeRecursion::Stop))
 }
 
 fn suitable_calls(aggregate: &Aggregate) -> Option<Vec<AggregateFunction>> {

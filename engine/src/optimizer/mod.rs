@@ -6,6 +6,7 @@ mod cost;
 mod distinct;
 mod estimate;
 mod joins;
+mod long_chains;
 mod materialized;
 mod optional;
 mod physical;
@@ -13,7 +14,6 @@ mod planner;
 mod recursion;
 mod repeats;
 mod rewrite;
-mod yielding;
 
 use std::sync::Arc;
 
@@ -22,8 +22,8 @@ use datafusion::config::{ConfigExtension, ConfigOptions};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
+pub(crate) use self::distinct::has_distinct_values;
 pub(crate) use self::materialized::Materialized;
-pub(crate) use self::yielding::yield_after_joins;
 
 extensions_options! {
     /// The `planner.*` settings.
@@ -32,6 +32,8 @@ extensions_options! {
         pub reorder_joins: bool, default = true
         /// Compute an aggregate that a query repeats only once.
         pub reuse_subplans: bool, default = true
+        /// Compute distinct aggregates by grouping on their values, which can spill.
+        pub distinct_as_groups: bool, default = false
         /// The most rounds of a recursive query.
         pub max_recursion: usize, default = 100_000
     }
@@ -52,7 +54,10 @@ pub(crate) fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let options = builder.config().get_or_insert_default().options_mut();
     options.extensions.insert(PlannerOptions::of(options));
     options.extensions.insert(optional::OptimizerOptions::default());
-    optional::make_optional(&mut builder.optimizer().get_or_insert_default().rules);
+    let rules = &mut builder.optimizer().get_or_insert_default().rules;
+    let unions = rules.iter().position(|rule| rule.name() == "optimize_unions");
+    rules.insert(unions.expect("DataFusion has that rule"), Arc::new(long_chains::FlattenUnions));
+    optional::make_optional(rules);
     *builder.physical_optimizers() = Some(PhysicalOptimizer::with_rules(physical::rules()));
     builder.with_query_planner(Arc::new(planner::CostBasedPlanner))
 }

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use super::long_chains::has_many_joins;
 use crate::corrections::{input_schema, rewrite_expressions};
 use crate::planning::stop_if_cancelled;
 
@@ -69,6 +70,7 @@ impl OptimizerRule for Optional {
     ) -> Result<Transformed<LogicalPlan>> {
         stop_if_cancelled();
         match self.name() {
+            "eliminate_cross_join" if has_many_joins(&plan)? => Ok(Transformed::no(plan)),
             _ if has_rewrites(&config.options()) => self.0.rewrite(plan, config),
             "simplify_expressions" => expand_functions(plan, config),
             // A subquery that has become a join can have more columns than the steps above it know.

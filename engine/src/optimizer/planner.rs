@@ -9,7 +9,6 @@ use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, Result};
 use datafusion::execution::context::QueryPlanner;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode, WriteOp};
 use datafusion::physical_expr::expressions::Column;
@@ -17,7 +16,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use parking_lot::Mutex;
-use pelton_operators::{GpuMode, GpuOptions};
+use pelton_operators::HeldRows;
 
 use super::estimate::Tables;
 use super::joins::SizedJoin;
@@ -25,7 +24,7 @@ use super::optional::has_rewrites;
 use super::repeats::{self, Repeated};
 use super::rewrite::Rewriter;
 use super::{Materialized, PlannerOptions, distinct};
-use crate::memory::{SharedTable, SharedTableExec};
+use crate::memory::SharedTableExec;
 
 #[derive(Debug)]
 pub struct CostBasedPlanner;
@@ -45,20 +44,14 @@ impl QueryPlanner for CostBasedPlanner {
         let options = PlannerOptions::of(session.config_options());
         let census = Census::of(plan)?;
         let mut plan = plan.clone();
-        // Shared rows cannot be spilled.
-        let unlimited =
-            matches!(session.runtime_env().memory_pool.memory_limit(), MemoryLimit::Infinite);
-        if options.reuse_subplans && unlimited && census.aggregates > 1 {
+        if options.reuse_subplans && census.aggregates > 1 {
             plan = repeats::mark(plan)?;
         }
         if options.reorder_joins && census.joins > 0 {
             let rewriter = Rewriter { tables: Tables::read_by(&plan, session).await? };
             plan = rewriter.rewrite_query(plan)?;
         }
-        // Where the GPU is sure to be used, it has its own way with distinct values.
-        let gpu = session.config_options().extensions.get::<GpuOptions>();
-        let is_forced = gpu.is_some_and(|gpu| matches!(gpu.mode, GpuMode::Force | GpuMode::Strict));
-        if !unlimited && !is_forced && census.aggregates > 0 {
+        if options.distinct_as_groups && census.aggregates > 0 {
             plan = distinct::spread(plan)?;
         }
         planner.create_physical_plan(&plan, session).await
@@ -97,7 +90,7 @@ impl Census {
 /// Plans Pelton's own nodes, for one run of one query.
 #[derive(Default)]
 struct OwnNodes {
-    tables: Mutex<HashMap<usize, Arc<SharedTable>>>,
+    tables: Mutex<HashMap<usize, Arc<HeldRows>>>,
 }
 
 #[async_trait]

@@ -1,6 +1,7 @@
 //! Describes a session, and puts one together.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use crate::cluster::{Cluster, Master};
 use crate::config;
 use crate::extend::add_gpu;
 use crate::workers::Workers;
-use crate::{Error, GpuMode, Result, flow, optimizer, spark, time};
+use crate::{Error, GpuMode, Result, flow, memory, optimizer, spark, time};
 
 /// The settings of a [`Session`] to be. [`build`](Self::build) checks them, and the last value of
 /// each counts.
@@ -145,9 +146,12 @@ impl SessionBuilder {
 }
 
 pub(crate) fn initial_state(threads: usize) -> Result<SessionState> {
-    let builder = SessionStateBuilder::new_with_default_features()
+    let mut builder = SessionStateBuilder::new_with_default_features()
         .with_config(config::default_config(threads))
         .with_runtime_env(config::default_runtime()?);
+    for function in builder.scalar_functions().iter_mut().flatten() {
+        *function = memory::limit_result(Arc::clone(function));
+    }
     let mut state = time::install(add_gpu(optimizer::install(builder))).build();
     spark::register_functions(&mut state).map(|()| state)
 }

@@ -1,33 +1,25 @@
-//! The way of one statement from its syntax tree to its batches, on the session's threads.
+//! The way of one statement from its syntax tree to its optimized plan, on the session's threads.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use chrono::SubsecRound;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
-use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::sql::parser::Statement;
-use futures::TryStreamExt;
 use tokio_util::sync::CancellationToken;
 
 use super::{Session, Warnings};
-use crate::cluster::Patience;
 use crate::error::Plain;
+use crate::io::refresh_plan;
 use crate::io::write::plan_write;
-use crate::io::{name_unreadable_file, refresh_plan};
-use crate::monitor::Entry;
-use crate::optimizer::yield_after_joins;
 use crate::planning::{self, stop_if_cancelled};
 use crate::sql::{self, Bindings};
-use crate::{DataFrame, Result, memory};
+use crate::{DataFrame, Result};
 
 /// A statement's own view of its session.
 pub(crate) struct Job {
@@ -45,22 +37,18 @@ pub(crate) struct Plans {
     written: LogicalPlan,
     pub analyzed: LogicalPlan,
     pub warnings: Warnings,
-    title: Arc<str>,
+    pub(super) title: Arc<str>,
+}
+
+impl Plans {
+    pub(super) fn has_effect(&self) -> bool {
+        use LogicalPlan::{Analyze, Copy, Dml};
+        matches!(self.analyzed, Analyze(_) | Copy(_) | Dml(_))
+    }
 }
 
 /// Says that a plan is made only to be shown. Its state carries this.
 pub(crate) struct OnlyExplains;
-
-/// A statement that is being executed.
-pub(crate) struct Running<'a> {
-    job: &'a Job,
-    plans: &'a Plans,
-    /// Until it has given a batch.
-    patience: Option<Patience>,
-    entry: Option<Arc<Entry>>,
-    plan: LogicalPlan,
-    batches: SendableRecordBatchStream,
-}
 
 /// A plan that reads a whole table.
 pub(crate) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
@@ -114,68 +102,6 @@ impl Job {
         self.optimize(plan)
     }
 
-    pub async fn make_physical(
-        &self,
-        plans: &Plans,
-    ) -> Result<(LogicalPlan, Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
-        planning::run_async(&self.cancel, self.plan_physically(plans)).await
-    }
-
-    async fn plan_physically(
-        &self,
-        plans: &Plans,
-    ) -> Result<(LogicalPlan, Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
-        let plan = self.finish(plans).await?;
-        let mut state = match &self.session.0.cluster {
-            Some(cluster) => Cow::Owned(cluster.prepare(&self.state, &plan, &plans.title).await?),
-            None => Cow::Borrowed(&self.state),
-        };
-        if let LogicalPlan::Explain(_) = plan {
-            state.to_mut().config_mut().set_extension(Arc::new(OnlyExplains));
-        }
-        let physical = state.query_planner().create_physical_plan(&plan, state.as_ref()).await;
-        let context = state.task_ctx();
-        let physical = physical.and_then(yield_after_joins).plain()?;
-        Ok((plan, memory::guard(physical, &context).plain()?, context))
-    }
-
-    pub async fn start<'a>(&'a self, plans: &'a Plans) -> Result<Running<'a>> {
-        let entry = self.session.enter(&plans.title, &self.state);
-        let started = self.start_as(plans, entry.clone()).await;
-        started.inspect_err(|error| entry.iter().for_each(|entry| entry.end(Some(error))))
-    }
-
-    async fn start_as<'a>(
-        &'a self,
-        plans: &'a Plans,
-        entry: Option<Arc<Entry>>,
-    ) -> Result<Running<'a>> {
-        let mut patience = self.session.patience();
-        let (plan, physical, mut context) = loop {
-            match self.make_physical(plans).await {
-                Err(_) if patience.has_new_loss() => {}
-                made => break made?,
-            }
-        };
-        if let Some(entry) = &entry {
-            entry.follow(&physical);
-            // A cluster's job tells of its own stages.
-            let config = context.session_config().clone().with_extension(Arc::clone(entry));
-            context = Arc::new(TaskContext::from(&self.state).with_session_config(config));
-        }
-        let batches = execute_stream(physical, context).plain()?;
-        Ok(Running { job: self, plans, patience: Some(patience), entry, plan, batches })
-    }
-
-    pub async fn collect(&self, plans: &Plans) -> Result<(SchemaRef, Vec<RecordBatch>)> {
-        let mut running = self.start(plans).await?;
-        let mut batches = Vec::new();
-        while let Some(batch) = running.next().await? {
-            batches.push(batch);
-        }
-        Ok((running.schema(), batches))
-    }
-
     pub(super) fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let observe = |_: &_, _: &dyn OptimizerRule| stop_if_cancelled();
         if changes_rows(&plan) {
@@ -206,38 +132,5 @@ fn changes_rows(plan: &LogicalPlan) -> bool {
         LogicalPlan::Analyze(analyze) => changes_rows(&analyze.input),
         LogicalPlan::Dml(DmlStatement { op: WriteOp::Delete | WriteOp::Update, .. }) => true,
         _ => false,
-    }
-}
-
-impl Running<'_> {
-    pub fn schema(&self) -> SchemaRef {
-        self.batches.schema()
-    }
-
-    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let next = self.next_batch().await;
-        match (&self.entry, &next) {
-            (Some(entry), Ok(Some(_))) => entry.make_way_for_rows(),
-            (Some(entry), ended) => entry.end(ended.as_ref().err()),
-            (None, _) => {}
-        }
-        next
-    }
-
-    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        loop {
-            match self.batches.try_next().await.plain() {
-                Err(_) if self.patience.as_mut().is_some_and(Patience::has_new_loss) => {
-                    self.batches = self.job.start_as(self.plans, self.entry.clone()).await?.batches;
-                }
-                Err(error) => {
-                    return Err(name_unreadable_file(error, &self.plan, &self.job.state).await);
-                }
-                batch => {
-                    self.patience = None;
-                    return batch;
-                }
-            }
-        }
     }
 }

@@ -8,6 +8,7 @@ mod job;
 mod overview;
 mod parameters;
 mod prepared;
+mod running;
 mod settings;
 mod tables;
 mod temporary;
@@ -40,6 +41,7 @@ pub(crate) use builder::initial_state;
 pub use builder::{SessionBuilder, init};
 pub(crate) use job::{Job, OnlyExplains, Plans, scan};
 pub(crate) use parameters::Outline;
+pub(crate) use running::{Adjustments, Executable};
 pub(crate) use warnings::Warnings;
 
 /// Tables, settings and the threads that run their queries.

@@ -12,9 +12,12 @@ use datafusion::catalog::{
 use datafusion::common::{Result, exec_err};
 use parking_lot::Mutex;
 
-/// The temporary tables of each schema, by the names of its catalog and of itself.
+/// The names of a catalog and of one of its schemas.
+type SchemaName = [String; 2];
+
+/// The temporary tables of each schema.
 #[derive(Clone, Debug, Default)]
-pub(super) struct TemporaryTables(Arc<Mutex<HashMap<[String; 2], Arc<dyn SchemaProvider>>>>);
+pub(super) struct TemporaryTables(Arc<Mutex<HashMap<SchemaName, Arc<dyn SchemaProvider>>>>);
 
 impl TemporaryTables {
     pub fn of(&self, catalog: &str, schema: &str) -> Arc<dyn SchemaProvider> {

@@ -36,7 +36,7 @@ static SPARKS: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let all = all.chain(regexes::functions()).chain([json_path::function()]);
     // In Spark it gives several columns, and here it would give one.
     let all = all.filter(|function| function.name() != "json_tuple");
-    all.map(|function| (function.name().into(), function)).collect()
+    all.map(|function| (function.name().into(), crate::memory::limit_result(function))).collect()
 });
 
 pub(super) fn is_taken(name: &str) -> bool {

@@ -113,10 +113,13 @@ fn extend(
         return exec_err!("the step of a sequence must lead from its start to its end");
     }
     let is_within = |item: &i64| if start < end { *item <= end } else { *item >= end };
-    items.extend((0..).map_while(item).take_while(is_within).take(MOST_ITEMS + 1 - items.len()));
-    (items.len() <= MOST_ITEMS)
+    let most = MOST_ITEMS.min(crate::memory::largest_result() / (2 * size_of::<i64>()));
+    items.extend(
+        (0..).map_while(item).take_while(is_within).take((most + 1).saturating_sub(items.len())),
+    );
+    (items.len() <= most)
         .then_some(())
-        .ok_or_else(|| exec_datafusion_err!("these sequences have over {MOST_ITEMS} items"))
+        .ok_or_else(|| exec_datafusion_err!("these sequences have over {most} items"))
 }
 
 fn times(step: IntervalMonthDayNano, count: i32) -> Option<IntervalMonthDayNano> {

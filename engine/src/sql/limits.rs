@@ -1,12 +1,16 @@
 //! How deep a statement may be. Its trees are walked by recursion, often more than once a level.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{Expr, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, ObjectName, Query, Visit, VisitorMut, visit_relations,
+};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::names::normalized;
 use crate::{Error, Result};
 
 /// The levels of brackets, subqueries and the like.
@@ -17,6 +21,8 @@ const MAX_SUBQUERIES: usize = 16;
 const MAX_CHAIN: usize = 2000;
 /// Each column of a `CUBE` doubles its grouping sets.
 const MAX_CUBE_COLUMNS: usize = 16;
+/// Each reading of a `WITH` table is a copy of its plan, with all the readings in that.
+const MAX_READINGS: usize = 10_000;
 /// Even to drop a parsed chain takes stack, so a hopeless one must not be parsed.
 const MAX_UNBROKEN_TOKENS: usize = 200_000;
 
@@ -87,6 +93,20 @@ pub(super) fn check_depth(statement: &mut Statement) -> Result<()> {
 struct Depth {
     expressions: usize,
     subqueries: usize,
+    /// For each `WITH` table so far, how many readings of tables it stands for.
+    readings: HashMap<String, usize>,
+}
+
+impl Depth {
+    fn readings_in(&self, query: &impl Visit) -> usize {
+        let mut readings = 0;
+        _ = visit_relations(query, |name: &ObjectName| {
+            let own = name.0.first().and_then(|part| part.as_ident()).filter(|_| name.0.len() == 1);
+            readings += 1 + own.and_then(|own| self.readings.get(&normalized(own))).unwrap_or(&0);
+            ControlFlow::<()>::Continue(())
+        });
+        readings
+    }
 }
 
 fn is_subquery(expr: &Expr) -> bool {
@@ -95,6 +115,21 @@ fn is_subquery(expr: &Expr) -> bool {
 
 impl VisitorMut for Depth {
     type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        for table in query.with.iter().flat_map(|with| &with.cte_tables) {
+            let readings = self.readings_in(&table.query);
+            if readings > MAX_READINGS {
+                return ControlFlow::Break(Error::sql(format!(
+                    "the WITH table {} stands for more than {MAX_READINGS} readings of other tables. \
+                     Keep the rows of an earlier one with CREATE TABLE ... AS",
+                    table.alias.name
+                )));
+            }
+            self.readings.insert(normalized(&table.alias.name), readings);
+        }
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         self.expressions += 1;

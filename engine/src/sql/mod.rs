@@ -8,6 +8,7 @@ mod draws;
 mod excerpt;
 mod file_functions;
 mod file_inserts;
+mod generated;
 mod headings;
 mod hidden_keys;
 mod limits;
@@ -62,6 +63,7 @@ pub(crate) async fn plan(
     visit(&mut statement, &mut precedence::Precedence)?;
     visit(&mut statement, &mut spark::Generators)?;
     visit(&mut statement, &mut headings::Headings)?;
+    visit(&mut statement, &mut generated::BalanceChains)?;
     visit(&mut statement, &mut windows::NamedWindows)?;
     draws::number(&mut statement, state)?;
     visit(&mut statement, &mut spark::Rewrites::new(state))?;
@@ -80,6 +82,7 @@ pub(crate) async fn plan(
     visit(&mut statement, &mut nested_values::NestedValues(state))?;
     visit(&mut statement, &mut common_tables::CommonTables(state))?;
     namesakes::tell_apart(&mut statement, state)?;
+    visit(&mut statement, &mut generated::StopDoubling::new(&catalog))?;
     visit(&mut statement, &mut Marking(&catalog))?;
     visit(&mut statement, &mut typing::MarkRetyped(&catalog))?;
     let mut options = ParserOptions::from(options);

@@ -20,6 +20,7 @@ use super::types::CLOCK_READING;
 use super::unify::common_type;
 use crate::casts::Misfit;
 use crate::intrinsic::Intrinsic;
+use crate::memory::largest_result;
 
 const COLUMN: &str = "value";
 /// The most values in the lists of one batch of rows.
@@ -129,15 +130,16 @@ fn lists(arguments: &[ArrayRef], result: &DataType) -> Result<ArrayRef> {
     let includes_end = arguments[0].as_boolean().value(0);
     let (starts, ends) = (ticks_of(&arguments[1])?, ticks_of(&arguments[2])?);
     let clock = Clock::of(arguments[1].data_type())?;
+    let most = MOST_LISTED.min(largest_result() / (2 * size_of::<i64>()));
     let mut lists = ListBuilder::new(Int64Builder::new());
     let all_steps = arguments[3].as_primitive::<IntervalMonthDayNanoType>();
     for ((start, end), step) in starts.iter().zip(&ends).zip(all_steps) {
         if let (Some(start), Some(end), Some(step)) = (start, end, step) {
             check_step(step, clock)?;
             let values = steps(clock, [start, end], step, includes_end);
-            lists.values().extend(values.take(MOST_LISTED + 1).map(Some));
+            lists.values().extend(values.take(most + 1).map(Some));
         }
-        if lists.values().len() > MOST_LISTED {
+        if lists.values().len() > most {
             return plan_err!("a series is too long for a list. Use it as a table, after FROM");
         }
         lists.append(start.and(end).and(step).is_some());

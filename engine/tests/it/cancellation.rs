@@ -108,3 +108,33 @@ fn planning_holds_up_no_other_query_and_stops_within_a_rule() {
     wait_until(|| Arc::strong_count(&column) == 1);
     assert_eq!(CALLS.load(SeqCst), 1);
 }
+
+#[test]
+fn joins_that_give_no_row_hold_up_no_other_query_and_stop() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let session = Session::builder().master("local[1]").gpu(GpuMode::Off).build().unwrap();
+    // The first batch alone would keep a join busy for hours.
+    let slow = |number: i64| {
+        CALLS.fetch_add(1, SeqCst);
+        if number % 1000 == 0 {
+            thread::sleep(Duration::from_millis(1));
+        }
+        number
+    };
+    session.register_function("slow", slow).unwrap();
+    for keys in ["", "a.value % 2 = b.value % 2 AND"] {
+        let sql = format!(
+            "SELECT count(*) FROM range(500000) a JOIN range(500000) b ON {keys} slow(a.value + b.value) < 0"
+        );
+        let before = CALLS.load(SeqCst);
+        let streams = [(); 2].map(|()| start(&session, &sql));
+        wait_until(|| CALLS.load(SeqCst) > before);
+        assert_eq!(rows(&session, "SELECT 1"), ["1"]);
+        drop(streams);
+        wait_until(|| {
+            let before = CALLS.load(SeqCst);
+            thread::sleep(Duration::from_millis(300));
+            CALLS.load(SeqCst) == before
+        });
+    }
+}

@@ -11,6 +11,7 @@ mod extending;
 mod files;
 mod frames;
 mod functions;
+mod fuzz;
 mod gpu;
 mod memory;
 mod planner;

@@ -1,4 +1,4 @@
-//! Answers under a tiny `memory` budget, against those with none.
+//! Answers under a tiny `memory` budget, against those with a large one.
 
 use pelton::{ErrorKind, GpuMode, Session};
 use rand::rngs::StdRng;
@@ -60,6 +60,7 @@ fn check(queries: &[(&str, &str)]) {
         let tables = Tables::new(seed);
         let [free, tight] = [(); 2].map(|()| tables.session(threads, GpuMode::Off));
         tight.set("memory", "64K").unwrap();
+        tight.set("planner.distinct_as_groups", "true").unwrap();
         for (operator, sql) in queries {
             let expected = answer(&free, sql);
             assert!(!expected.is_empty() && answer(&tight, sql) == expected, "{threads}: {sql}");
@@ -112,7 +113,7 @@ fn the_distinct_values_of_a_few_groups_spill() {
     ]);
     let tables = Tables::new(6);
     let session = tables.session(2, GpuMode::Off);
-    session.set("memory", "64K").unwrap();
+    session.set("planner.distinct_as_groups", "true").unwrap();
     let no_rows = rows(&session, &format!("SELECT {calls} FROM a WHERE v * n < 0"));
     assert_eq!(no_rows, ["0 0 NULL NULL NULL NULL NULL 0 0"]);
 }
@@ -149,6 +150,70 @@ fn a_table_that_is_computed_once_spills() {
         "WITH drawn AS (SELECT *, random() AS r FROM a) \
          SELECT n, s FROM drawn WHERE r < 0.5 UNION ALL SELECT n, s FROM drawn WHERE r >= 0.5",
     )]);
+}
+
+#[test]
+fn an_aggregate_that_is_read_twice_spills() {
+    check(&[(
+        "ReuseExec",
+        "WITH g AS (SELECT n, max(s) AS s FROM a GROUP BY n) FROM g x JOIN g y ON x.s = y.s AND x.n < y.n",
+    )]);
+}
+
+#[test]
+fn a_budget_changes_no_plan() {
+    let tables = Tables::new(7);
+    let session = tables.session(2, GpuMode::Off);
+    let sql = "EXPLAIN WITH g AS (SELECT k, count(DISTINCT s) AS c, count(DISTINCT v) AS d FROM a GROUP BY k) \
+               FROM g x JOIN g y ON x.c = y.d ORDER BY 1 LIMIT 100000";
+    let plan = rows(&session, sql);
+    session.set("memory", "64K").unwrap();
+    assert_eq!(rows(&session, sql), plan);
+}
+
+fn with_budget(threads: usize, budget: &str) -> Session {
+    let builder = Session::builder().master(&format!("local[{threads}]")).gpu(GpuMode::Off);
+    builder.set("memory", budget).build().unwrap()
+}
+
+#[test]
+fn distinct_values_that_do_not_fit_become_groups() {
+    let sql = "SELECT count(DISTINCT repeat('x', 400) || value), count(DISTINCT value % 9) FROM range(100000)";
+    let session = with_budget(2, "8M");
+    assert_eq!(rows(&session, sql), ["100000 9"]);
+    assert_spills(&session, "AggregateExec", sql);
+}
+
+#[test]
+fn a_few_large_groups_spill() {
+    let sql = "SELECT count(*), sum(cardinality(list)) FROM \
+               (SELECT array_agg(repeat('x', 400) || value) AS list FROM range(150000) GROUP BY value % 500)";
+    for threads in [1, 2] {
+        assert_eq!(rows(&with_budget(threads, "32M"), sql), ["500 150000"]);
+    }
+}
+
+#[test]
+fn wide_rows_come_in_small_batches_and_are_written_once() {
+    let (folder, session) = (Folder::new(), with_budget(2, "16M"));
+    let wide = "SELECT value AS n, repeat('x', 20000) || value AS text FROM range(2000)";
+    let file = folder.copy("wide.parquet", wide);
+    for table in [format!("({wide})"), format!("'{file}'")] {
+        let batches = run(&session, &format!("FROM {table} WHERE n % 7 < 6 ORDER BY n")).unwrap();
+        assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 1715);
+        assert!(batches.iter().all(|batch| batch.num_rows() * 20000 < 4 << 20), "{table}");
+    }
+    let copy = folder.path("copy/");
+    rows(&session, &format!("COPY (FROM '{file}') TO '{copy}' OPTIONS ('mode' 'append')"));
+    assert_eq!(rows(&session, &format!("SELECT count(*), sum(n) FROM '{copy}'")), ["2000 1999000"]);
+}
+
+#[test]
+fn a_running_window_frees_the_strings_that_it_has_passed() {
+    let sql = "SELECT max(r), count(DISTINCT length(s || p || q)) FROM (SELECT s, row_number() OVER w AS r, \
+               lag(s) OVER w AS p, lead(s) OVER w AS q FROM (SELECT value, CAST(lpad(value::VARCHAR, 400, 'x') AS VARCHAR) AS s \
+               FROM range(150000)) WINDOW w AS (ORDER BY value))";
+    assert_eq!(rows(&with_budget(1, "32M"), sql), ["150000 1"]);
 }
 
 #[test]
@@ -213,7 +278,9 @@ fn what_cannot_spill_fails_and_frees_its_memory() {
     session.set("memory", "8M").unwrap();
     for sql in [
         "SELECT array_agg(value) FROM range(6000000)",
+        "SELECT array_agg(CAST(repeat('x', 400) || value AS VARCHAR)) FROM range(100000)",
         "SELECT max(total) FROM (SELECT sum(value) OVER () AS total FROM range(6000000))",
+        "SELECT max(next) FROM (SELECT lead(value, 5000000) OVER (ORDER BY value) AS next FROM range(6000000))",
     ] {
         assert_mentions(&error(&session, sql), &["out of memory", "8.0 MiB", "'memory'"]);
     }

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
+use libc::{SIGABRT, SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 
 use super::rig::{Daemon, QUERY, Rig, answer};
-use crate::support::{Outcome, Running, wait_until};
+use crate::support::{ENDLESS, Outcome, Running, wait_until};
 
 pub const NOTICED_WITHIN: Duration = Duration::from_secs(15);
 
@@ -171,6 +171,21 @@ fn an_error_of_the_query_is_told_once_and_not_retried() {
     let states: Vec<_> = rig.attempts().into_iter().map(|attempt| attempt.state).collect();
     assert_eq!((states.len(), states[1].as_str()), (2, "failed"));
     assert_eq!(rig.jobs(&[])[0][8], "division by zero");
+}
+
+#[test]
+fn a_task_that_crashes_its_worker_fails_its_job_and_spares_the_others() {
+    let rig = Rig::new();
+    let crashing = rig.worker();
+    let client = rig.start(ENDLESS);
+    let idle = ticks(&crashing);
+    wait_until("the task runs", || ticks(&crashing) > idle + 50);
+    let spared = rig.worker();
+    crashing.signal(SIGABRT);
+    client.finish().fails(1, &["a task crashed the worker at", &crashing.address, "SIGABRT"]);
+    assert!(rig.attempts().iter().all(|attempt| attempt.worker != spared.address));
+    assert_eq!(crashing.process.wait().status, None);
+    assert_eq!(rig.start(QUERY).finish().quiet(), answer());
 }
 
 /// The clock ticks that a process has computed for.

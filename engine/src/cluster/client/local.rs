@@ -13,7 +13,7 @@ use crate::cluster::options::{changed_settings, travels};
 use crate::cluster::worker::usable_gpus;
 use crate::cluster::{Scheduler, Security};
 use crate::config::cores;
-use crate::{Error, GpuMode, Result};
+use crate::{Error, GpuMode, Result, memory};
 
 /// The share of a GPU that workers divide among them. Each one's context takes some of the rest.
 const SHARED_PERCENT: u64 = 80;
@@ -25,7 +25,7 @@ pub(super) struct LocalCluster {
 }
 
 impl LocalCluster {
-    /// Each worker gets the session's own budgets and device.
+    /// Each worker gets the session's device and the budgets that it has set. They divide the others.
     pub fn start(
         count: usize,
         tls: Option<&Path>,
@@ -48,6 +48,7 @@ impl LocalCluster {
                 && !key.starts_with("cluster.")
                 && !key.starts_with("datafusion.execution.")
         };
+        command.arg(format!("--memory={}", memory::default_budget() / count));
         for (key, value) in changed_settings(state).filter(|(key, _)| is_for_workers(key)) {
             command.arg(format!("--conf={key}={value}"));
         }

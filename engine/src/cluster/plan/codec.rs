@@ -10,7 +10,7 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
@@ -279,6 +279,14 @@ impl PhysicalExtensionCodec for Functions {
                 .or_else(|| crate::io::wire::decode_function(name))
                 .map_or_else(|| corrections::decode_function(name, bytes), Ok),
         }
+    }
+
+    fn try_decode_higher_order_function(
+        &self,
+        name: &str,
+        _: &[u8],
+    ) -> Result<Arc<HigherOrderUDF>> {
+        corrections::decode_higher_order_function(name)
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {

@@ -68,6 +68,9 @@ impl Service for Door {
         let (outgoing, frames) = Outgoing::new();
         match request {
             Request::Join(worker) => _ = tokio::spawn(self.clone().worker(worker, outgoing, rest)),
+            Request::Run(job) if !job.is_sound() => {
+                return Err(Status::invalid_argument("the stages of the job do not form a tree"));
+            }
             Request::Run(job) => _ = tokio::spawn(self.clone().client(job, outgoing, rest)),
             Request::Hold(hash) => _ = tokio::spawn(self.clone().hold(hash, outgoing, rest)),
             Request::Workers => outgoing.send(&self.ask(Event::ListWorkers).await?),

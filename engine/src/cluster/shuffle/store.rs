@@ -12,7 +12,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
@@ -20,7 +19,7 @@ use parking_lot::Mutex;
 
 use crate::Result;
 use crate::cluster::protocol::{RunId, Source};
-use crate::memory::scratch_failure;
+use crate::memory::{budget_of, scratch_failure};
 
 /// The memory for chunks in a process that has no budget.
 const MEMORY_BYTES: usize = 512 << 20;
@@ -36,10 +35,7 @@ pub(crate) struct Room {
 
 impl Room {
     pub fn new(runtime: &RuntimeEnv, folder: PathBuf) -> Arc<Self> {
-        let free = match runtime.memory_pool.memory_limit() {
-            MemoryLimit::Finite(bytes) => MEMORY_BYTES.min(bytes / PARTS_OF_BUDGET),
-            _ => MEMORY_BYTES,
-        };
+        let free = MEMORY_BYTES.min(budget_of(&runtime.memory_pool) / PARTS_OF_BUDGET);
         Arc::new(Self { free: free.into(), folder })
     }
 }

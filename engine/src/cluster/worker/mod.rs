@@ -1,5 +1,6 @@
 //! A worker's process: it runs the scheduler's tasks, and serves their rows.
 
+mod crash;
 mod device;
 mod task;
 
@@ -20,7 +21,7 @@ use self::task::{Runner, Trust};
 use super::Security;
 use super::client::scheduler_address;
 use super::net::{Frames, Incoming, Network, Service, cause, frame, is_refusal};
-use super::protocol::{FromWorker, Request, RunId, ToWorker, WorkerInfo};
+use super::protocol::{Fault, FromWorker, Request, RunId, ToWorker, WorkerInfo};
 use super::shuffle::{Fetcher, Shelf};
 use crate::flow::Parcel;
 use crate::{Error, Result, Session, Wait};
@@ -96,6 +97,7 @@ impl Worker {
 
     /// Joins the scheduler, and again whenever it is back after a loss.
     pub fn run(&self) -> Result<()> {
+        crash::watch();
         let serving = self.runner.fetcher.network.handle().spawn(self.clone().keep_joining());
         serving.wait().map_err(|cause| Error::cluster(cause.to_string()))?
     }
@@ -163,6 +165,14 @@ impl Worker {
                         });
                         outgoing.send(&FromWorker::Ended(run, outcome));
                     }
+                }
+                crash = crash::happened() => {
+                    let error = Error::cluster(crash.describe(&self.info.address));
+                    for &run in running.keys().filter(|run| crash.may_be_due_to(**run)) {
+                        outgoing.send(&FromWorker::Ended(run, Err(Fault::Final(error.clone().into()))));
+                    }
+                    // Nothing that it computes from now on can be trusted.
+                    return std::future::pending().await;
                 }
                 () = self.drain.cancelled(), if !is_draining => {
                     is_draining = true;

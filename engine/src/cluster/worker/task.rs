@@ -23,8 +23,9 @@ use crate::cluster::plan::{decode, source_of};
 use crate::cluster::protocol::{Fault, Layout, Report, TaskSpec};
 use crate::cluster::shuffle::{Fetcher, Inputs, Kept, LostRows, Room, run_and_keep};
 use crate::flow::{FlowSource, LostHeld, OnWorker};
-use crate::optimizer::yield_after_joins;
-use crate::{Error, GpuMode, Result, Session, config, memory, monitor};
+use crate::memory::{BatchSizes, Guard};
+use crate::preemption::Preemption;
+use crate::{Error, GpuMode, Result, Session, config, monitor};
 
 type Settings = Vec<(String, String)>;
 
@@ -70,9 +71,19 @@ impl Runner {
         stop: CancellationToken,
     ) -> impl Future<Output = Result<(Kept, Report), Fault>> + use<> {
         let this = Arc::clone(self);
-        let running = self.session.run_until(stop, move |job| async move {
+        let running = self.session.run_until(stop.clone(), move |job| async move {
             let state = this.with_settings(job.state, &task.settings)?;
-            Ok(this.run(state, task, &plan).await.map_err(fault))
+            let mut sizes = BatchSizes::default();
+            loop {
+                let preemption = Preemption { cancel: stop.child_token(), task: Some(task.run) };
+                let _stop = preemption.cancel.clone().drop_guard();
+                let guard = Guard::new(&state.task_ctx(), sizes, preemption);
+                let outcome = this.run(state.clone(), &task, &plan, &guard).await;
+                match guard.forbid_restart() {
+                    Some(smaller) if outcome.is_err() => sizes = smaller,
+                    _ => break Ok(outcome.map_err(fault)),
+                }
+            }
         });
         async { running.await.unwrap_or_else(|error| Err(Fault::Final(error.into()))) }
     }
@@ -97,10 +108,11 @@ impl Runner {
     async fn run(
         &self,
         mut state: SessionState,
-        task: TaskSpec,
+        task: &TaskSpec,
         plan: &[u8],
+        guard: &Guard,
     ) -> Result<(Kept, Report), DataFusionError> {
-        let inputs = Inputs { fetcher: self.fetcher.clone(), stages: task.inputs };
+        let inputs = Inputs { fetcher: self.fetcher.clone(), stages: task.inputs.clone() };
         state.config_mut().set_extension(Arc::new(inputs));
         let tallies = Arc::<OnWorker>::default();
         state.config_mut().set_extension(Arc::clone(&tallies));
@@ -138,7 +150,7 @@ impl Runner {
         if let Some(placement) = state.config().get_extension::<Placement>() {
             plan = placement.optimize(plan, state.config_options())?;
         }
-        let plan = memory::guard(yield_after_joins(plan)?, &context)?;
+        let plan = guard.protect(plan)?;
         let kept = run_and_keep(&plan, division, Arc::clone(&self.room), context).await?;
         let analyzed = || {
             let shown = vec![MetricType::Summary];

@@ -12,7 +12,7 @@ use crate::error::Plain;
 use crate::flow::recipe::Recipe;
 use crate::flow::task::{Site, Task};
 use crate::flow::{Entry, FlowSource, Part, Raw, this_program};
-use crate::session::{Job, Plans};
+use crate::session::{Adjustments, Executable, Job, Plans};
 use crate::{Attempt, AttemptState, Error, Result, StageStatus, monitor};
 
 pub(super) struct Stage {
@@ -116,15 +116,26 @@ fn has_closure(recipe: &Recipe) -> bool {
         if matches!(entry, Entry::Closure(_)) || inputs.iter().any(has_closure))
 }
 
+/// Each part of a query's result, with the number of its chunks.
+async fn keep_rows(job: &Job, executable: &Executable) -> Result<Vec<(usize, Held)>> {
+    let Executable { physical, context, .. } = executable;
+    if let Some(rows) = Cluster::keep_result(physical, context).await? {
+        return Ok(rows.into_iter().map(|rows| (rows.chunks, Held::OnWorker(rows))).collect());
+    }
+    let room = job.session.room(&job.state);
+    let kept = run_and_keep(physical, (None, None), room, Arc::clone(context)).await.plain()?;
+    Ok(vec![(kept.chunk_count(), Held::Here(kept.into()))])
+}
+
 /// Runs a query, and deals its batches out in their order.
 pub(super) async fn run_query(job: &Job, plans: &Plans, shares: usize) -> Result<Vec<Stored>> {
-    let (_, plan, context) = job.make_physical(plans).await?;
-    let rows: Vec<_> = match Cluster::keep_result(&plan, &context).await? {
-        Some(rows) => rows.into_iter().map(|rows| (rows.chunks, Held::OnWorker(rows))).collect(),
-        None => {
-            let room = job.session.room(&job.state);
-            let kept = run_and_keep(&plan, (None, None), room, context).await.plain()?;
-            vec![(kept.chunk_count(), Held::Here(kept.into()))]
+    let mut executable = job.make_physical(plans, Adjustments::default()).await?;
+    let rows = loop {
+        match keep_rows(job, &executable).await {
+            Err(error) if let Some(adjustments) = executable.adjustments_after(&error) => {
+                executable = job.make_physical(plans, adjustments).await?;
+            }
+            kept => break kept?,
         }
     };
     let all: usize = rows.iter().map(|(chunks, _)| chunks).sum();

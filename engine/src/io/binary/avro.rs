@@ -6,10 +6,10 @@ use std::ops::Range;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use arrow_avro::reader::{HeaderInfo, ReaderBuilder, read_header_info};
-use bytes::Buf;
 use memchr::memmem;
 use pelton_operators::Wanted;
 
+use super::avro_blocks::Unpacked;
 use super::julian::{Julian, to_gregorian};
 use super::{Decoded, Selection, StoredBatches};
 use crate::io::blob::Blob;
@@ -37,15 +37,16 @@ pub(super) fn read(
     let head = blob.bytes(0..header.header_len())?;
     let blocks = block_from(blob, &header, bytes.start)?..block_from(blob, &header, bytes.end)?;
     let body = blob.open(blocks.clone())?.take(blocks.end - blocks.start);
-    let stored = ReaderBuilder::new().build(head.as_ref())?.schema();
+    let empty = ReaderBuilder::new().build(head.as_ref())?;
+    let (stored, julian) = (empty.schema(), Julian::stated(|key| empty.avro_header().get(key)));
     let selection = Selection::new(&stored, wanted);
     let whole = || ReaderBuilder::new().with_batch_size(wanted.batch_rows);
     let projected = || whole().with_projection(selection.positions.clone());
     // The decoder cannot leave out a column that defines a type which another one uses.
     let is_projected = projected().build(head.as_ref()).is_ok();
     let builder = if is_projected { projected() } else { whole() };
-    let batches = builder.build(BufReader::with_capacity(64 << 10, head.reader().chain(body)))?;
-    let julian = Julian::stated(|key| batches.avro_header().get(key));
+    let batches =
+        builder.build(Unpacked::new(&header, BufReader::with_capacity(64 << 10, body))?)?;
     let positions = selection.positions.clone();
     let batches = batches.map(move |batch| {
         let batch = if is_projected { batch? } else { batch?.project(&positions)? };

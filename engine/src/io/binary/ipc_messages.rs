@@ -7,7 +7,7 @@ use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::error::ArrowError;
 use arrow::ipc::{self, Block, CompressionType, Message, root_as_message};
 
-use super::Decoded;
+use super::{Decoded, is_granted};
 use crate::io::blob::{Blob, BlobReader};
 
 const CONTINUATION: i32 = -1;
@@ -43,8 +43,7 @@ impl Framed {
                 .and_then(|at| body.get(at..)?.get(..usize::try_from(buffer.length()).ok()?));
             let is_possible = packed.and_then(|packed| {
                 let length = i64::from_le_bytes(*packed.first_chunk()?).max(0) as u64;
-                let is_granted = || Vec::<u8>::new().try_reserve_exact(length as usize).is_ok();
-                Some(length / ratio <= packed.len() as u64 && is_granted())
+                Some(length / ratio <= packed.len() as u64 && is_granted(length))
             });
             if is_possible != Some(true) {
                 return Err(damaged("a packed buffer has an impossible length"));

@@ -2,14 +2,19 @@
 //! Each is read in its own schema, and then cast to its table's.
 
 mod avro;
+mod avro_blocks;
+mod cursor;
 mod ipc;
 mod ipc_messages;
 mod julian;
 mod orc;
 mod orc_footer;
+mod orc_lengths;
+mod orc_stripes;
 mod parquet;
 pub(super) mod parquet_fetch;
 pub(super) mod parquet_footers;
+mod parquet_pages;
 mod parquet_repair;
 
 use std::ops::Range;
@@ -36,6 +41,9 @@ use super::schema::merge_statistics;
 use super::struct_nulls::{loosen, spread_nulls};
 use crate::error::Plain;
 use crate::{Error, Result};
+
+/// What a decoder's panic is taken to mean.
+pub(super) const WRONG_LENGTHS: &str = "its lengths do not add up";
 
 type Decoded<T> = Result<T, ArrowError>;
 type StoredBatches = Box<dyn Iterator<Item = Decoded<RecordBatch>> + Send>;
@@ -179,8 +187,18 @@ fn guarded<T>(format: Format, blob: &Blob, work: impl FnOnce() -> Decoded<T>) ->
             Err(blob.error(cause))
         }
         Ok(Err(cause)) => Err(damaged(&blob.name, format, Error::from_engine(cause.into()))),
-        Err(_) => Err(damaged(&blob.name, format, "its lengths do not add up")),
+        Err(_) => Err(damaged(&blob.name, format, WRONG_LENGTHS)),
     }
+}
+
+/// Whether the system would give so many bytes. A decoder that is refused them ends the process.
+fn is_granted(bytes: u64) -> bool {
+    const SURELY: u64 = 16 << 20;
+    let ask = |bytes| {
+        let mut room = Vec::<u8>::new();
+        room.try_reserve_exact(bytes).is_ok() && std::hint::black_box(room).is_empty()
+    };
+    bytes <= SURELY || usize::try_from(bytes).is_ok_and(ask)
 }
 
 pub(super) fn damaged(name: &str, format: Format, cause: impl std::fmt::Display) -> Error {

@@ -15,10 +15,12 @@ use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::ChunkReader;
 use orc_rust::schema::TimestampPrecision;
 use orc_rust::statistics::{ColumnStatistics, TypeStatistics};
+use parking_lot::Mutex;
 use pelton_operators::{Wanted, batch_of};
 
 use super::julian::to_gregorian;
 use super::orc_footer::{Footer, completed_end};
+use super::orc_stripes::StripeChecks;
 use super::{Decoded, Selection, StoredBatches};
 use crate::io::blob::Blob;
 use crate::io::conform::{Cast, conform, strict_cast};
@@ -31,7 +33,11 @@ const SECONDS: DataType = DataType::Decimal128(38, 9);
 struct Chunks {
     blob: Blob,
     end: Bytes,
+    /// Once the file's footer has been read.
+    checks: Checks,
 }
+
+type Checks = Arc<Mutex<Option<StripeChecks>>>;
 
 impl ChunkReader for Chunks {
     type T = bytes::buf::Reader<Bytes>;
@@ -48,22 +54,26 @@ impl ChunkReader for Chunks {
         let end = start.checked_add(length).filter(|&end| end <= self.len());
         let (end, kept) = (end.ok_or(io::ErrorKind::UnexpectedEof)?, self.blob.meta.size - 1);
         let stored = self.blob.bytes(start.min(kept)..end.min(kept))?;
+        self.checks.lock().as_mut().map_or(Ok(()), |checks| checks.check(start, &stored))?;
         let added =
             &self.end[start.saturating_sub(kept) as usize..end.saturating_sub(kept) as usize];
         Ok(if added.is_empty() { stored } else { [&stored[..], added].concat().into() })
     }
 }
 
-fn open(blob: &Blob) -> Decoded<(ArrowReaderBuilder<Chunks>, Footer)> {
-    let chunks = Chunks { blob: blob.clone(), end: completed_end(blob)?.into() };
-    let builder = ArrowReaderBuilder::try_new(chunks)?;
-    let footer = Footer::read(blob, builder.file_metadata().compression())?;
+fn open(blob: &Blob, batch_rows: usize) -> Decoded<(ArrowReaderBuilder<Chunks>, Footer)> {
+    let (footer, checks) = (Footer::read(blob)?, Checks::default());
+    let end = completed_end(blob)?.into();
+    let builder =
+        ArrowReaderBuilder::try_new(Chunks { blob: blob.clone(), end, checks: checks.clone() })?;
+    *checks.lock() = Some(StripeChecks::new(builder.file_metadata(), batch_rows));
+    let builder = builder.with_batch_size(batch_rows);
     // In nanoseconds, the year 9999 would not fit.
     Ok((builder.with_timestamp_precision(TimestampPrecision::Microsecond), footer))
 }
 
 pub(super) fn schema_and_rows(blob: &Blob) -> Decoded<(SchemaRef, usize)> {
-    let (builder, footer) = open(blob)?;
+    let (builder, footer) = open(blob, 1)?;
     Ok((footer.schema(&builder.schema()).into(), builder.file_metadata().number_of_rows() as usize))
 }
 
@@ -72,7 +82,7 @@ pub(super) fn read(
     bytes: Range<u64>,
     wanted: &Wanted,
 ) -> Decoded<(Selection, StoredBatches)> {
-    let (builder, footer) = open(blob)?;
+    let (builder, footer) = open(blob, wanted.batch_rows)?;
     let whole = builder.schema();
     let selection = Selection::new(&whole, wanted);
     let stored = SchemaRef::new(whole.project(&selection.positions)?);
@@ -85,7 +95,7 @@ pub(super) fn read(
     let may_be_negative = footer.is_from_cpp() && statistics.iter().any(has_times_before_1970);
     let builder = builder.with_projection(columns).with_schema(with_seconds(&stored));
     let builder = builder.with_file_byte_range(bytes.start as usize..bytes.end as usize);
-    let batches = builder.with_batch_size(wanted.batch_rows).build().map(move |batch| {
+    let batches = builder.build().map(move |batch| {
         let mut batch =
             retype(&batch?, &stored, &|column, to| to_microseconds(column, to, may_be_negative))?;
         if footer.is_julian() {

@@ -1,21 +1,31 @@
 //! What a footer says and the ORC reader drops: the file's calendar, and Spark's notes on the types
 //! that it stores as integers.
 
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, IntervalUnit, Schema, TimeUnit};
-use orc_rust::compression::{Compression, Decompressor};
+use bytes::Bytes;
+use orc_rust::compression::Compression;
+use orc_rust::reader::metadata::read_metadata;
 use prost::Message;
 
+use super::orc_stripes::{check_chunks, damaged, unpack};
 use crate::io::blob::Blob;
 
 const NOTE: &str = "spark.sql.catalyst.type";
+/// The header of a chunk has room for no larger length.
+const LARGEST_CHUNK: u64 = 1 << 23;
+const MAX_DEPTH: usize = 256;
 
 #[derive(Message)]
 struct PostScript {
     #[prost(uint64, tag = "1")]
     footer_length: u64,
+    #[prost(int32, tag = "2")]
+    compression: i32,
+    #[prost(uint64, optional, tag = "3")]
+    chunk_bytes: Option<u64>,
     #[prost(uint64, optional, tag = "5")]
     metadata_length: Option<u64>,
 }
@@ -28,6 +38,21 @@ impl PostScript {
         let start = tail.len().checked_sub(length.into()).ok_or(io::ErrorKind::UnexpectedEof)?;
         Ok((Self::decode(&tail[start..])?, length))
     }
+
+    /// The ORC reader gives this only for a whole file, so it is shown one that has no columns.
+    fn compression(&self) -> io::Result<Option<Compression>> {
+        /// A chunk that is not packed, and holds a footer with one struct.
+        const FOOTER: &[u8] = &[9, 0, 0, 0x22, 2, 8, 12];
+        if self.compression == 0 {
+            return Ok(None);
+        } else if self.chunk_bytes > Some(LARGEST_CHUNK) {
+            return Err(damaged("its chunks have an impossible size"));
+        }
+        let own = Self { footer_length: FOOTER.len() as u64, metadata_length: Some(0), ..*self };
+        let file = [FOOTER, &own.encode_to_vec(), &[own.encoded_len() as u8]].concat();
+        let found = read_metadata(&mut Bytes::from(file));
+        Ok(found.map_err(|_| damaged("its compression is unknown"))?.compression())
+    }
 }
 
 /// What the ORC reader must see in place of a file's last byte. It demands the length of a section
@@ -35,7 +60,7 @@ impl PostScript {
 pub(super) fn completed_end(blob: &Blob) -> io::Result<Vec<u8>> {
     let (postscript, length) = PostScript::read(blob)?;
     let metadata_length = postscript.metadata_length.is_none().then_some(0);
-    let mut end = PostScript { footer_length: 0, metadata_length }.encode_to_vec();
+    let mut end = PostScript { metadata_length, ..PostScript::default() }.encode_to_vec();
     end.push(length.saturating_add(end.len() as u8));
     Ok(end)
 }
@@ -67,13 +92,32 @@ struct Attribute {
 }
 
 impl Footer {
-    /// The ORC reader must have accepted it.
-    pub fn read(blob: &Blob, compression: Option<Compression>) -> io::Result<Self> {
+    /// Also checks what the ORC reader would trust.
+    pub fn read(blob: &Blob) -> io::Result<Self> {
         let (postscript, length) = PostScript::read(blob)?;
-        let (end, mut footer) = (blob.meta.size - 1 - u64::from(length), Vec::new());
-        let packed = blob.bytes(end - postscript.footer_length..end)?;
-        Decompressor::new(packed, compression, Vec::new()).read_to_end(&mut footer)?;
-        Ok(Self::decode(&footer[..])?)
+        let (compression, mut end) =
+            (postscript.compression()?, blob.meta.size - 1 - u64::from(length));
+        let mut section = |length: u64| {
+            end = end.checked_sub(length).ok_or_else(|| damaged("its footer is cut short"))?;
+            blob.bytes(end..end + length)
+        };
+        let footer = Self::decode(&unpack(section(postscript.footer_length)?, compression)?[..])?;
+        check_chunks(&section(postscript.metadata_length())?, compression)?;
+        footer.check_types().map(|()| footer)
+    }
+
+    /// The types must form a tree, in which each comes after the one that holds it.
+    fn check_types(&self) -> io::Result<()> {
+        let mut depths = vec![0; self.types.len()];
+        for (at, own) in self.types.iter().enumerate() {
+            for part in own.subtypes.iter().map(|&part| part as usize) {
+                if part <= at || depths.get(part) != Some(&0) || depths[at] == MAX_DEPTH {
+                    return Err(damaged("its types do not form a tree of at most 256 levels"));
+                }
+                depths[part] = depths[at] + 1;
+            }
+        }
+        Ok(())
     }
 
     /// The schema that the writer meant.

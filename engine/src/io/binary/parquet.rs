@@ -21,6 +21,7 @@ use pelton_operators::Wanted;
 
 use super::julian::{FIRST_GREGORIAN_DAY, Julian, ticks_a_day, to_gregorian};
 use super::parquet_footers::Int96;
+use super::parquet_pages::PageLimits;
 use super::parquet_repair::repair;
 use super::{Decoded, Selection, StoredBatches};
 use crate::io::blob::Blob;
@@ -52,12 +53,12 @@ pub(super) fn read(
     });
     let options =
         ArrowReaderOptions::new().with_schema(Schema::new(Fields::from_iter(retyped)).into());
-    let groups = groups_in(&footer, &bytes);
+    let (groups, limits) = (groups_in(&footer, &bytes), PageLimits::of(&footer));
     let footer = ArrowReaderMetadata::try_new(footer.into(), options)?;
     let builder = ParquetPushDecoderBuilder::new_with_metadata(footer);
     let builder = builder.with_projection(columns).with_row_groups(groups);
     let mut decoder = builder.with_batch_size(wanted.batch_rows).build()?;
-    let batches = std::iter::from_fn(move || next_batch(&mut decoder, &blob).transpose());
+    let batches = std::iter::from_fn(move || next_batch(&mut decoder, &blob, &limits).transpose());
     if !are_julian.contains(&true) {
         return Ok((selection, Box::new(batches)));
     }
@@ -75,11 +76,19 @@ fn read_footer(blob: &Blob) -> Decoded<ParquetMetaData> {
     Ok(repair(ParquetMetaDataReader::decode_metadata(&footer)?)?)
 }
 
-fn next_batch(decoder: &mut ParquetPushDecoder, blob: &Blob) -> Decoded<Option<RecordBatch>> {
+fn next_batch(
+    decoder: &mut ParquetPushDecoder,
+    blob: &Blob,
+    limits: &PageLimits,
+) -> Decoded<Option<RecordBatch>> {
     loop {
         match decoder.try_decode()? {
             DecodeResult::NeedsData(ranges) => {
                 let pieces = blob.pieces(&ranges)?;
+                ranges
+                    .iter()
+                    .zip(&pieces)
+                    .try_for_each(|(range, own)| limits.check(range.start, own))?;
                 decoder.push_ranges(ranges, pieces)?;
             }
             DecodeResult::Data(batch) => return Ok(Some(batch)),

@@ -25,6 +25,7 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 
+use super::parquet_pages::PageLimits;
 use super::parquet_repair::repair;
 use crate::io::stores::{file_path, is_local};
 use crate::io::version::{CHANGED, is_same_local, is_same_remote};
@@ -54,7 +55,8 @@ impl ParquetFiles {
 
     /// `tail_bytes` are fetched at first, in the hope that they hold the footer.
     pub(super) fn open(&self, file: &ObjectMeta, tail_bytes: Option<usize>) -> ParquetFile {
-        ParquetFile { files: self.clone(), meta: file.clone(), tail_bytes, fetched: Count::new() }
+        let (files, meta, limits) = (self.clone(), file.clone(), PageLimits::default());
+        ParquetFile { files, meta, tail_bytes, limits, fetched: Count::new() }
     }
 }
 
@@ -76,6 +78,8 @@ pub(super) struct ParquetFile {
     files: ParquetFiles,
     meta: ObjectMeta,
     tail_bytes: Option<usize>,
+    /// Once the scan has asked for the footer.
+    limits: PageLimits,
     fetched: Count,
 }
 
@@ -133,8 +137,15 @@ impl AsyncFileReader for ParquetFile {
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>>> {
         Box::pin(async move {
+            if ranges.iter().any(|range| range.start > range.end || range.end > self.meta.size) {
+                return Err(ParquetError::EOF("its footer names bytes past its end".into()));
+            }
             let pieces = self.fetch(&ranges).await;
             let pieces = pieces.map_err(|cause| ParquetError::External(cause.into()))?;
+            ranges
+                .iter()
+                .zip(&pieces)
+                .try_for_each(|(range, own)| self.limits.check(range.start, own))?;
             self.fetched.add(pieces.iter().map(Bytes::len).sum());
             Ok(pieces)
         })
@@ -144,6 +155,10 @@ impl AsyncFileReader for ParquetFile {
         &'a mut self,
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>>> {
-        self.cached_footer().boxed()
+        Box::pin(async {
+            let footer = self.cached_footer().await?;
+            self.limits = PageLimits::of(&footer);
+            Ok(footer)
+        })
     }
 }

@@ -19,8 +19,9 @@ use serde::{Deserialize, Serialize};
 
 use super::parquet::{may_have_julian_values, property};
 use super::parquet_fetch::ParquetFiles;
-use super::{Description, damaged};
+use super::{Description, WRONG_LENGTHS, damaged};
 use crate::corrections::distrust_float_bounds;
+use crate::error::catching;
 use crate::io::blob::Blob;
 use crate::io::format::Format;
 use crate::io::stores::cause_of;
@@ -89,6 +90,13 @@ impl Footers {
     }
 
     pub async fn describe(self: Arc<Self>, blob: Blob) -> Result<Description> {
+        catching(self.read(&blob)).await.map_err(|error| match error.is_internal() {
+            true => damaged(&blob.name, Format::Parquet, WRONG_LENGTHS),
+            false => error,
+        })
+    }
+
+    async fn read(&self, blob: &Blob) -> Result<Description> {
         let footer = match self.models {
             Some(_) => {
                 let mut file = self.files.open(&blob.meta, Some(FOOTER_BYTES));
@@ -106,7 +114,7 @@ impl Footers {
             }
             _ => damaged(cause.into()),
         })?;
-        self.description(&blob, &footer).map_err(damaged)
+        self.description(blob, &footer).map_err(damaged)
     }
 
     fn description(

@@ -9,7 +9,7 @@ use arrow::compute::interleave_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result, exec_err};
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
@@ -119,10 +119,8 @@ impl Task {
         let url = ObjectStoreUrl::parse(&instructions.store)?;
         let store = context.runtime_env().object_store(&url)?;
         let (least, most) = ALLOWANCE;
-        let allowance = match context.memory_pool().memory_limit() {
-            MemoryLimit::Finite(limit) => limit / 4 / context.session_config().target_partitions(),
-            _ => most,
-        };
+        let threads = context.session_config().target_partitions();
+        let allowance = crate::memory::budget_of(context.memory_pool()) / 4 / threads;
         Ok(Self {
             maker: FileMaker {
                 instructions: Arc::clone(instructions),

@@ -6,7 +6,7 @@ use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use futures::{Stream, TryStreamExt, stream};
 
 use crate::memory::budget::Claim;
-use crate::memory::compact::compact;
+use crate::memory::compact::compact_for;
 use crate::memory::feed::Batches;
 
 const TABLE_BYTES_PER_ROW: usize = 32;
@@ -23,7 +23,7 @@ impl Loaded {
     pub async fn from(rows: &mut Batches, claim: Claim) -> Result<Self> {
         let mut batches = Vec::new();
         while let Some(batch) = rows.try_next().await? {
-            let batch = compact(batch)?;
+            let batch = compact_for(claim.budget(), batch)?;
             let cost = cost(&batch);
             let fits = batches.is_empty() || claim.has_room(cost);
             claim.grow(cost);

@@ -35,10 +35,10 @@ use self::in_pairs::{Joiner, Pair};
 use self::load::Loaded;
 use self::pieces::{Cutter, Pieces};
 use self::spec::Spec;
-use super::Plan;
-use super::budget::{Budget, Claim};
+use super::budget::Claim;
 use super::feed::{Batches, Feed, batches, private_context, replay};
 use super::guarded::Remedy;
+use super::{Guard, Plan};
 
 /// A scan keeps the table of a join that filters it until the query ends. So only a join with less
 /// than this part of the budget does.
@@ -47,7 +47,7 @@ const FILTERING_JOINS: usize = 32;
 pub(super) struct Join {
     operator: Plan,
     spec: Arc<Spec>,
-    budget: Budget,
+    guard: Guard,
     /// A shared build side, for each partition that has not yet started.
     waiting: Mutex<HashMap<usize, Building>>,
     metrics: ExecutionPlanMetricsSet,
@@ -70,18 +70,18 @@ enum Build {
 struct Run {
     operator: Plan,
     spec: Arc<Spec>,
-    budget: Budget,
+    guard: Guard,
     partition: usize,
     context: Arc<TaskContext>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl Join {
-    pub fn of(operator: &Plan, budget: &Budget) -> Option<Self> {
+    pub fn of(operator: &Plan, guard: &Guard) -> Option<Self> {
         Some(Self {
-            spec: Arc::new(Spec::of(operator)?),
+            spec: Arc::new(Spec::of(operator)?.preempted_by(&guard.preemption)),
             operator: Arc::clone(operator),
-            budget: budget.clone(),
+            guard: guard.clone(),
             waiting: Mutex::default(),
             metrics: ExecutionPlanMetricsSet::new(),
         })
@@ -90,7 +90,7 @@ impl Join {
     fn building(&self, run: &Run) -> Result<Building> {
         let start = |partition| -> Result<Building> {
             let rows = run.input(JoinSide::Left).execute(partition, Arc::clone(&run.context))?;
-            let build = run.clone().build(rows, self.budget.claim());
+            let build = run.clone().build(rows, self.guard.budget.claim());
             Ok(build.map_ok(Arc::new).map_err(Arc::new).boxed().shared())
         };
         if !self.spec.shares_build {
@@ -112,7 +112,7 @@ impl Remedy for Join {
         let run = Run {
             operator: Arc::clone(&self.operator),
             spec: Arc::clone(&self.spec),
-            budget: self.budget.clone(),
+            guard: self.guard.clone(),
             partition,
             context,
             metrics: self.metrics.clone(),
@@ -181,11 +181,11 @@ impl Run {
             [JoinSide::Left, JoinSide::Right].map(|side| Feed::in_place_of(self.input(side)));
         let partition = if self.spec.shares_build { 0 } else { self.partition };
         build.put(partition, replay(build.schema(), batches));
-        let fresh = Arc::clone(&self.operator).reset_state()?;
+        let fresh = self.spec.with_own_filter(Arc::clone(&self.operator).reset_state()?)?;
         let mut operator = replace_children_if_necessary(fresh, vec![build, probe.clone()])?;
         // A partitioned join's filter waits for every partition, and one may have spilled.
         if self.spec.shares_build
-            && claim.size() <= self.budget.limit() / FILTERING_JOINS
+            && claim.size() <= self.guard.budget.limit() / FILTERING_JOINS
             && let Some(join) = operator.downcast_ref::<HashJoinExec>()
             && let Some(filter) = self.operator.dynamic_expressions_produced().pop()
             && let Ok(filter) = (filter as Arc<dyn Any + Send + Sync>).downcast()
@@ -226,13 +226,13 @@ impl Run {
         let mut joined = self.joiner(cutter).join(Pair::all(&self.spec, build, &[probe]));
         if keeps_order {
             let build = self.input(JoinSide::Left);
-            joined = order::restore(joined, self.spec.kind, build, &self.context)?;
+            joined = order::restore(joined, self.spec.kind, build, &self.guard, &self.context)?;
         }
         Ok(self.spec.project(joined, self.operator.schema()))
     }
 
     fn joiner(&self, cutter: Cutter) -> Joiner {
-        let (spec, budget) = (Arc::clone(&self.spec), self.budget.clone());
+        let (spec, budget) = (Arc::clone(&self.spec), self.guard.budget.clone());
         Joiner { spec, budget, cutter, context: self.unlimited() }
     }
 }

@@ -14,7 +14,8 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use futures::StreamExt;
 
 use crate::memory::feed::{Batches, Feed, batches};
-use crate::memory::{Plan, guard};
+use crate::memory::guarded::Guarded;
+use crate::memory::{Guard, Plan};
 
 const NUMBER: &str = "probe row";
 
@@ -44,6 +45,7 @@ pub(super) fn restore(
     joined: Batches,
     kind: JoinType,
     build: &Plan,
+    guard: &Guard,
     context: &Arc<TaskContext>,
 ) -> Result<Batches> {
     let width = joined.schema().fields().len();
@@ -56,7 +58,7 @@ pub(super) fn restore(
     }
     let kept: Vec<_> = (0..width).filter(|&at| at != number).collect();
     let schema = Arc::new(joined.schema().project(&kept)?);
-    let sort = guard(Arc::new(SortExec::new(order, Feed::of(joined))), context)?;
+    let sort = Guarded::wrap(Arc::new(SortExec::new(order, Feed::of(joined))), guard)?;
     let sorted = sort.execute(0, Arc::clone(context))?;
     Ok(batches(schema, sorted.map(move |batch| Ok(batch?.project(&kept)?))))
 }

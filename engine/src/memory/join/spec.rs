@@ -15,6 +15,7 @@ use pelton_operators::batch_of;
 
 use crate::memory::Plan;
 use crate::memory::feed::{Batches, Feed, batches};
+use crate::preemption::Preemption;
 
 /// The build side is the left one.
 #[derive(Clone)]
@@ -63,6 +64,30 @@ impl Spec {
     pub fn reports_on_build(&self) -> bool {
         use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
         matches!(self.kind, Left | Full | LeftSemi | LeftAnti | LeftMark)
+    }
+
+    /// A join can test pairs for minutes without reading or giving a row. Its filter is the only
+    /// code of ours that it then calls.
+    pub fn preempted_by(self, preemption: &Preemption) -> Self {
+        let filter = self.filter.as_ref().map(|filter| {
+            let test = preemption.before(Arc::clone(filter.expression()));
+            JoinFilter::new(test, filter.column_indices().into(), Arc::clone(filter.schema()))
+        });
+        Self { filter, ..self }
+    }
+
+    /// The planned operator, with this filter in place of its own.
+    pub fn with_own_filter(&self, operator: Plan) -> Result<Plan> {
+        let filter = self.filter.clone();
+        if filter.is_none() {
+            Ok(operator)
+        } else if let Some(join) = operator.downcast_ref::<HashJoinExec>() {
+            join.builder().with_filter(filter).build_exec()
+        } else {
+            let [build, probe] = [0, 1].map(|side| Arc::clone(operator.children()[side]));
+            let projection = self.projection.as_deref().map(Vec::from);
+            Ok(Arc::new(NestedLoopJoinExec::try_new(build, probe, filter, &self.kind, projection)?))
+        }
     }
 
     pub fn with_kind(&self, kind: JoinType) -> Self {

@@ -21,7 +21,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::config;
-use crate::memory::{Plan, guard, with_budget};
+use crate::memory::{Guard, Plan, with_budget};
 
 const KINDS: [JoinType; 10] = {
     use JoinType::*;
@@ -150,13 +150,13 @@ impl Case {
 
     /// The rows, with all that a later operator may rely on, and how many files were written.
     async fn run(&self, budget: Option<usize>) -> (Vec<Vec<Row>>, usize) {
-        let mut runtime = config::default_runtime().unwrap();
-        if let Some(budget) = budget {
-            runtime = with_budget(&runtime, budget).unwrap();
-        }
+        let runtime = config::default_runtime().unwrap();
+        let runtime = with_budget(&runtime, budget.unwrap_or(usize::MAX)).unwrap();
         let config = config::default_config(PARTITIONS).with_batch_size(BATCH_ROWS);
         let context = TaskContext::default().with_session_config(config).with_runtime(runtime);
-        let (plan, context) = (guard(self.plan(), &context).unwrap(), Arc::new(context));
+        let guard = Guard::new(&context, Default::default(), Default::default());
+        let plan = if budget.is_some() { guard.protect(self.plan()).unwrap() } else { self.plan() };
+        let context = Arc::new(context);
         let partitions = collect_partitioned(Arc::clone(&plan), Arc::clone(&context)).await;
 
         let partitions = partitions.unwrap_or_else(|error| panic!("{self:?}: {error}"));

@@ -14,7 +14,7 @@ use crate::support::{Folder, assert_mentions, error, on_both_paths, rows, run, s
 const FORMATS: [&str; 4] = ["arrow", "arrows", "avro", "orc"];
 
 /// A query's rows in a format, with a block or a stripe for each thousand.
-pub(super) fn written(format: &str, query: &str) -> Vec<u8> {
+pub(crate) fn written(format: &str, query: &str) -> Vec<u8> {
     let session = Session::builder().master("local[1]").gpu(GpuMode::Off);
     let session = session.set("datafusion.execution.batch_size", "1000").build().unwrap();
     let without_views = |batch: RecordBatch| {

@@ -1,7 +1,7 @@
 //! Files as people and programs really write them.
 
 mod bad_records;
-mod binary;
+pub(crate) mod binary;
 mod bundles;
 mod calendars;
 mod csv;

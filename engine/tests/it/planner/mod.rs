@@ -1,5 +1,6 @@
 //! The planner changes plans for the better, and never an answer.
 
+mod generated;
 mod random_joins;
 mod reuse;
 mod shapes;

@@ -56,10 +56,10 @@ fn subplans_that_only_look_alike_are_not_shared() {
 }
 
 #[test]
-fn nothing_is_shared_under_a_memory_limit() {
+fn a_memory_limit_does_not_end_the_sharing() {
     let database = database();
     database.set("memory", "64M");
-    assert_eq!(copies(&database, BEST_GROUP), 0);
+    assert_eq!(copies(&database, BEST_GROUP), 2);
 }
 
 #[test]

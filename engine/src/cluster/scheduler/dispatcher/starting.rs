@@ -99,7 +99,7 @@ impl Dispatcher {
         if job.count((stage, task), AttemptState::Lost) >= MAX_LOSSES {
             return Err(Ending::Failed(failure(format!(
                 "{MAX_LOSSES} workers were lost while they ran task {task} of stage {stage}. If they \
-                 ran out of memory, start them with --memory"
+                 ran out of memory, start them with a lower --memory"
             ))));
         }
         let (slot, runs) = graph.start(ready, &worker.info.id).ok_or_else(start_again)?;

@@ -11,33 +11,35 @@ use datafusion::common::utils::evaluate_partition_ranges;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_expr::PhysicalSortExpr;
-use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use datafusion::physical_plan::windows::WindowAggExec;
 use futures::{TryStreamExt, stream};
 
-use super::Plan;
-use super::feed::{Batches, Feed, batches, replay};
-use super::guarded::Remedy;
+use crate::memory::Plan;
+use crate::memory::feed::{Batches, Feed, batches, replay};
+use crate::memory::guarded::Remedy;
+use crate::preemption::without_holding_up;
 
-pub(super) struct Window {
+/// The operator takes a noticeable time for so many rows, and cannot pause.
+const MANY_ROWS: usize = 100_000;
+
+pub(in crate::memory) struct WholeGroups {
     /// Reads from the feed.
     operator: Plan,
     feed: Arc<Feed>,
     keys: Vec<PhysicalSortExpr>,
 }
 
-impl Window {
+impl WholeGroups {
     pub fn of(operator: &Plan) -> Result<Option<Self>> {
         let Some(window) = operator.downcast_ref::<WindowAggExec>() else { return Ok(None) };
-        let (feed, keys) = (Feed::in_place_of(window.input()), window.partition_by_sort_keys()?);
-        let operator = replace_children_if_necessary(Arc::clone(operator), vec![feed.clone()])?;
+        let ((operator, feed), keys) = (Feed::beneath(operator)?, window.partition_by_sort_keys()?);
         Ok(Some(Self { operator, feed, keys }))
     }
 }
 
-impl Remedy for Window {
+impl Remedy for WholeGroups {
     fn execute(self: Arc<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
         let groups = Groups {
             input: Some(self.feed.input().execute(partition, Arc::clone(&context))?),
@@ -48,8 +50,10 @@ impl Remedy for Window {
         let schema = self.operator.schema();
         let groups = stream::try_unfold(groups, Groups::next);
         let output = groups.and_then(move |rows| {
+            let is_long = rows.iter().map(RecordBatch::num_rows).sum::<usize>() > MANY_ROWS;
             self.feed.put(partition, replay(self.feed.input().schema(), rows));
-            std::future::ready(self.operator.execute(partition, Arc::clone(&context)))
+            let output = self.operator.execute(partition, Arc::clone(&context));
+            std::future::ready(if is_long { output.map(without_holding_up) } else { output })
         });
         Ok(batches(schema, output.try_flatten()))
     }

@@ -1,0 +1,196 @@
+//! A statement as it runs. Until it has given a row, it can start again: after the loss of a worker,
+//! or in a way that needs less memory.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlan, execute_stream};
+use futures::{FutureExt, TryStreamExt};
+use tokio_util::sync::DropGuard;
+
+use super::{Job, OnlyExplains, Plans};
+use crate::cluster::Patience;
+use crate::error::{Plain, catching};
+use crate::io::name_unreadable_file;
+use crate::memory::{BatchSizes, Guard};
+use crate::monitor::Entry;
+use crate::optimizer::{PlannerOptions, has_distinct_values};
+use crate::preemption::Preemption;
+use crate::{Error, Result, planning};
+
+/// What earlier runs of a statement have found that it needs, to fit its budget.
+#[derive(Clone, Default)]
+pub(crate) struct Adjustments {
+    batch_sizes: BatchSizes,
+    distinct_as_groups: bool,
+}
+
+/// A plan for one run. Its operators stop when this is dropped.
+pub(crate) struct Executable {
+    pub physical: Arc<dyn ExecutionPlan>,
+    pub context: Arc<TaskContext>,
+    logical: LogicalPlan,
+    guard: Guard,
+    adjustments: Adjustments,
+    _stop: DropGuard,
+}
+
+impl Executable {
+    /// What another run should change, if that could spare it this one's error.
+    pub fn adjustments_after(&self, error: &Error) -> Option<Adjustments> {
+        let smaller = self.guard.forbid_restart();
+        let spreads = !self.adjustments.distinct_as_groups && has_distinct_values(&self.logical);
+        (error.is_out_of_memory() && (smaller.is_some() || spreads)).then(|| Adjustments {
+            batch_sizes: smaller.unwrap_or_else(|| self.adjustments.batch_sizes.clone()),
+            distinct_as_groups: self.adjustments.distinct_as_groups || spreads,
+        })
+    }
+}
+
+/// A statement that is being executed.
+pub(crate) struct Running<'a> {
+    job: &'a Job,
+    plans: &'a Plans,
+    /// Until it has given a batch.
+    patience: Option<Patience>,
+    entry: Option<Arc<Entry>>,
+    executable: Executable,
+    batches: SendableRecordBatchStream,
+}
+
+impl Job {
+    pub async fn make_physical(&self, plans: &Plans, with: Adjustments) -> Result<Executable> {
+        planning::run_async(&self.cancel, self.plan_physically(plans, with)).await
+    }
+
+    async fn plan_physically(&self, plans: &Plans, adjustments: Adjustments) -> Result<Executable> {
+        let logical = self.finish(plans).await?;
+        let cluster = self.session.cluster_if_any();
+        let mut state = match cluster {
+            Some(cluster) => {
+                Cow::Owned(cluster.prepare(&self.state, &logical, &plans.title).await?)
+            }
+            None => Cow::Borrowed(&self.state),
+        };
+        if let LogicalPlan::Explain(_) = logical {
+            state.to_mut().config_mut().set_extension(Arc::new(OnlyExplains));
+        }
+        if adjustments.distinct_as_groups {
+            let options = state.to_mut().config_mut().options_mut();
+            let planner =
+                PlannerOptions { distinct_as_groups: true, ..PlannerOptions::of(options) };
+            options.extensions.insert(planner);
+        }
+        let physical = state.query_planner().create_physical_plan(&logical, state.as_ref()).await;
+        let (context, cancel) = (state.task_ctx(), self.cancel.child_token());
+        let preemption = Preemption { cancel: cancel.clone(), task: None };
+        let guard = Guard::new(&context, adjustments.batch_sizes.clone(), preemption);
+        if cluster.is_some() {
+            // Each worker sizes its own batches.
+            guard.forbid_restart();
+        }
+        let physical = physical.and_then(|physical| guard.protect(physical)).plain()?;
+        Ok(Executable {
+            physical,
+            context,
+            logical,
+            guard,
+            adjustments,
+            _stop: cancel.drop_guard(),
+        })
+    }
+
+    pub async fn start<'a>(&'a self, plans: &'a Plans) -> Result<Running<'a>> {
+        let entry = self.session.enter(&plans.title, &self.state);
+        let started = self.start_as(plans, entry.clone(), Adjustments::default()).await;
+        started.inspect_err(|error| entry.iter().for_each(|entry| entry.end(Some(error))))
+    }
+
+    async fn start_as<'a>(
+        &'a self,
+        plans: &'a Plans,
+        entry: Option<Arc<Entry>>,
+        adjustments: Adjustments,
+    ) -> Result<Running<'a>> {
+        let mut patience = self.session.patience();
+        let executable = loop {
+            match self.make_physical(plans, adjustments.clone()).await {
+                Err(_) if patience.has_new_loss() => {}
+                made => break made?,
+            }
+        };
+        let mut context = Arc::clone(&executable.context);
+        if let Some(entry) = &entry {
+            entry.follow(&executable.physical);
+            // A cluster's job tells of its own stages.
+            let config = context.session_config().clone().with_extension(Arc::clone(entry));
+            context = Arc::new(TaskContext::from(&self.state).with_session_config(config));
+        }
+        let batches = execute_stream(Arc::clone(&executable.physical), context).plain()?;
+        Ok(Running { job: self, plans, patience: Some(patience), entry, executable, batches })
+    }
+
+    pub async fn collect(&self, plans: &Plans) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+        let mut running = self.start(plans).await?;
+        let mut batches = Vec::new();
+        while let Some(batch) = running.next().await? {
+            batches.push(batch);
+        }
+        Ok((running.schema(), batches))
+    }
+}
+
+impl Running<'_> {
+    pub fn schema(&self) -> SchemaRef {
+        self.batches.schema()
+    }
+
+    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let next = self.next_batch().await;
+        match (&self.entry, &next) {
+            (Some(entry), Ok(Some(_))) => entry.make_way_for_rows(),
+            (Some(entry), ended) => entry.end(ended.as_ref().err()),
+            (None, _) => {}
+        }
+        next
+    }
+
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            let next = catching(self.batches.try_next().map(Plain::plain)).await;
+            if let Some(adjustments) = self.reason_to_restart(&next) {
+                // The last run gives its memory back first.
+                self.batches = Box::pin(EmptyRecordBatchStream::new(self.schema()));
+                let again = self.job.start_as(self.plans, self.entry.clone(), adjustments).await?;
+                (self.batches, self.executable) = (again.batches, again.executable);
+                continue;
+            }
+            self.patience = None;
+            return match next {
+                Err(error) => {
+                    Err(name_unreadable_file(error, &self.executable.logical, &self.job.state)
+                        .await)
+                }
+                batch => batch,
+            };
+        }
+    }
+
+    fn reason_to_restart(&mut self, next: &Result<Option<RecordBatch>>) -> Option<Adjustments> {
+        let (patience, executable) = (self.patience.as_mut()?, &self.executable);
+        match next {
+            Err(_) if patience.has_new_loss() => Some(executable.adjustments.clone()),
+            Err(error) => executable.adjustments_after(error),
+            Ok(batch) => {
+                // Another partition may be about to fail. But the row of a write says that it is done.
+                let batch_sizes = executable.guard.forbid_restart()?;
+                let adjustments = Adjustments { batch_sizes, ..executable.adjustments.clone() };
+                (batch.is_some() && !self.plans.has_effect()).then_some(adjustments)
+            }
+        }
+    }
+}
