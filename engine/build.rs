@@ -3,9 +3,20 @@
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
+const FOLDERS: [&str; 8] = [
+    "src",
+    "base/src",
+    "cluster/src",
+    "io/src",
+    "plan/src",
+    "sql/src",
+    "../operators/src",
+    "../gpu/src",
+];
+
 fn main() -> std::io::Result<()> {
     let mut hash = Sha256::new();
-    for folder in ["src", "../operators/src", "../gpu/src"] {
+    for folder in FOLDERS {
         // A packaged crate has no neighbours.
         if !std::fs::exists(folder)? {
             continue;

@@ -8,13 +8,16 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use pelton_operators::{Bytes, GpuOptions};
+use pelton_base::error::{Plain, nearest};
+use pelton_base::machine::{budget_of, default_budget, default_scratch, memory_limit};
+use pelton_base::options::{Bytes, ClusterOptions, SqlOptions};
+use pelton_base::{Error, Result, Wait};
+use pelton_io::stores::Stores;
+use pelton_operators::GpuOptions;
+use pelton_plan::memory;
+use pelton_sql::spark;
 
-use crate::cluster::ClusterOptions;
-use crate::error::{Plain, nearest};
-use crate::io::stores::Stores;
 use crate::monitor::DisplayOptions;
-use crate::{Error, Result, Wait, memory, spark};
 
 /// The most threads, and the most partitions of a plan.
 pub(crate) const MAX_THREADS: usize = 4096;
@@ -38,22 +41,18 @@ pub(crate) struct Entry {
 /// The `scratch` setting. It is no extension of the options, which are sent to workers.
 struct Scratch(PathBuf);
 
-pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
-
 pub(crate) fn default_config(threads: usize) -> SessionConfig {
     let mut gpu = GpuOptions::default();
-    gpu.host_cache.0 = gpu.host_cache.0.min((memory::memory_limit() / CACHE_SHARE) as u64);
+    gpu.host_cache.0 = gpu.host_cache.0.min((memory_limit() / CACHE_SHARE) as u64);
     let mut config = SessionConfig::new()
         .with_target_partitions(threads)
         .with_information_schema(true)
-        .with_extension(Arc::new(Scratch(memory::default_scratch())))
+        .with_extension(Arc::new(Scratch(default_scratch())))
         .with_option_extension(ClusterOptions::default())
         .with_option_extension(DisplayOptions::default())
         .with_option_extension(gpu)
-        .with_option_extension(spark::SqlOptions::default())
-        .with_option_extension(crate::io::write::WriteSettings::default());
+        .with_option_extension(SqlOptions::default())
+        .with_option_extension(pelton_io::write::WriteSettings::default());
     let parser = &mut config.options_mut().sql_parser;
     parser.parse_float_as_decimal = true;
     parser.collect_spans = true;
@@ -72,18 +71,18 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
 
 pub(crate) fn default_runtime() -> Result<Arc<RuntimeEnv>> {
     let runtime = RuntimeEnvBuilder::new()
-        .with_metadata_cache_limit(FOOTER_CACHE_BYTES.min(memory::memory_limit() / CACHE_SHARE))
+        .with_metadata_cache_limit(FOOTER_CACHE_BYTES.min(memory_limit() / CACHE_SHARE))
         .with_object_list_cache_limit(0)
         .with_object_store_registry(Arc::new(Stores::default()))
         .build();
-    let runtime = memory::with_budget(&runtime.plain()?, memory::default_budget()).plain()?;
-    memory::with_scratch(&runtime, &memory::default_scratch()).plain()
+    let runtime = memory::with_budget(&runtime.plain()?, default_budget()).plain()?;
+    memory::with_scratch(&runtime, &default_scratch()).plain()
 }
 
 /// The folder for scratch files.
 pub(crate) fn scratch(config: &SessionConfig) -> PathBuf {
     let chosen = config.get_extension::<Scratch>();
-    chosen.map_or_else(memory::default_scratch, |chosen| chosen.0.clone())
+    chosen.map_or_else(default_scratch, |chosen| chosen.0.clone())
 }
 
 /// Every setting, sorted by key.
@@ -105,7 +104,7 @@ pub(crate) fn entries(state: &SessionState) -> Vec<Entry> {
         .collect();
     entries.push(Entry {
         key: MEMORY.into(),
-        value: Some(memory::budget_of(&state.runtime_env().memory_pool).to_string()),
+        value: Some(budget_of(&state.runtime_env().memory_pool).to_string()),
         description: "The host memory that running queries share. Past it, they spill to disk.",
     });
     entries.push(Entry {

@@ -15,10 +15,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use futures::TryStreamExt;
+use pelton_base::{Error, Result, Wait};
+use pelton_sql::statements::{Bindings, parse_fragment};
 
 use crate::session::{Job, Plans};
-use crate::sql::{Bindings, parse_fragment};
-use crate::{BatchStream, Error, FrameWriter, Result, Session, Wait};
+use crate::{BatchStream, FrameWriter, Session};
 
 /// A lazy query. Each [`collect`](Self::collect) or [`stream`](Self::stream) runs it, on its files
 /// as they are then.

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::prelude::SessionContext;
-use pelton_operators::{GpuOptions, Placement};
-
-use crate::corrections::{self, DistrustFloatStatistics};
-use crate::{GpuMode, Result, numbers};
+use pelton_base::Result;
+use pelton_base::plans::physical_rule;
+use pelton_operators::{GpuMode, GpuOptions, Placement};
+use pelton_sql::corrections::distrust_float_statistics;
+use pelton_sql::{corrections, numbers};
 
 /// Lets an existing DataFusion session use the GPU.
 ///
@@ -26,10 +26,10 @@ pub fn enable_gpu(context: &SessionContext, mode: GpuMode) -> Result<()> {
     options.mode = mode;
     extensions.insert(options);
 
-    let marker = DistrustFloatStatistics.name();
+    let marker = "distrust_float_statistics";
     if state.physical_optimizers().iter().all(|rule| rule.name() != marker) {
         let mut rules = state.physical_optimizers().to_vec();
-        rules.insert(0, Arc::new(DistrustFloatStatistics));
+        rules.insert(0, physical_rule(marker, distrust_float_statistics));
         let builder = SessionStateBuilder::new_from_existing(state.clone())
             .with_session_id(state.session_id().to_owned())
             .with_physical_optimizer_rules(rules);
@@ -42,6 +42,6 @@ pub fn enable_gpu(context: &SessionContext, mode: GpuMode) -> Result<()> {
 pub(crate) fn add_gpu(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let placement = Arc::new(Placement::default());
     builder.config().get_or_insert_default().set_extension(Arc::clone(&placement));
-    let builder = numbers::install(corrections::install(builder));
+    let builder = numbers::install(corrections::install(builder, pelton_io::is_undeclared));
     builder.with_physical_optimizer_rule(placement)
 }

@@ -32,57 +32,44 @@
 //!    runs generated OpenCL kernels over columns that stay cached on the device. `EXPLAIN` shows
 //!    these parts, and why the others stay on the CPU.
 
-mod casts;
 mod cluster;
 mod config;
-mod corrections;
 mod dataframe;
 mod dataset;
-mod error;
 mod extend;
 mod flow;
+mod frame_writer;
 mod functions;
-mod intrinsic;
-mod io;
 mod mapreduce;
-mod memory;
 mod monitor;
-mod numbers;
-mod optimizer;
-mod owner;
-mod planning;
-mod preemption;
 mod serve;
 mod session;
-mod spark;
-mod sql;
+mod splitter;
 mod stream;
-mod time;
-mod web;
-mod workers;
 
 pub use arrow;
-pub use cluster::{Attempt, AttemptState, JobHandle, JobState, JobStatus, StageStatus};
+pub use cluster::JobHandle;
 pub use dataframe::DataFrame;
 pub use dataset::{Accumulator, Broadcast, Data, Dataset, Key, Line, Sum};
-pub use error::{Error, ErrorKind, Result};
 pub use extend::enable_gpu;
+pub use frame_writer::FrameWriter;
 pub use functions::{Arguments, Outcome, SqlValue};
-pub use io::write::FrameWriter;
-pub use io::write::commit::{WriteMode, wait_for_writes};
+pub use pelton_base::jobs::{Attempt, AttemptState, JobState, JobStatus, StageStatus};
+pub use pelton_base::{Error, ErrorKind, Result, Wait};
 pub use pelton_gpu::{DeviceInfo, DeviceKind, devices};
+pub use pelton_io::write::commit::{WriteMode, wait_for_writes};
 pub use pelton_operators::GpuMode;
 pub use session::{Session, SessionBuilder, init};
-pub use sql::{Statement, StatementSplitter};
+pub use splitter::{Statement, StatementSplitter};
 pub use stream::{BatchStream, CancelHandle};
-pub use workers::Wait;
 
 /// What the `pelton` command runs. It is no part of the library's interface, and may change.
 #[doc(hidden)]
 pub mod daemon {
-    pub use pelton_operators::Bytes;
+    pub use pelton_base::options::Bytes;
+    pub use pelton_cluster::net::{Security, make_certificates};
 
-    pub use crate::cluster::{Scheduler, Security, Worker, make_certificates};
+    pub use crate::cluster::{Worker, start_scheduler};
     pub use crate::mapreduce::{Counters, StreamingJob};
     pub use crate::serve::{Server, ServerOptions};
 }

@@ -9,10 +9,11 @@ use arrow::datatypes::SchemaRef;
 use futures::channel::{mpsc, oneshot};
 use futures::future::BoxFuture;
 use futures::{FutureExt, SinkExt, Stream, StreamExt};
+use pelton_base::{Error, Result, Wait};
 use tokio_util::sync::CancellationToken;
 
+use crate::DataFrame;
 use crate::session::Job;
-use crate::{DataFrame, Error, Result, Wait};
 
 /// How many batches a query may compute ahead of its reader.
 const BATCHES_AHEAD: usize = 2;
@@ -37,7 +38,7 @@ pub struct CancelHandle(CancellationToken);
 
 impl CancelHandle {
     /// Stops the query. Unless its stream has ended, the next item is a
-    /// [`Cancelled`](crate::ErrorKind::Cancelled) error.
+    /// [`Cancelled`](pelton_base::ErrorKind::Cancelled) error.
     pub fn cancel(&self) {
         self.0.cancel();
     }

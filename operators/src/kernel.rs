@@ -7,22 +7,24 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use parking_lot::Mutex;
+use pelton_base::batch_of;
 use pelton_gpu::ir::{Expr, Function, Plan, Scalar, UserFunction};
 use pelton_gpu::{Counters, Error, Job, Query, Source, execute};
 
-use crate::cache::{Store, Stores};
+use crate::cache::{DeviceStores, Store};
+use crate::coerce;
+use crate::failure::failure;
 use crate::lower::Node;
 use crate::offload::{Downloads, Uploads};
 use crate::options::{GpuMode, GpuOptions};
-use crate::{batch_of, coerce};
 
 const TYPES: [(DataType, Scalar); 11] = [
     (DataType::Boolean, Scalar::Bool),
@@ -45,7 +47,7 @@ pub struct Kernel {
     parameters: Vec<DataType>,
     result: DataType,
     signature: Signature,
-    stores: Stores,
+    stores: DeviceStores,
 }
 
 impl PartialEq for Kernel {
@@ -84,7 +86,7 @@ impl Kernel {
             0 => Signature::nullary(Volatility::Immutable),
             _ => Signature::user_defined(Volatility::Immutable),
         };
-        let (result, stores) = (Self::data_type(function.result), Stores::default());
+        let (result, stores) = (Self::data_type(function.result), DeviceStores::default());
         Self { function: Arc::new(function), parameters, result, signature, stores }
     }
 
@@ -176,7 +178,7 @@ impl ScalarUDFImpl for Kernel {
         let schema = Schema::new(Vec::from_iter(fields)).into();
         let arguments = batch_of(&schema, columns.collect::<Result<_>>()?, call.number_rows)?;
         let results = tokio::task::block_in_place(|| self.run(arguments, &call.config_options));
-        let results = results.map_err(|error| DataFusionError::External(error.into()))?;
+        let results = results.map_err(failure)?;
         Ok(ColumnarValue::Array(concat(&Vec::from_iter(results.iter().map(AsRef::as_ref)))?))
     }
 }

@@ -6,10 +6,10 @@
 //!
 //! It is a part of `pelton`. Only what that re-exports is kept from one release to the next.
 
-mod batch;
 mod cache;
 mod coercion;
 mod decoded;
+mod failure;
 mod held_rows;
 mod kernel;
 mod lower;
@@ -19,13 +19,12 @@ mod placement;
 mod reuse;
 mod transfer;
 
-pub use batch::batch_of;
 pub use coercion::{coerce, drops_fraction};
 pub use decoded::{DecodedSource, Decoder, Wanted};
 pub use held_rows::HeldRows;
 pub use kernel::Kernel;
 pub use lower::computes;
 pub use offload::GpuExec;
-pub use options::{Bytes, GpuMode, GpuOptions};
+pub use options::{GpuMode, GpuOptions};
 pub use placement::{Note, Placement};
 pub use reuse::{ReuseExec, SharedRows};

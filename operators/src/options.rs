@@ -3,8 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use datafusion::common::config::{ConfigExtension, ConfigField, ConfigOptions, Visit};
-use datafusion::common::{DataFusionError, Result, config_datafusion_err, extensions_options};
+use datafusion::common::config::{ConfigExtension, ConfigOptions};
+use datafusion::common::{Result, extensions_options};
+use pelton_base::options::Bytes;
 
 /// When work goes to the GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,45 +44,7 @@ impl fmt::Display for GpuMode {
     }
 }
 
-/// A number of bytes, written as `512M` or `4G`. The units are powers of 1024.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Bytes(pub u64);
-
-impl FromStr for Bytes {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        parse_size::Config::new()
-            .with_binary()
-            .parse_size(text.trim())
-            .ok()
-            .filter(|&bytes| bytes > 0)
-            .map(Self)
-            .ok_or_else(|| format!("'{text}' is no size: write one such as 512M or 4G"))
-    }
-}
-
-impl fmt::Display for Bytes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-macro_rules! parsed_setting {
-    ($($type:ty),*) => {$(
-        impl ConfigField for $type {
-            fn visit<V: Visit>(&self, visitor: &mut V, key: &str, description: &'static str) {
-                visitor.some(key, self, description);
-            }
-
-            fn set(&mut self, _key: &str, value: &str) -> Result<(), DataFusionError> {
-                *self = value.parse().map_err(|cause| config_datafusion_err!("{cause}"))?;
-                Ok(())
-            }
-        }
-    )*};
-}
-parsed_setting!(GpuMode, Bytes);
+pelton_base::parsed_setting!(GpuMode);
 
 extensions_options! {
     /// How a session uses the GPU.
@@ -94,6 +57,8 @@ extensions_options! {
         pub memory: Option<Bytes>, default = None
         /// The host memory that keeps the encoded columns of tables that do not fit the device.
         pub host_cache: Bytes, default = Bytes(4 << 30)
+        /// Whether a query goes on on the CPU when the device fails or refuses it as it runs.
+        pub fallback: bool, default = true
         /// A folder that receives the source of every generated kernel.
         pub dump_source: Option<String>, default = None
         /// The most rows of a table that are cached and scanned as one segment.

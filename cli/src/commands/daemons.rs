@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use clap::Args;
-use pelton::daemon::{Scheduler, Security, Worker, make_certificates};
+use pelton::daemon::{Security, Worker, make_certificates, start_scheduler};
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
@@ -73,7 +73,7 @@ pub struct CertificateArguments {
 
 pub fn scheduler(arguments: &SchedulerArguments) -> Result<()> {
     let mut terminations = terminations()?;
-    let scheduler = Scheduler::start(&arguments.listen, &arguments.security.security());
+    let scheduler = start_scheduler(&arguments.listen, &arguments.security.security());
     let scheduler = scheduler.map_err(wrong_usage)?;
     note(format_args!("Scheduler at pelton://{}", scheduler.address()));
     terminations.forever().next();

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 /// Only there to turn a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A query that gives no row for years.
 pub const ENDLESS: &str = "SELECT max(value % 7) FROM range(1000000000000000000)";
@@ -142,13 +142,13 @@ impl Running {
     /// The next line of standard output.
     #[track_caller]
     pub fn line(&self) -> String {
-        self.out.recv_timeout(PATIENCE).unwrap().trim_end().to_owned()
+        self.out.recv_timeout(TIMEOUT).unwrap().trim_end().to_owned()
     }
 
     /// The next line of standard error.
     #[track_caller]
     pub fn message(&self) -> String {
-        self.messages.recv_timeout(PATIENCE).unwrap().trim_end().to_owned()
+        self.messages.recv_timeout(TIMEOUT).unwrap().trim_end().to_owned()
     }
 
     pub fn interrupt(&self) {
@@ -174,7 +174,7 @@ impl Running {
             status.is_some()
         });
         let rest = |lines: &Receiver<String>| {
-            let next = || match lines.recv_timeout(PATIENCE) {
+            let next = || match lines.recv_timeout(TIMEOUT) {
                 Err(RecvTimeoutError::Disconnected) => None,
                 line => Some(line.unwrap()),
             };
@@ -196,7 +196,7 @@ impl Drop for Running {
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

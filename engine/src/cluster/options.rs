@@ -1,38 +1,14 @@
-//! The `cluster.*` settings, and which of a session's settings reach the workers.
+//! Which of a session's settings reach the workers.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use datafusion::common::extensions_options;
-use datafusion::config::{ConfigExtension, ConfigOptions};
 use datafusion::execution::SessionState;
-use pelton_operators::Bytes;
+use pelton_base::options::Bytes;
+use pelton_cluster::protocol::DeviceShare;
+use pelton_gpu::{DeviceInfo, DeviceKind};
 
 use crate::config;
-
-extensions_options! {
-    /// How a query is divided. What is not set follows from the workers that there are.
-    pub(crate) struct ClusterOptions {
-        /// A statement waits up to a minute for so many workers to have joined.
-        pub min_workers: usize, default = 0
-        /// How many tasks a stage is divided into.
-        pub tasks: Option<usize>, default = None
-        /// How many threads a task uses.
-        pub task_threads: Option<usize>, default = None
-        /// A part of a query that reads fewer bytes than this is not divided.
-        pub single_task_bytes: Option<Bytes>, default = None
-    }
-}
-
-impl ConfigExtension for ClusterOptions {
-    const PREFIX: &'static str = "cluster";
-}
-
-impl ClusterOptions {
-    pub(crate) fn of(config: &ConfigOptions) -> Self {
-        config.extensions.get::<Self>().cloned().unwrap_or_default()
-    }
-}
 
 /// Whether a setting is about a query, and not about the machine that runs it.
 pub(super) fn travels(key: &str) -> bool {
@@ -57,4 +33,10 @@ pub(super) fn changed_settings(state: &SessionState) -> impl Iterator<Item = (St
     let entries = config::entries(state).into_iter();
     let changed = entries.filter(|entry| DEFAULTS.get(&entry.key) != Some(&entry.value));
     changed.filter_map(|entry| Some((entry.key, entry.value?)))
+}
+
+/// What a process may use of a device.
+pub(crate) fn device_share(device: DeviceInfo, budget: Option<Bytes>) -> DeviceShare {
+    let bytes = budget.map_or(device.memory, |Bytes(bytes)| bytes.min(device.memory));
+    DeviceShare { bytes, is_gpu: device.kind == DeviceKind::Gpu, name: device.name }
 }

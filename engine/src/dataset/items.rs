@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
+use pelton_base::Error;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::{Data, Dataset};
-use crate::Error;
 use crate::flow::stop;
 
 pub(super) fn or_fail<T>(outcome: Result<T, impl Display>) -> T {

@@ -1,8 +1,9 @@
 //! The steps that bring equal keys together.
 
+use pelton_base::Result;
+
 use super::table::{bucket_of, combine, combine_some, merging};
 use super::{Data, Dataset, Key, blocks};
-use crate::Result;
 use crate::flow::{Call, Items, Read, Wiring};
 
 impl<T: Key> Dataset<T> {

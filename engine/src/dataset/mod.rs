@@ -16,13 +16,15 @@ use std::fmt;
 use std::hash::Hash;
 use std::marker::PhantomData;
 
+use pelton_base::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::Session;
+use crate::flow::{Block, Call, Entry, Flow, Items, Read, Sameness, State, Wiring};
+
 pub use self::line::Line;
 pub use self::shared::{Accumulator, Broadcast, Sum};
-use crate::flow::{Block, Call, Entry, Flow, Items, Read, Sameness, State, Wiring};
-use crate::{Result, Session};
 
 /// Past so many steps, a stage is ended, so that a long loop makes no deep task.
 const MAX_STEPS: usize = 200;

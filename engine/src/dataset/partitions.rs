@@ -1,11 +1,11 @@
 //! The steps that work on whole partitions.
 
 use bytes::Bytes;
+use pelton_base::{Error, Result};
 
 use super::items::or_fail;
 use super::{Data, Dataset, Line, blocks, line};
 use crate::flow::{Call, Command, Items, Piped, Read, Wiring, check_partitions, later};
-use crate::{Error, Result};
 
 fn concatenate<T: 'static>(call: &mut Call, (): ()) -> Items<T> {
     Box::new(Vec::from_iter(call.inputs()).into_iter().flatten())

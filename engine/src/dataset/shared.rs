@@ -5,20 +5,22 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use pelton_base::{Error, Result};
+use pelton_cluster::protocol::Amount;
 use serde::de::Error as _;
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Data;
-use crate::flow::{Amount, Ledger, OrStop, Parcel, State, current_step};
-use crate::{Error, Result, Session};
+use crate::Session;
+use crate::flow::{Artifact, Ledger, OrStop, State, current_step};
 
 const ONLY_FOR_STEPS: &str = "it can only be part of the value of a `_with` step";
 
 /// A large value that each worker gets once, however many tasks use it. Pass a clone to a step's
 /// `_with` form.
 pub struct Broadcast<T> {
-    parcel: Arc<Parcel>,
+    artifact: Arc<Artifact>,
     value: Arc<T>,
 }
 
@@ -26,8 +28,8 @@ impl Session {
     /// Makes a value ready to be sent to the workers.
     pub fn broadcast<T: Data + Send + Sync>(&self, value: T) -> Result<Broadcast<T>> {
         let bytes = postcard::to_stdvec(&value).map_err(unsendable)?;
-        let parcel = Parcel::new(bytes.into());
-        Ok(Broadcast { value: parcel.open(|_| Ok(value))?, parcel })
+        let artifact = Artifact::new(bytes.into());
+        Ok(Broadcast { value: artifact.open(|_| Ok(value))?, artifact })
     }
 
     /// A sum that starts at zero.
@@ -51,7 +53,7 @@ impl<T> Deref for Broadcast<T> {
 
 impl<T> Clone for Broadcast<T> {
     fn clone(&self) -> Self {
-        Self { parcel: Arc::clone(&self.parcel), value: Arc::clone(&self.value) }
+        Self { artifact: Arc::clone(&self.artifact), value: Arc::clone(&self.value) }
     }
 }
 
@@ -63,8 +65,8 @@ impl<T: fmt::Debug> fmt::Debug for Broadcast<T> {
 
 impl<T> Serialize for Broadcast<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match State::name(&self.parcel) {
-            true => self.parcel.hash.serialize(serializer),
+        match State::name(&self.artifact) {
+            true => self.artifact.hash.serialize(serializer),
             false => Err(S::Error::custom(ONLY_FOR_STEPS)),
         }
     }
@@ -73,9 +75,10 @@ impl<T> Serialize for Broadcast<T> {
 impl<'de, T: Data + Send + Sync> Deserialize<'de> for Broadcast<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (scope, _) = current_step().ok_or_else(|| D::Error::custom(ONLY_FOR_STEPS))?;
-        let parcel = scope.parcel(&String::deserialize(deserializer)?);
-        let value = parcel.open(|bytes| postcard::from_bytes(bytes).map_err(unsendable)).or_stop();
-        Ok(Self { parcel, value })
+        let artifact = scope.artifact(&String::deserialize(deserializer)?);
+        let value =
+            artifact.open(|bytes| postcard::from_bytes(bytes).map_err(unsendable)).or_stop();
+        Ok(Self { artifact, value })
     }
 }
 

@@ -7,7 +7,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::{Data, Dataset, blocks};
-use crate::flow::{Block, Call, Items, Read, Run, Scope, Spill, Wiring, later};
+use crate::flow::{Block, Call, Items, Read, Scope, Spill, SpilledRun, Wiring, later};
 
 const SAMPLES_OF_PARTITION: usize = 256;
 /// About what a core's own cache holds.
@@ -95,7 +95,7 @@ fn sort<K: Data + Ord, V: Data>(mut items: Items<(K, V)>, scope: &Rc<Scope>) -> 
         }
         if weight > allowance {
             let run = blocks::scatter(merge(std::mem::take(&mut held)), 1, |_| 0);
-            let run: Run = run.map(|(_, block)| spill.write(&block)).collect();
+            let run: SpilledRun = run.map(|(_, block)| spill.write(&block)).collect();
             spilled.push(blocks::decode_all(spill.read(run)));
             weight = 0;
         }

@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use bytes::Bytes;
+use pelton_base::{Result, Wait};
+use pelton_io::{Reading, Split};
 
 use super::items::or_fail;
 use super::{Data, Dataset, blocks};
-use crate::flow::{self, BLOCK_BYTES, Flow, Part, Raw};
-use crate::io::{Reading, Split};
+use crate::flow::{BLOCK_BYTES, Flow, Part, Raw};
 use crate::session::path_text;
-use crate::{Result, Session, Wait};
+use crate::{Session, flow};
 
 /// How many numbers of a range pass between two looks at whether the task has been cancelled.
 const RANGE_STRIDE: u64 = 1 << 16;

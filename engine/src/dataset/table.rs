@@ -7,7 +7,7 @@ use foldhash::{fast, quality};
 use hashbrown::HashMap;
 
 use super::{Data, Key, blocks};
-use crate::flow::{Items, Run, Scope, Spill, later};
+use crate::flow::{Items, Scope, Spill, SpilledRun, later};
 
 /// What does not fit is divided into so many parts, and each of these again, up to a depth at which
 /// only single keys can be too large.
@@ -109,7 +109,7 @@ fn finish<K: Key, C: Data>(
         first => first,
     };
     let entries = first.into_iter().chain(tables).flat_map(|(table, _)| drain(table));
-    let (spill, mut parts) = (Spill::new(&scope), vec![Run::new(); PARTS]);
+    let (spill, mut parts) = (Spill::new(&scope), vec![SpilledRun::new(); PARTS]);
     let part_of = move |(key, _): &(K, C)| bucket_of(key, PARTS, depth);
     for (part, block) in blocks::scatter(Box::new(entries), PARTS, part_of) {
         parts[part].push(spill.write(&block));

@@ -1,17 +1,18 @@
 //! Sends bytes through another program. One thread serves all three of its streams as they become
 //! ready, so nothing that the program does or fails to do with them can cause a deadlock.
 
-use std::io::{self, Read, Write};
+use std::io;
+use std::io::{Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::process::{ChildStderr, ChildStdin, ChildStdout, ExitStatus, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
+use pelton_base::Error;
 
 use super::guard::Guarded;
 use super::{BLOCK_BYTES, Items, Scope, stop, stop_for_now};
-use crate::Error;
 
 /// How long a wait lasts before the task looks whether it has been cancelled.
 const PATIENCE_MS: i32 = 50;

@@ -8,12 +8,12 @@ use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use pelton_base::{Error, Result};
 
 use super::driver::Stored;
 use super::task::Output;
 use super::{Entry, Part, State};
 use crate::session::Plans;
-use crate::{Error, Result};
 
 const MAX_PARTITIONS: usize = 10_000;
 const ATTEMPTS: usize = 4;

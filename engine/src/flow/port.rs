@@ -6,11 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
+use pelton_base::{Error, Result, Wait};
 use tokio_util::sync::CancellationToken;
 
 use super::task::{Fault, Site};
-use super::{LostHeld, Parcel, Part};
-use crate::{Error, Result, Wait};
+use super::{Artifact, LostHeld, Part};
 
 /// How many parts of an input are asked for ahead of reading them.
 const PARTS_AHEAD: usize = 4;
@@ -20,7 +20,7 @@ pub(super) trait Port {
 
     fn emit(&mut self, bucket: usize, block: Bytes) -> Result<()>;
 
-    fn parcel(&mut self, hash: &str) -> Result<Arc<Parcel>>;
+    fn artifact(&mut self, hash: &str) -> Result<Arc<Artifact>>;
 
     /// Fails if the task has been cancelled.
     fn check(&self) -> Result<()>;
@@ -73,8 +73,8 @@ impl Port for OwnPort {
         (self.emit)(bucket, block)
     }
 
-    fn parcel(&mut self, hash: &str) -> Result<Arc<Parcel>> {
-        Parcel::find(hash)
+    fn artifact(&mut self, hash: &str) -> Result<Arc<Artifact>> {
+        Artifact::find(hash)
     }
 
     fn check(&self) -> Result<()> {

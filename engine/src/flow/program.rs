@@ -4,7 +4,8 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
+use std::io::{Read, Write};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -16,6 +17,8 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use pelton_base::{Error, Result};
+use pelton_cluster::protocol::Tally;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -24,8 +27,7 @@ use super::command::wait_for;
 use super::guard::Guarded;
 use super::port::{OwnPort, Port};
 use super::recipe::{Recipe, Setup, Stop};
-use super::{Entry, Own, Parcel, Part, Raw, Tally};
-use crate::{Error, Result};
+use super::{Artifact, Entry, Own, Part, Raw};
 
 /// What a child finds in place of its name.
 const CHILD: &str = "pelton-task";
@@ -65,9 +67,9 @@ pub(crate) unsafe fn conjure<F: Copy + Send>() -> F {
     unsafe { NonNull::dangling().read() }
 }
 
-pub(crate) fn this_program() -> Result<Arc<Parcel>> {
-    static PROGRAM: LazyLock<io::Result<Arc<Parcel>>> =
-        LazyLock::new(|| std::fs::read("/proc/self/exe").map(|bytes| Parcel::new(bytes.into())));
+pub(crate) fn this_program() -> Result<Arc<Artifact>> {
+    static PROGRAM: LazyLock<io::Result<Arc<Artifact>>> =
+        LazyLock::new(|| std::fs::read("/proc/self/exe").map(|bytes| Artifact::new(bytes.into())));
     if !CAN_SERVE.load(Ordering::Relaxed) {
         return Err(Error::setting(
             "to run closures on a cluster, call `pelton::init()` at the start of `main`",
@@ -81,7 +83,7 @@ pub(crate) fn this_program() -> Result<Arc<Parcel>> {
 enum FromChild {
     /// These two are answered with whether there is a body.
     Next(usize),
-    Parcel(String),
+    Artifact(String),
     Emit(usize),
     Ended(Result<Vec<Tally>, Stop>),
 }
@@ -125,13 +127,14 @@ fn serve() -> io::Result<()> {
         libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO);
         libc::signal(libc::SIGPIPE, libc::SIG_IGN);
     }
-    let mut _latest_parcels = Vec::new();
+    let mut _latest_artifacts = Vec::new();
     loop {
         let ((recipe, setup), _) = wire.receive::<(Recipe, Setup)>()?;
-        let port = Rc::new(RefCell::new(ChildPort { wire: Rc::clone(&wire), parcels: Vec::new() }));
+        let port =
+            Rc::new(RefCell::new(ChildPort { wire: Rc::clone(&wire), artifacts: Vec::new() }));
         let outcome = recipe.run(port.clone(), setup);
-        if !port.borrow().parcels.is_empty() {
-            _latest_parcels = std::mem::take(&mut port.borrow_mut().parcels);
+        if !port.borrow().artifacts.is_empty() {
+            _latest_artifacts = std::mem::take(&mut port.borrow_mut().artifacts);
         }
         io::stdout().flush().ok();
         wire.send(&FromChild::Ended(outcome), &[])?;
@@ -140,7 +143,7 @@ fn serve() -> io::Result<()> {
 
 struct ChildPort {
     wire: Rc<Wire>,
-    parcels: Vec<Arc<Parcel>>,
+    artifacts: Vec<Arc<Artifact>>,
 }
 
 impl ChildPort {
@@ -159,13 +162,13 @@ impl Port for ChildPort {
         self.wire.send(&FromChild::Emit(bucket), &block).map_err(|_| Error::cancelled())
     }
 
-    fn parcel(&mut self, hash: &str) -> Result<Arc<Parcel>> {
-        let parcel = Parcel::find(hash).or_else(|_| {
-            let bytes = self.ask(&FromChild::Parcel(hash.into()))?;
-            Ok::<_, Error>(Parcel::named(hash.into(), bytes.unwrap_or_default()))
+    fn artifact(&mut self, hash: &str) -> Result<Arc<Artifact>> {
+        let artifact = Artifact::find(hash).or_else(|_| {
+            let bytes = self.ask(&FromChild::Artifact(hash.into()))?;
+            Ok::<_, Error>(Artifact::named(hash.into(), bytes.unwrap_or_default()))
         })?;
-        self.parcels.push(Arc::clone(&parcel));
-        Ok(parcel)
+        self.artifacts.push(Arc::clone(&artifact));
+        Ok(artifact)
     }
 
     /// A cancelled task's child is killed.
@@ -217,7 +220,7 @@ pub(super) fn run(
              architecture and C library"
         ))
     };
-    let program = Parcel::find(hash)?.open(|bytes| Program::new(bytes).map_err(unstartable))?;
+    let program = Artifact::find(hash)?.open(|bytes| Program::new(bytes).map_err(unstartable))?;
     let (wire, mut process) = program.child().map_err(unstartable)?;
     if let Some(outcome) = converse(&wire, (recipe, setup), port)? {
         program.idle.lock().push((wire, process));
@@ -245,7 +248,7 @@ fn converse(
         }
         let answer = match wire.receive() {
             Ok((FromChild::Next(input), _)) => port.next(input)?,
-            Ok((FromChild::Parcel(hash), _)) => Some(port.parcel(&hash)?.bytes.clone()),
+            Ok((FromChild::Artifact(hash), _)) => Some(port.artifact(&hash)?.bytes.clone()),
             Ok((FromChild::Emit(bucket), block)) => {
                 port.emit(bucket, block)?;
                 continue;

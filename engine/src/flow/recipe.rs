@@ -11,13 +11,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use pelton_base::{Error, Result};
+use pelton_cluster::protocol::{Amount, Failure, Origin, Tally};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::port::Port;
-use super::{Amount, Offset, Parcel, Raw, Tally, conjure};
-use crate::cluster::Failure;
-use crate::{Error, Result, functions, mapreduce};
+use super::{Artifact, Offset, Raw, conjure};
+use crate::{functions, mapreduce};
 
 pub(crate) type Items<T> = Box<dyn Iterator<Item = T>>;
 
@@ -90,33 +91,30 @@ impl Entry {
     }
 }
 
-/// The value that travels with a step, and the parcels that it names.
+/// The value that travels with a step, and the artifacts that it names.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct State {
     pub bytes: Raw,
-    pub parcels: Vec<Arc<Parcel>>,
+    pub artifacts: Vec<Arc<Artifact>>,
 }
 
 thread_local! {
-    static NAMED: RefCell<Option<Vec<Arc<Parcel>>>> = const { RefCell::new(None) };
+    static NAMED: RefCell<Option<Vec<Arc<Artifact>>>> = const { RefCell::new(None) };
     static STARTING: RefCell<Option<(Rc<Scope>, Origin)>> = const { RefCell::new(None) };
 }
-
-/// A step, and its partition.
-pub(crate) type Origin = (u64, usize);
 
 impl State {
     pub fn of(value: &impl Serialize) -> Result<Self> {
         NAMED.set(Some(Vec::new()));
-        let (bytes, parcels) = (postcard::to_stdvec(value), NAMED.take().unwrap_or_default());
+        let (bytes, artifacts) = (postcard::to_stdvec(value), NAMED.take().unwrap_or_default());
         let bytes = bytes.map_err(|cause| Error::unsendable("a step's value", cause))?;
-        Ok(Self { bytes: Raw(bytes.into()), parcels })
+        Ok(Self { bytes: Raw(bytes.into()), artifacts })
     }
 
     /// For a value's `Serialize`. False if the value is no part of a step's.
-    pub fn name(parcel: &Arc<Parcel>) -> bool {
+    pub fn name(artifact: &Arc<Artifact>) -> bool {
         NAMED
-            .with_borrow_mut(|named| named.as_mut().map(|all| all.push(Arc::clone(parcel))))
+            .with_borrow_mut(|named| named.as_mut().map(|all| all.push(Arc::clone(artifact))))
             .is_some()
     }
 }
@@ -188,8 +186,8 @@ impl Scope {
         self.port.borrow().check().or_stop();
     }
 
-    pub fn parcel(&self, hash: &str) -> Arc<Parcel> {
-        self.port.borrow_mut().parcel(hash).or_stop()
+    pub fn artifact(&self, hash: &str) -> Arc<Artifact> {
+        self.port.borrow_mut().artifact(hash).or_stop()
     }
 
     /// `amount` is read when the task has succeeded.

@@ -17,13 +17,15 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 use futures::{StreamExt, stream};
+use pelton_base::Error;
+use pelton_base::options::OnlyExplains;
+use pelton_cluster::shuffle::{BufferPool, TaskOutput, decode_batch};
 use serde::{Deserialize, Serialize};
 
 use super::task::{Site, Task, on_thread};
 use super::{Flow, Part, driver};
-use crate::cluster::{Kept, Room, decode_batch};
-use crate::session::{Job, OnlyExplains};
-use crate::{Error, Session};
+use crate::Session;
+use crate::session::Job;
 
 /// Each of its partitions runs some tasks, one after the other.
 #[derive(Clone, Debug)]
@@ -47,10 +49,10 @@ impl FlowSource {
         Self { work, schema: Arc::new(Schema::empty()) }
     }
 
-    pub async fn keep(&self, room: Arc<Room>, context: &TaskContext) -> Result<Kept> {
+    pub async fn keep(&self, pool: Arc<BufferPool>, context: &TaskContext) -> Result<TaskOutput> {
         let task = self.work.partitions.iter().flatten().next();
         let task = task.ok_or_else(|| internal_datafusion_err!("a stage has no task"))?;
-        Ok(task.clone().keep(Site::of(context), room).await?)
+        Ok(task.clone().keep(Site::of(context), pool).await?)
     }
 
     pub fn some_partitions(&self, own: Range<usize>) -> Self {
@@ -146,7 +148,7 @@ impl fmt::Debug for FlowTable {
     }
 }
 
-async fn last_stage(job: Job, flow: Flow) -> crate::Result<Vec<Task>> {
+async fn last_stage(job: Job, flow: Flow) -> pelton_base::Result<Vec<Task>> {
     let tasks = driver::bind(&job, &flow, 0..flow.partitions()).await?;
     match job.session.cluster_if_any() {
         Some(cluster) => driver::for_workers(&job, cluster, tasks).await,

@@ -1,49 +1,39 @@
-//! A step's scratch file. It has no name, so the system removes it however the process ends.
+//! A step's scratch file.
 
-use std::cell::Cell;
-use std::fs::File;
-use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use pelton_base::Result;
+use pelton_base::scratch::ScratchFile;
 
 use super::{Items, Scope, stop};
-use crate::memory::scratch_failure;
 
 /// Where some blocks are, in their order.
-pub(crate) type Run = Vec<Range<u64>>;
+pub(crate) type SpilledRun = Vec<Range<u64>>;
 
 pub(crate) struct Spill {
-    file: File,
-    end: Cell<u64>,
+    file: ScratchFile,
     scope: Rc<Scope>,
 }
 
-fn checked<T>(scope: &Scope, outcome: io::Result<T>) -> T {
+fn checked<T>(scope: &Scope, outcome: Result<T>) -> T {
     scope.check();
-    outcome.unwrap_or_else(|cause| stop(scratch_failure(&scope.setup.scratch, &cause)))
+    outcome.unwrap_or_else(|error| stop(error))
 }
 
 impl Spill {
     pub fn new(scope: &Rc<Scope>) -> Rc<Self> {
-        let file = checked(scope, tempfile::tempfile_in(&scope.setup.scratch));
-        Rc::new(Self { file, end: Cell::new(0), scope: Rc::clone(scope) })
+        let file = checked(scope, ScratchFile::new(&scope.setup.scratch));
+        Rc::new(Self { file, scope: Rc::clone(scope) })
     }
 
     pub fn write(&self, block: &[u8]) -> Range<u64> {
-        let start = self.end.replace(self.end.get() + block.len() as u64);
-        checked(&self.scope, self.file.write_all_at(block, start));
-        start..self.end.get()
+        checked(&self.scope, self.file.append(block))
     }
 
-    pub fn read(self: &Rc<Self>, run: Run) -> Items<Bytes> {
+    pub fn read(self: &Rc<Self>, run: SpilledRun) -> Items<Bytes> {
         let this = Rc::clone(self);
-        Box::new(run.into_iter().map(move |place| {
-            let mut block = vec![0; (place.end - place.start) as usize];
-            checked(&this.scope, this.file.read_exact_at(&mut block, place.start));
-            block.into()
-        }))
+        Box::new(run.into_iter().map(move |place| checked(&this.scope, this.file.read(place))))
     }
 }

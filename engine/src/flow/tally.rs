@@ -4,29 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-
-use super::recipe::Origin;
+use pelton_cluster::protocol::{Origin, Tally};
 
 static LEDGERS: Mutex<BTreeMap<u64, Weak<Ledger>>> = Mutex::new(BTreeMap::new());
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Amount {
-    Whole(i64),
-    /// The bits of an `f64`, since JSON has no NaN.
-    Fraction(u64),
-    Status(String),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Tally {
-    pub ledger: u64,
-    pub name: String,
-    pub origin: Origin,
-    pub amount: Amount,
-    /// False if its task read only the start of the partition.
-    pub is_whole: bool,
-}
 
 #[derive(Debug)]
 pub(crate) struct Ledger {

@@ -12,16 +12,21 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
+use pelton_base::machine::budget_of;
+use pelton_base::{Error, Result, Wait};
+use pelton_cluster::protocol::{Source, Tally};
+use pelton_cluster::shuffle::{
+    BufferPool, Fetcher, Inputs, LostRows, TaskOutput, TaskOutputBuilder,
+};
+use pelton_io::Split;
+use pelton_io::write::PartFiles;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tokio_util::sync::CancellationToken;
 
 use super::port::{Blocks, Emit, OwnPort};
 use super::recipe::{Recipe, Setup, Stop};
-use super::{Parcel, Tally, program, record};
-use crate::cluster::{Fetcher, Inputs, Keeping, Kept, LostRows, Room, Source};
-use crate::io::Split;
-use crate::io::write::PartFiles;
-use crate::{Error, Result, Wait, config, memory};
+use super::{Artifact, program, record};
+use crate::config;
 
 const LEAST_ALLOWANCE: usize = 64 << 10;
 
@@ -48,7 +53,7 @@ pub(crate) enum Part {
     File(Split),
     OnWorker(Source, usize, Range<usize>),
     #[serde(skip)]
-    Here(Arc<Kept>, usize, Range<usize>),
+    Here(Arc<TaskOutput>, usize, Range<usize>),
 }
 
 /// Rows of an earlier job that a worker no longer gives. Only their client can make them again.
@@ -124,7 +129,7 @@ pub(super) struct Task {
     pub program: Option<String>,
     /// A worker gets them on another way.
     #[serde(skip)]
-    pub parcels: Vec<Arc<Parcel>>,
+    pub artifacts: Vec<Arc<Artifact>>,
 }
 
 /// Takes the tallies of a worker's task, for its report. The task's context carries this.
@@ -152,7 +157,7 @@ impl Site {
     pub fn of(context: &TaskContext) -> Self {
         let config = context.session_config();
         // Half of the budget, for two steps in each thread: one that drains and one that fills.
-        let allowance = memory::budget_of(context.memory_pool()) / 4 / config.target_partitions();
+        let allowance = budget_of(context.memory_pool()) / 4 / config.target_partitions();
         Self {
             runtime: context.runtime_env(),
             fetcher: config.get_extension::<Inputs>().map(|inputs| inputs.fetcher.clone()),
@@ -176,8 +181,8 @@ pub(super) async fn on_thread<T: Send + 'static>(
 
 impl Task {
     /// Runs it, and keeps its blocks.
-    pub async fn keep(self, site: Site, room: Arc<Room>) -> Result<Kept, Fault> {
-        on_thread(move |cancel| self.retrying(|at| self.keep_once(&site, &room, at, &cancel))).await
+    pub async fn keep(self, site: Site, pool: Arc<BufferPool>) -> Result<TaskOutput, Fault> {
+        on_thread(move |cancel| self.retrying(|at| self.keep_once(&site, &pool, at, &cancel))).await
     }
 
     /// Runs it, and hands on its blocks. Once one is gone, there is no other attempt.
@@ -224,15 +229,16 @@ impl Task {
     fn keep_once(
         &self,
         site: &Site,
-        room: &Arc<Room>,
+        pool: &Arc<BufferPool>,
         attempt: usize,
         cancel: &CancellationToken,
-    ) -> Result<Result<Kept, Stop>, Fault> {
+    ) -> Result<Result<TaskOutput, Stop>, Fault> {
         let (buckets, file) = match &self.output {
             Output::Buckets(count) => (*count, None),
             Output::File(files) => (1, Some(files.open(&site.runtime)?)),
         };
-        let target = Rc::new((Keeping::new(Arc::clone(room), buckets), RefCell::new(file)));
+        let target =
+            Rc::new((TaskOutputBuilder::new(Arc::clone(pool), buckets), RefCell::new(file)));
         let shared = Rc::clone(&target);
         let emit = move |bucket, block| match shared.1.borrow_mut().as_mut() {
             Some(file) => file.write(block).wait(),

@@ -9,12 +9,13 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result as Engine, ScalarValue, not_impl_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
+use pelton_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::code::Code;
 use super::scalar::{Head, SIGNATURE};
 use super::{Arguments, Function, Outcome, SqlValue, register};
-use crate::{Data, Error, Result, Session};
+use crate::{Data, Session};
 
 /// A group's closures are called when so many slices of rows or states have come.
 const PENDING: usize = 64;

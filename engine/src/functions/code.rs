@@ -7,12 +7,12 @@ use arrow::buffer::Buffer;
 use arrow::ipc::reader::StreamDecoder;
 use bytes::Bytes;
 use datafusion::common::DataFusionError;
+use pelton_base::error::Plain;
+use pelton_base::{Error, Result};
+use pelton_cluster::shuffle::encode_batch;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::encode_batch;
-use crate::error::Plain;
 use crate::flow::{Block, Call, Items, Offset, OrStop, State, call_in_child, conjure};
-use crate::{Error, Result};
 
 type Entry = fn(&[u8], &[ArrayRef]) -> Result<ArrayRef>;
 

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{CreateFunction, Expr, Volatility};
+use pelton_base::{Error, Result};
 use pelton_gpu::ir::UserFunction;
 use pelton_operators::Kernel;
 use serde::{Deserialize, Serialize};
 
 use super::wire::Type;
 use super::{Function, check_name, register, register_temporary};
+use crate::Session;
 use crate::session::Job;
-use crate::{Error, Result, Session};
 
 const MAX_ARGUMENTS: usize = 1024;
 const MAX_BODY_BYTES: usize = 256 << 10;

@@ -14,6 +14,8 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionDefinition};
 use datafusion::logical_expr::{AggregateUDF, DropFunction, Expr, LogicalPlan, ScalarUDF};
+use pelton_base::error::Plain;
+use pelton_base::{Error, Result};
 use pelton_operators::Kernel;
 
 use self::aggregate::RustAggregate;
@@ -21,9 +23,8 @@ pub(crate) use self::code::call_step;
 pub(crate) use self::kernel::{Definition, create};
 use self::scalar::RustFunction;
 pub use self::values::{Arguments, Outcome, SqlValue};
-use crate::error::Plain;
+use crate::Session;
 use crate::session::Job;
-use crate::{Error, Result, Session};
 
 /// Whether a scalar or aggregate function is a user's, whatever name it has taken.
 pub(crate) fn is_users(function: &dyn Any) -> bool {

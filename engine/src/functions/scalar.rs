@@ -7,13 +7,14 @@ use datafusion::common::Result as Engine;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use pelton_base::Result;
 use pelton_operators::coerce;
 use serde::{Deserialize, Serialize};
 
 use super::code::Code;
 use super::wire::Type;
 use super::{Arguments, Function, Outcome, SqlValue, register};
-use crate::{Result, Session};
+use crate::Session;
 
 pub(super) static SIGNATURE: LazyLock<Signature> =
     LazyLock::new(|| Signature::user_defined(Volatility::Immutable));

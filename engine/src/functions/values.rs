@@ -8,8 +8,7 @@ use arrow::array::{
     StringViewArray,
 };
 use arrow::datatypes::DataType;
-
-use crate::{Error, Result};
+use pelton_base::{Error, Result};
 
 trait Sealed {}
 

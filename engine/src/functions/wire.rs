@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result, internal_err};
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use pelton_base::Error;
 use pelton_operators::Kernel;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Definition, RustAggregate, RustFunction};
-use crate::Error;
 use crate::flow::this_program;
 
 /// No message of Pelton's own functions starts with it.

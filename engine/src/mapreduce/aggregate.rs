@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use bytes::Bytes;
+use pelton_base::{Error, Result};
 
 use super::fields::write_pair;
 use super::records::Record;
 use crate::flow::{Items, OrStop};
-use crate::{Error, Result};
 
 enum Total {
     LongSum(i64),

@@ -1,9 +1,8 @@
 //! How a command's lines become keys and values, and back.
 
 use bytes::Bytes;
+use pelton_base::{Error, Result};
 use serde::{Deserialize, Serialize};
-
-use crate::{Error, Result};
 
 /// The key is the first `count` fields of a line, or the whole of one that has no more.
 #[derive(Clone, Debug, Serialize, Deserialize)]

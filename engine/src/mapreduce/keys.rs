@@ -1,10 +1,10 @@
 //! Which reducer gets a key, and in which order. Both are as in Hadoop, down to its hashes.
 
+use pelton_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::fields::find;
 use super::settings::{COMPARATOR, PARTITIONER, Settings};
-use crate::{Error, Result};
 
 /// One `-k`. Fields and bytes count from 1, and an end of 0 is the last.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

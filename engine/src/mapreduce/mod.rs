@@ -13,14 +13,18 @@ mod tasks;
 
 use std::collections::BTreeMap;
 
+use pelton_base::{Error, Result};
+use pelton_cluster::protocol::Amount;
+use pelton_io::write::commit::WriteMode;
+use pelton_io::write::{Naming, PartsWrite};
+use pelton_io::{Reading, Split};
+
 use self::settings::Settings;
 use self::spec::{MapInput, Spec};
 pub(crate) use self::tasks::{map, reduce};
-use crate::flow::{self, Amount, Entry, Flow, Ledger, Own, Part, Read, State, Wiring};
-use crate::io::write::{Naming, PartsWrite};
-use crate::io::{Reading, Split};
+use crate::flow::{Entry, Flow, Ledger, Own, Part, Read, State, Wiring};
 use crate::session::Job;
-use crate::{Error, Result, Session, WriteMode};
+use crate::{Session, flow};
 
 /// A job as its command line describes it.
 #[derive(Clone, Debug, Default)]
@@ -62,11 +66,11 @@ impl StreamingJob {
         let how = (WriteMode::Error, naming);
         let write = PartsWrite::new(&self.output, how, settings.output_codec()?, runtime).await?;
         let splits = self.splits(job, &settings).await?;
-        let parcel = shipping::pack(&self.files, &self.archives, &job.state).await?;
+        let artifact = shipping::pack(&self.files, &self.archives, &job.state).await?;
         settings.describe(&self, splits.len(), spec.reducers);
         spec.environment = [settings.environment(), self.environment].concat();
-        spec.shipped = parcel.as_ref().map(|parcel| parcel.hash.clone());
-        let state = State { parcels: Vec::from_iter(parcel), ..State::of(&spec)? };
+        spec.shipped = artifact.as_ref().map(|artifact| artifact.hash.clone());
+        let state = State { artifacts: Vec::from_iter(artifact), ..State::of(&spec)? };
 
         let step = |name, own, input: &Flow, attempts| {
             let code = (Entry::Own(own), state.clone());

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use crate::flow::{BLOCK_BYTES, Items, Run, Scope, Spill};
+use crate::flow::{BLOCK_BYTES, Items, Scope, Spill, SpilledRun};
 
 /// More runs than this are merged in rounds, since each holds a few blocks.
 const MERGED_AT_ONCE: usize = 64;
@@ -140,7 +140,9 @@ pub(super) fn merge(mut runs: Vec<Items<Bytes>>, scope: &Rc<Scope>) -> Items<Byt
         while !runs.is_empty() {
             let some = runs.split_off(runs.len().saturating_sub(MERGED_AT_ONCE));
             longer.push(
-                spill.read(Run::from_iter(merge(some, scope).map(|block| spill.write(&block)))),
+                spill.read(SpilledRun::from_iter(
+                    merge(some, scope).map(|block| spill.write(&block)),
+                )),
             );
         }
         runs = longer;

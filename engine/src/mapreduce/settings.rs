@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use pelton_base::{Error, Result};
+
 use super::StreamingJob;
-use crate::{Error, Result};
 
 /// The names of Hadoop 1, which scripts still use, with those of today.
 const OLD_NAMES: &[(&str, &str)] = &[

@@ -1,24 +1,26 @@
 //! A job's `-files` and `-archives`. They travel as one tar, which each process unpacks once.
 
-use std::fs::{self, File};
-use std::io::{self, Cursor};
+use std::fs::File;
+use std::io::Cursor;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use datafusion::execution::SessionState;
 use flate2::read::MultiGzDecoder;
+use pelton_base::{Error, Result};
+use pelton_io::{Reading, Split};
 use tempfile::TempDir;
 
-use crate::flow::{Folder, Parcel};
-use crate::io::{Reading, Split};
-use crate::{Error, Result, config};
+use crate::config;
+use crate::flow::{Artifact, Folder};
 
 pub(super) async fn pack(
     files: &[String],
     archives: &[String],
     state: &SessionState,
-) -> Result<Option<Arc<Parcel>>> {
+) -> Result<Option<Arc<Artifact>>> {
     let all =
         files.iter().map(|file| (file, false)).chain(archives.iter().map(|file| (file, true)));
     let (mut tar, mut names) = (tar::Builder::new(Vec::new()), Vec::new());
@@ -59,7 +61,7 @@ pub(super) async fn pack(
         add().map_err(|cause| Error::unreadable(path, cause))?;
     }
     let bytes = tar.into_inner().map_err(unwritable)?;
-    Ok((!names.is_empty()).then(|| Parcel::new(bytes.into())))
+    Ok((!names.is_empty()).then(|| Artifact::new(bytes.into())))
 }
 
 /// Where the file is on this machine.
@@ -98,14 +100,14 @@ pub(super) struct Workplace {
 }
 
 impl Workplace {
-    pub fn new(parcel: &Parcel, scratch: &Path) -> Result<Self> {
+    pub fn new(artifact: &Artifact, scratch: &Path) -> Result<Self> {
         let failed = |cause| {
             Error::failed(format!(
                 "cannot unpack the job's files in '{}': {cause}",
                 scratch.display()
             ))
         };
-        let files = parcel.open(|bytes| Unpacked::new(bytes, scratch).map_err(failed))?;
+        let files = artifact.open(|bytes| Unpacked::new(bytes, scratch).map_err(failed))?;
         let linked = || {
             let folder = TempDir::new_in(files.0.path())?;
             for entry in fs::read_dir(files.0.path().join("files"))? {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::fields::{Fields, lines};
 use super::records::{Record, compare, merge};
 use super::spec::Spec;
-use crate::flow::{BLOCK_BYTES, Block, Items, Run, Scope, Spill};
+use crate::flow::{BLOCK_BYTES, Block, Items, Scope, Spill, SpilledRun};
 
 /// A larger sort gains nothing, and places in it must fit 32 bits.
 const MAX_BYTES: usize = 256 << 20;
@@ -87,7 +87,7 @@ pub(super) fn sort(
 struct Spilled {
     file: Rc<Spill>,
     /// By reducer.
-    runs: Vec<Vec<Run>>,
+    runs: Vec<Vec<SpilledRun>>,
 }
 
 impl Spilled {
@@ -96,7 +96,7 @@ impl Spilled {
     }
 
     fn add(&mut self, buffer: Buffer) {
-        let mut fresh = vec![Run::new(); self.runs.len()];
+        let mut fresh = vec![SpilledRun::new(); self.runs.len()];
         buffer.sorted().for_each(|(reducer, block)| fresh[reducer].push(self.file.write(&block)));
         self.runs.iter_mut().zip(fresh).for_each(|(runs, run)| runs.push(run));
     }

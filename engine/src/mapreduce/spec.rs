@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use pelton_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::StreamingJob;
@@ -10,7 +11,6 @@ use super::fields::Fields;
 use super::keys::{Order, Partitioner};
 use super::settings::{INPUT_FORMAT, Settings, hadoop_class, no_class};
 use crate::flow::check_partitions;
-use crate::{Error, Result};
 
 const TIMEOUT_MS: u64 = 600_000;
 

@@ -6,6 +6,8 @@ use std::path::Path;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use pelton_base::Error;
+use pelton_cluster::protocol::{Amount, Origin};
 
 use super::aggregate::aggregate;
 use super::fields::{Fields, lines, with_plain_breaks, write_pair};
@@ -14,8 +16,7 @@ use super::settings::variables;
 use super::shipping::Workplace;
 use super::sorter::sort;
 use super::spec::{MapInput, Spec, Tool};
-use crate::Error;
-use crate::flow::{Amount, Block, Call, Command, Items, OrStop, Origin, Piped, Scope};
+use crate::flow::{Block, Call, Command, Items, OrStop, Piped, Scope};
 
 /// Hadoop fails a job that has more than 120.
 const MAX_COUNTERS: usize = 10_000;
@@ -155,7 +156,7 @@ impl Task {
         let (Tool::Command(text, words), Self { spec, scope, .. }) = (tool, self.as_ref()) else {
             return input;
         };
-        let shipped = spec.shipped.as_ref().map(|hash| scope.parcel(hash));
+        let shipped = spec.shipped.as_ref().map(|hash| scope.artifact(hash));
         let workplace = shipped.map(|files| Workplace::new(&files, &scope.setup.scratch).or_stop());
         let home = Some(spec.home.as_path()).filter(|home| home.is_dir());
         let folder = workplace.as_ref().map(Workplace::path).or(home);

@@ -5,8 +5,7 @@ use std::time::Duration;
 use datafusion::common::extensions_options;
 use datafusion::config::ConfigExtension;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-
-use crate::{AttemptState, JobStatus, StageStatus};
+use pelton_base::jobs::{AttemptState, JobStatus, StageStatus};
 
 /// A job that ends sooner shows nothing.
 const DELAY: Duration = Duration::from_secs(1);

@@ -2,22 +2,21 @@
 //! asks for it.
 
 mod bars;
-mod history;
 mod stages;
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal};
+use std::io;
+use std::io::IsTerminal;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
+use pelton_base::jobs::{History, JobState, JobStatus, Totals};
+use pelton_base::{Error, ErrorKind};
 
 use self::bars::Bars;
 pub(crate) use self::bars::DisplayOptions;
-pub(crate) use self::history::{History, Totals};
 pub(crate) use self::stages::{operators, spilled_bytes};
-use crate::{Error, ErrorKind, JobState, JobStatus};
 
 pub(crate) const NAME_CHARACTERS: usize = 2000;
 
@@ -27,20 +26,20 @@ pub(crate) struct Monitor(Mutex<Record>);
 
 #[derive(Default)]
 struct Record {
-    running: BTreeMap<u64, Job>,
+    running: BTreeMap<u64, MonitoredJob>,
     history: History,
     started: u64,
     is_drawn: bool,
 }
 
-struct Job {
+struct MonitoredJob {
     status: JobStatus,
     /// Its stages are read off its metrics when they are asked for.
     plan: Option<Arc<dyn ExecutionPlan>>,
     bars: Option<Bars>,
 }
 
-impl Job {
+impl MonitoredJob {
     fn now(&self) -> JobStatus {
         let mut status = self.status.clone();
         status.elapsed = status.started.elapsed().unwrap_or_default();
@@ -54,25 +53,19 @@ impl Job {
 impl Monitor {
     pub fn jobs(&self) -> (Vec<JobStatus>, Totals) {
         let record = self.0.lock();
-        record.history.with(record.running.values().map(Job::now))
+        record.history.with(record.running.values().map(MonitoredJob::now))
     }
 
     pub fn start(self: &Arc<Self>, name: &str, has_bars: bool) -> Entry {
         let mut record = self.0.lock();
         record.started += 1;
         let number = record.started;
-        let status = JobStatus {
-            id: number.to_string(),
-            name: name.chars().take(NAME_CHARACTERS).collect(),
-            state: JobState::Running,
-            started: SystemTime::now(),
-            elapsed: Duration::ZERO,
-            error: None,
-            stages: Vec::new(),
-        };
-        record
-            .running
-            .insert(number, Job { status, plan: None, bars: has_bars.then(Bars::default) });
+        let status =
+            JobStatus::new(number.to_string(), name.chars().take(NAME_CHARACTERS).collect());
+        record.running.insert(
+            number,
+            MonitoredJob { status, plan: None, bars: has_bars.then(Bars::default) },
+        );
         if has_bars && !std::mem::replace(&mut record.is_drawn, true) {
             let monitor = Arc::downgrade(self);
             bars::keep_drawing(move || monitor.upgrade().map(|monitor| monitor.draw()));
@@ -110,7 +103,8 @@ impl Entry {
 
     /// For a job that tells of its stages itself.
     pub fn update(&self, change: impl FnOnce(&mut JobStatus)) {
-        if let Some(Job { status, plan, .. }) = self.monitor.0.lock().running.get_mut(&self.number)
+        if let Some(MonitoredJob { status, plan, .. }) =
+            self.monitor.0.lock().running.get_mut(&self.number)
         {
             change(status);
             *plan = None;

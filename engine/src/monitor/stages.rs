@@ -6,9 +6,8 @@ use std::time::SystemTime;
 use datafusion::physical_plan::metrics::MetricValue;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use pelton_base::jobs::{Attempt, AttemptState, JobState, JobStatus, StageStatus};
 use pelton_operators::GpuExec;
-
-use crate::{Attempt, AttemptState, JobState, JobStatus, StageStatus};
 
 type Node = Arc<dyn ExecutionPlan>;
 
@@ -97,7 +96,9 @@ fn add(last: &Node, job: &JobStatus, stages: &mut Vec<StageStatus>) {
         }
     }
     let operators = if on_gpu { operators(last) } else { names(own.iter().copied()) };
-    stages.push(StageStatus { tasks, inputs, attempts, operators, share_read: share_read(&own) });
+    let mut stage = StageStatus::new(tasks, inputs, operators);
+    (stage.attempts, stage.share_read) = (attempts, share_read(&own));
+    stages.push(stage);
 }
 
 /// Of the rows that its scans are thought to have.
@@ -118,11 +119,7 @@ fn attempts(last: &Node, tasks: usize, job: &JobStatus) -> Vec<Attempt> {
         JobState::Succeeded => AttemptState::Succeeded,
         _ => AttemptState::Cancelled,
     };
-    let attempt = |task| Attempt {
-        state: unfinished,
-        elapsed: job.elapsed,
-        ..Attempt::here(task, job.started)
-    };
+    let attempt = |task| Attempt::here(task, job.started).with_state(unfinished, job.elapsed);
     let mut attempts = Vec::from_iter((0..tasks).map(attempt));
     let metrics = last.metrics().unwrap_or_default();
     for metric in metrics.iter() {

@@ -28,15 +28,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use pelton_operators::batch_of;
+use pelton_base::{Error, ErrorKind, batch_of};
+use pelton_io::write::{map_type, without_encodings};
 use prost::Message;
 use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::call::Call;
 use super::catalog;
 use super::statements::{Prepared, Statements};
-use crate::io::write::{map_type, without_encodings};
-use crate::{Error, ErrorKind};
 
 const WARNINGS: &str = "pelton.warnings";
 
@@ -211,7 +210,7 @@ impl FlightSqlService for Flight {
             statements(&call)?.start(ticket.statement_handle).await.map_err(status)?;
         let schema = with_warnings(&schema, batches.warnings());
         let wanted = SchemaRef::clone(&schema);
-        let convert = move |batch: crate::Result<RecordBatch>| {
+        let convert = move |batch: pelton_base::Result<RecordBatch>| {
             let (batch, _until_it_ends) = (batch.map_err(status)?, &listed);
             let columns = batch
                 .columns()

@@ -7,11 +7,11 @@ use axum::middleware::{Next, from_fn};
 use axum::response::IntoResponse;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
+use pelton_cluster::owner::is_grpc;
 use sha2::{Digest, Sha256};
 use tonic::Status;
 
 use super::key;
-use crate::web::is_grpc;
 
 /// The token that a request shows, without the key of its session.
 pub(super) fn token_in(headers: &HeaderMap) -> Option<String> {

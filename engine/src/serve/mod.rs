@@ -17,6 +17,9 @@ use std::time::Duration;
 use arrow_flight::flight_service_server::FlightServiceServer;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
+use pelton_base::{Error, Result};
+use pelton_cluster::{owner, web};
+use pelton_io::Access;
 use tokio::runtime::{Builder, Runtime};
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
@@ -25,8 +28,7 @@ use tonic::transport::{Identity, ServerTlsConfig};
 use self::connection::Connection;
 use self::flight::Flight;
 use self::sessions::Sessions;
-use crate::io::Access;
-use crate::{Error, Result, Session, owner, web};
+use crate::Session;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// A client's machine can vanish without closing its connection. The kernel asks after it once the
@@ -71,7 +73,11 @@ impl Server {
             )));
         }
         if !options.allowed.is_empty() {
-            Access::limit(session, &options.allowed)?;
+            let access = Access::new(&options.allowed, &session.state())?;
+            session.edit(|state| {
+                state.config_mut().set_extension(Arc::clone(&access));
+                Ok(())
+            })?;
         }
         let mut builder = tonic::transport::Server::builder().accept_http1(true);
         if let Some((certificate, key)) = &options.tls {

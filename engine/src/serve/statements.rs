@@ -9,11 +9,12 @@ use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
+use pelton_base::error::Plain;
+use pelton_base::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
-use crate::error::Plain;
 use crate::session::{Job, Outline};
-use crate::{BatchStream, CancelHandle, DataFrame, Error, Result, Session};
+use crate::{BatchStream, CancelHandle, DataFrame, Session};
 
 /// So many statements can be prepared, and as many queries can wait for their client to fetch them.
 const MAX_KEPT: usize = 1024;

@@ -4,15 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use pelton_base::threads::ThreadPool;
+use pelton_base::{Error, Result};
+use pelton_operators::GpuMode;
+use pelton_plan::optimizer;
+use pelton_sql::large_values::limit_result;
+use pelton_sql::{spark, time};
 use serde::{Deserialize, Serialize};
 
 use super::settings::Settings;
 use super::{Session, Shared};
 use crate::cluster::{Cluster, Master};
-use crate::config;
 use crate::extend::add_gpu;
-use crate::workers::Workers;
-use crate::{Error, GpuMode, Result, flow, memory, optimizer, spark, time};
+use crate::{config, flow};
 
 /// The settings of a [`Session`] to be. [`build`](Self::build) checks them, and the last value of
 /// each counts.
@@ -78,7 +82,7 @@ impl SessionBuilder {
         self.set("gpu.mode", &mode.to_string())
     }
 
-    /// The device to use: an index or part of a name from [`devices`](crate::devices).
+    /// The device to use: an index or part of a name from [`devices`](pelton_gpu::devices).
     pub fn device(self, device: &str) -> Self {
         self.set("gpu.device", device)
     }
@@ -133,10 +137,10 @@ impl SessionBuilder {
         Ok(Shared {
             settings: Settings::new(state, cluster.is_none())?.into(),
             cluster,
-            workers: Workers::start(threads)?,
-            paths: Default::default(),
+            workers: ThreadPool::start(threads)?,
+            resolver: Default::default(),
             prepared: Default::default(),
-            room: Default::default(),
+            pool: Default::default(),
             monitor: Default::default(),
             naming: Default::default(),
             running: Default::default(),
@@ -150,7 +154,7 @@ pub(crate) fn initial_state(threads: usize) -> Result<SessionState> {
         .with_config(config::default_config(threads))
         .with_runtime_env(config::default_runtime()?);
     for function in builder.scalar_functions().iter_mut().flatten() {
-        *function = memory::limit_result(Arc::clone(function));
+        *function = limit_result(Arc::clone(function));
     }
     let mut state = time::install(add_gpu(optimizer::install(builder))).build();
     spark::register_functions(&mut state).map(|()| state)

@@ -9,14 +9,13 @@ use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
     ObjectName, Query, SetExpr, SqlOption, Statement, TableFactor,
 };
-use pelton_operators::{GpuOptions, Placement};
+use pelton_base::error::Plain;
+use pelton_base::{Error, Result, planning};
+use pelton_operators::{GpuMode, GpuOptions, Placement};
+use pelton_sql::statements::{parse_fragment, table_exists};
 
 use super::Job;
 use super::tables::{IfExists, Naming, Scope};
-use crate::error::Plain;
-use crate::planning;
-use crate::sql::{parse_fragment, table_exists};
-use crate::{Error, GpuMode, Result};
 
 /// The parser takes any word before `TABLE`.
 pub(super) fn check_clauses(word: Option<&ObjectName>, options: &[SqlOption]) -> Result<()> {
@@ -59,7 +58,7 @@ impl Job {
     }
 
     pub(super) async fn uncache(&self, name: &ObjectName, if_exists: bool) -> Result<()> {
-        if if_exists && !table_exists(name, &self.state)? {
+        if if_exists && !table_exists(name, &self.state, &self.session.0.resolver)? {
             return Ok(());
         }
         let scans = self.plan_on_cpu(self.read_table(name).await?).await?;

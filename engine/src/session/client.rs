@@ -8,13 +8,15 @@ use datafusion::catalog::CatalogProviderList;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::ScalarUDF;
 use parking_lot::{Mutex, MutexGuard};
+use pelton_base::error::Plain;
+use pelton_base::{Error, Result};
+use pelton_operators::GpuMode;
 
 use super::Session;
 use super::prepared::PreparedStatements;
 use super::settings::{Settings, gpu_options};
 use super::temporary::TemporaryTables;
-use crate::error::Plain;
-use crate::{Error, GpuMode, Result, config};
+use crate::config;
 
 /// The starts of the keys that concern only a client's own statements. Any other is the server's,
 /// so a new setting is closed to clients until it is listed here.

@@ -9,17 +9,18 @@ use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as Command};
 use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, Set, SetExpr, Statement, Value};
+use pelton_base::error::Plain;
+use pelton_base::secrets::shown_statement;
+use pelton_base::{Error, Result};
+use pelton_io::write::CopyRequest;
+use pelton_sql::statements::{Definition, parse_statement};
 
 use super::caching;
 use super::job::{Job, scan};
 use super::parameters::bind;
 use super::tables::Scope;
-use crate::error::Plain;
-use crate::io::stores::shown_statement;
-use crate::io::write::CopyRequest;
 use crate::monitor::NAME_CHARACTERS;
-use crate::sql::{Definition, parse_statement};
-use crate::{DataFrame, Error, Result, config};
+use crate::{DataFrame, config};
 
 /// A statement that has been planned, and has had no effect yet.
 pub(super) struct Planned {

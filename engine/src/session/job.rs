@@ -11,15 +11,17 @@ use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, Wr
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
 use datafusion::sql::parser::Statement;
+use pelton_base::error::Plain;
+use pelton_base::planning::stop_if_cancelled;
+use pelton_base::{Result, planning};
+use pelton_io::refresh_plan;
+use pelton_io::write::plan_write;
+use pelton_sql::statements;
+use pelton_sql::statements::Bindings;
 use tokio_util::sync::CancellationToken;
 
 use super::{Session, Warnings};
-use crate::error::Plain;
-use crate::io::refresh_plan;
-use crate::io::write::plan_write;
-use crate::planning::{self, stop_if_cancelled};
-use crate::sql::{self, Bindings};
-use crate::{DataFrame, Result};
+use crate::DataFrame;
 
 /// A statement's own view of its session.
 pub(crate) struct Job {
@@ -47,9 +49,6 @@ impl Plans {
     }
 }
 
-/// Says that a plan is made only to be shown. Its state carries this.
-pub(crate) struct OnlyExplains;
-
 /// A plan that reads a whole table.
 pub(crate) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
     let scan =
@@ -71,7 +70,7 @@ impl Job {
     }
 
     pub async fn plan(&self, statement: Statement, bindings: Bindings) -> Result<LogicalPlan> {
-        let plan = sql::plan(statement, bindings, &self.state, &self.session.0.paths);
+        let plan = statements::plan(statement, bindings, &self.state, &self.session.0.resolver);
         planning::run_async(&self.cancel, plan).await
     }
 

@@ -8,6 +8,7 @@ mod job;
 mod overview;
 mod parameters;
 mod prepared;
+mod resolver;
 mod running;
 mod settings;
 mod tables;
@@ -24,22 +25,28 @@ use datafusion::catalog::TableProvider;
 use datafusion::datasource::MemTable;
 use datafusion::execution::SessionState;
 use parking_lot::Mutex;
+use pelton_base::error::Plain;
+use pelton_base::jobs::JobStatus;
+use pelton_base::threads::ThreadPool;
+use pelton_base::{Error, FileRequest, Result};
+use pelton_cluster::shuffle::BufferPool;
+use pelton_gpu::DeviceInfo;
+use pelton_io::{Declaration, Source};
+use pelton_sql::{Resolver, time};
 use tokio_util::sync::CancellationToken;
 
 use self::client::Client;
 use self::prepared::PreparedStatements;
+use self::resolver::SessionResolver;
 use self::settings::Settings;
 use self::tables::{IfExists, Scope};
-use crate::cluster::{Cluster, Patience, Room};
-use crate::error::Plain;
-use crate::io::{Declaration, PathSources, Request, Source};
+use crate::cluster::{Cluster, RetryBudget};
 use crate::monitor::Monitor;
-use crate::workers::Workers;
-use crate::{DataFrame, DeviceInfo, Error, JobStatus, Result, config, time};
+use crate::{DataFrame, config};
 
 pub(crate) use builder::initial_state;
 pub use builder::{SessionBuilder, init};
-pub(crate) use job::{Job, OnlyExplains, Plans, scan};
+pub(crate) use job::{Job, Plans, scan};
 pub(crate) use parameters::Outline;
 pub(crate) use running::{Adjustments, Executable};
 pub(crate) use warnings::Warnings;
@@ -53,13 +60,13 @@ pub struct Session(Arc<Shared>, Option<Arc<Client>>);
 
 /// What the clients of a server share too.
 struct Shared {
-    workers: Workers,
+    workers: ThreadPool,
     cluster: Option<Cluster>,
     settings: Mutex<Settings>,
-    paths: PathSources,
+    resolver: SessionResolver,
     prepared: PreparedStatements,
     /// Where the rows of its datasets are kept, while there are any.
-    room: Mutex<Weak<Room>>,
+    pool: Mutex<Weak<BufferPool>>,
     monitor: OnceLock<Arc<Monitor>>,
     /// Held while a name is checked and given to a table.
     naming: Mutex<()>,
@@ -89,8 +96,8 @@ impl Session {
     pub async fn read(&self, path: impl AsRef<Path>) -> Result<DataFrame> {
         let path = path_text(path.as_ref())?;
         self.run(|job| async move {
-            let table = job.session.0.paths.get(Request::of(&path))?.open(&job.state).await?;
-            let scan = job::scan(&crate::io::stores::shown(&path), Arc::new(table))?;
+            let table = job.session.0.resolver.open(FileRequest::of(&path), &job.state).await?;
+            let scan = job::scan(&pelton_base::secrets::shown(&path), table)?;
             job.query(time::in_session_zone(scan, job.state.config_options()).plain()?)
         })
         .await
@@ -135,6 +142,13 @@ impl Session {
     /// Changes a setting for the queries that start from now on, as `SET` does.
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
         self.change(key, Some(value))
+    }
+
+    /// Lets `$name` stand for a value in later statements, wherever a literal or a path can. It is a
+    /// number if it is written as one, such as `-1.5` but not `007`, and otherwise text. Within quotes,
+    /// `${name}` stands for its text.
+    pub fn set_variable(&self, name: &str, value: &str) -> Result<()> {
+        self.edit(|state| pelton_sql::statements::set_variable(state, name, value))
     }
 
     /// The value of a setting, if it has one.
@@ -191,20 +205,20 @@ impl Session {
         self.0.cluster.as_ref()
     }
 
-    pub(crate) fn patience(&self) -> Patience {
-        self.0.cluster.as_ref().map(Cluster::patience).unwrap_or_default()
+    pub(crate) fn retries(&self) -> RetryBudget {
+        self.0.cluster.as_ref().map(Cluster::retries).unwrap_or_default()
     }
 
     pub(crate) fn has_had_losses(&self) -> bool {
         self.0.cluster.as_ref().is_some_and(Cluster::has_had_losses)
     }
 
-    pub(crate) fn room(&self, state: &SessionState) -> Arc<Room> {
-        let mut current = self.0.room.lock();
+    pub(crate) fn buffer_pool(&self, state: &SessionState) -> Arc<BufferPool> {
+        let mut current = self.0.pool.lock();
         current.upgrade().unwrap_or_else(|| {
-            let room = Room::new(state.runtime_env(), config::scratch(state.config()));
-            *current = Arc::downgrade(&room);
-            room
+            let pool = BufferPool::new(state.runtime_env(), config::scratch(state.config()));
+            *current = Arc::downgrade(&pool);
+            pool
         })
     }
 

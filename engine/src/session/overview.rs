@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
-use pelton_operators::{Bytes, Placement};
+use pelton_base::Result;
+use pelton_base::options::Bytes;
+use pelton_cluster::protocol::{CachedTable, WorkerInfo};
+use pelton_cluster::web::Overview;
+use pelton_operators::Placement;
 
 use super::Session;
-use crate::Result;
-use crate::cluster::{CachedTable, DeviceShare, WorkerInfo};
+use crate::cluster::device_share;
 use crate::monitor::{DisplayOptions, Entry, Monitor};
-use crate::web::Overview;
 
 impl Session {
     /// From the first call on, it keeps a record of its jobs.
@@ -42,7 +44,7 @@ impl Session {
                     id: String::new(),
                     address: "local".into(),
                     threads: self.state().config().target_partitions(),
-                    device: self.device()?.map(|device| DeviceShare::of(device, budget)),
+                    device: self.device()?.map(|device| device_share(device, budget)),
                     cached: self.cached_tables(),
                 }]
             }

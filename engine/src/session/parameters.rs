@@ -9,11 +9,11 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, Statement as Command};
 use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::Statement;
+use pelton_base::error::Plain;
+use pelton_base::{Error, Result};
+use pelton_sql::statements::parse_statement;
 
 use super::Job;
-use crate::error::Plain;
-use crate::sql::parse_statement;
-use crate::{Error, Result};
 
 /// What is known of a statement before it runs.
 pub(crate) struct Outline {

@@ -11,11 +11,11 @@ use datafusion::logical_expr::{
     Execute, Expr, LogicalPlan, LogicalPlanBuilder, Prepare, Statement, cast,
 };
 use parking_lot::Mutex;
+use pelton_base::error::Plain;
+use pelton_base::{Error, Result};
+use pelton_sql::statements::Definition;
 
 use super::Job;
-use crate::error::Plain;
-use crate::sql::Definition;
-use crate::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct PreparedStatements(Mutex<HashMap<String, Definition>>);
@@ -49,7 +49,7 @@ impl PreparedStatements {
         let statement = find(self).or_else(|| find(&job.session.0.prepared));
         let statement = statement.ok_or_else(|| unknown(&call.name))?;
         let LogicalPlan::Statement(Statement::Prepare(Prepare { name, fields, input })) =
-            statement.plan(job.state.clone(), &job.session.0.paths).await?
+            statement.plan(job.state.clone(), &job.session.0.resolver).await?
         else {
             return Err(unknown(&call.name));
         };

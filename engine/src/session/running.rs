@@ -10,17 +10,18 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlan, execute_stream};
 use futures::{FutureExt, TryStreamExt};
+use pelton_base::error::{Plain, catching};
+use pelton_base::options::OnlyExplains;
+use pelton_base::preemption::Preemption;
+use pelton_base::{Error, Result, planning};
+use pelton_io::name_unreadable_file;
+use pelton_plan::memory::{BatchSizes, Guard};
+use pelton_plan::optimizer::{PlannerOptions, has_distinct_values};
 use tokio_util::sync::DropGuard;
 
-use super::{Job, OnlyExplains, Plans};
-use crate::cluster::Patience;
-use crate::error::{Plain, catching};
-use crate::io::name_unreadable_file;
-use crate::memory::{BatchSizes, Guard};
+use super::{Job, Plans};
+use crate::cluster::RetryBudget;
 use crate::monitor::Entry;
-use crate::optimizer::{PlannerOptions, has_distinct_values};
-use crate::preemption::Preemption;
-use crate::{Error, Result, planning};
 
 /// What earlier runs of a statement have found that it needs, to fit its budget.
 #[derive(Clone, Default)]
@@ -56,7 +57,7 @@ pub(crate) struct Running<'a> {
     job: &'a Job,
     plans: &'a Plans,
     /// Until it has given a batch.
-    patience: Option<Patience>,
+    retries: Option<RetryBudget>,
     entry: Option<Arc<Entry>>,
     executable: Executable,
     batches: SendableRecordBatchStream,
@@ -81,8 +82,8 @@ impl Job {
         }
         if adjustments.distinct_as_groups {
             let options = state.to_mut().config_mut().options_mut();
-            let planner =
-                PlannerOptions { distinct_as_groups: true, ..PlannerOptions::of(options) };
+            let mut planner = PlannerOptions::of(options);
+            planner.distinct_as_groups = true;
             options.extensions.insert(planner);
         }
         let physical = state.query_planner().create_physical_plan(&logical, state.as_ref()).await;
@@ -116,10 +117,10 @@ impl Job {
         entry: Option<Arc<Entry>>,
         adjustments: Adjustments,
     ) -> Result<Running<'a>> {
-        let mut patience = self.session.patience();
+        let mut retries = self.session.retries();
         let executable = loop {
             match self.make_physical(plans, adjustments.clone()).await {
-                Err(_) if patience.has_new_loss() => {}
+                Err(_) if retries.has_new_loss() => {}
                 made => break made?,
             }
         };
@@ -131,7 +132,7 @@ impl Job {
             context = Arc::new(TaskContext::from(&self.state).with_session_config(config));
         }
         let batches = execute_stream(Arc::clone(&executable.physical), context).plain()?;
-        Ok(Running { job: self, plans, patience: Some(patience), entry, executable, batches })
+        Ok(Running { job: self, plans, retries: Some(retries), entry, executable, batches })
     }
 
     pub async fn collect(&self, plans: &Plans) -> Result<(SchemaRef, Vec<RecordBatch>)> {
@@ -169,7 +170,7 @@ impl Running<'_> {
                 (self.batches, self.executable) = (again.batches, again.executable);
                 continue;
             }
-            self.patience = None;
+            self.retries = None;
             return match next {
                 Err(error) => {
                     Err(name_unreadable_file(error, &self.executable.logical, &self.job.state)
@@ -181,9 +182,9 @@ impl Running<'_> {
     }
 
     fn reason_to_restart(&mut self, next: &Result<Option<RecordBatch>>) -> Option<Adjustments> {
-        let (patience, executable) = (self.patience.as_mut()?, &self.executable);
+        let (retries, executable) = (self.retries.as_mut()?, &self.executable);
         match next {
-            Err(_) if patience.has_new_loss() => Some(executable.adjustments.clone()),
+            Err(_) if retries.has_new_loss() => Some(executable.adjustments.clone()),
             Err(error) => executable.adjustments_after(error),
             Ok(batch) => {
                 // Another partition may be about to fail. But the row of a write says that it is done.

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
+use pelton_base::{Error, ErrorKind, Result};
+use pelton_gpu::DeviceInfo;
 use pelton_gpu::runtime::choose;
-use pelton_operators::GpuOptions;
+use pelton_operators::{GpuMode, GpuOptions};
 
-use crate::{DeviceInfo, Error, ErrorKind, GpuMode, Result, config};
+use crate::config;
 
 /// Every state here shares the session's tables.
 pub(super) struct Settings {

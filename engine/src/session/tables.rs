@@ -15,13 +15,14 @@ use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, DropTable, DropV
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::{ColumnDef, ColumnOption, Statement};
-use pelton_operators::batch_of;
+use pelton_base::columns::spread_nulls;
+use pelton_base::error::Plain;
+use pelton_base::{Error, Result, batch_of};
+use pelton_io::open_external;
+use pelton_sql::statements::{Definition, View, has_table, replace_table};
 
 use super::{Job, Session};
-use crate::error::Plain;
-use crate::io::{open_external, spread_nulls};
-use crate::sql::{Definition, View, has_table, replace_table};
-use crate::{Error, Result, functions};
+use crate::functions;
 
 /// What to do if a table has the name already.
 #[derive(Clone, Copy, PartialEq)]
@@ -200,7 +201,7 @@ impl Job {
             state = Cow::Owned(self.session.without_temporary_tables(&self.state));
         }
         let (name, definition) = (resolve(name, &state), Definition::new(written, &state));
-        let view = View::new(name, definition, sql, &state, &self.session.0.paths).await?;
+        let view = View::new(name, definition, sql, &state, &self.session.0.resolver).await?;
         check_names(&view.schema())?;
         Ok(Arc::new(view))
     }

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
 use parking_lot::Mutex;
-
-use crate::Result;
-use crate::io::warnings_of;
+use pelton_base::Result;
+use pelton_io::warnings_of;
 
 /// Clones share their list.
 #[derive(Clone, Default)]

@@ -17,5 +17,6 @@ mod memory;
 mod planner;
 mod settings;
 mod slt;
+mod stock_faults;
 mod support;
 mod writing;

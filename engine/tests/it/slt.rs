@@ -1,13 +1,16 @@
 //! Runs each script of `tests/slt` without the GPU and with it, locally and on a cluster, and once
 //! with no optional rewrite.
 //!
-//! In a script, `{dir}` stands for an empty folder, and empty text is written `(empty)`.
+//! In a script, `{dir}` stands for an empty folder, and empty text is written `(empty)`. A query that
+//! the device hands back to the CPU as it runs fails, unless its script has set `gpu.fallback`.
 
+use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use pelton::daemon::{Scheduler, Security};
+use itertools::Itertools;
+use pelton::daemon::{Security, start_scheduler};
 use pelton::{Error, GpuMode, Session, Wait};
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 
@@ -54,6 +57,7 @@ impl DB for Connection {
 
 /// Gives the number of queries that used the GPU.
 fn run_script(name: &str, session: Session) -> usize {
+    session.set("gpu.fallback", "false").unwrap();
     let folder = Folder::new();
     let connection =
         Connection { session, folder: folder.path("files"), queries_on_gpu: Arc::default() };
@@ -66,17 +70,28 @@ fn run_script(name: &str, session: Session) -> usize {
     connection.queries_on_gpu.load(Ordering::Relaxed)
 }
 
-fn run_on_one_worker_of_each(name: &str) -> usize {
-    let scheduler = Scheduler::start("127.0.0.1:0", &Security::default()).unwrap();
+fn run_on_one_worker_of_each(name: &str) {
+    let scheduler = start_scheduler("127.0.0.1:0", &Security::default()).unwrap();
     let master = format!("pelton://{}", scheduler.address());
     let workers = ["off", "force"].map(|mode| {
         let flags = ["worker", "--until-input-closes", "--master", &master, "--gpu", mode];
         Command::new(program()).args(flags).stdin(Stdio::piped()).spawn().unwrap()
     });
     let session = dividing(Session::builder().master(&master).set("cluster.min_workers", "2"));
-    let queries_on_gpu = run_script(name, session.build().unwrap());
+    let session = session.build().unwrap();
+    run_script(name, session.clone());
+    // A script's own few queries for the device may all have gone to the other worker.
+    for _ in 0..4 {
+        run(&session, "SELECT sum(value) FROM range(100)").unwrap();
+    }
+    let mut used_gpu = BTreeMap::<_, bool>::new();
+    for job in session.jobs().wait().unwrap() {
+        for attempt in job.stages.into_iter().flat_map(|stage| stage.attempts) {
+            *used_gpu.entry(attempt.worker).or_default() |= attempt.on_gpu;
+        }
+    }
+    assert_eq!(Vec::from_iter(used_gpu.into_values().sorted()), [false, true]);
     workers.into_iter().for_each(|mut worker| assert!(worker.wait().unwrap().success()));
-    queries_on_gpu
 }
 
 macro_rules! scripts {
@@ -126,9 +141,7 @@ macro_rules! scripts {
             #[test]
             fn cluster_mixed() {
                 if device_available() {
-                    // A script's few queries may all go to the worker without a device.
-                    let on_gpu = run_on_one_worker_of_each(stringify!($name));
-                    assert!(on_gpu > 0 || stringify!($name) != "queries");
+                    run_on_one_worker_of_each(stringify!($name));
                 }
             }
         })*

@@ -5,7 +5,7 @@
 use super::group_table::{GroupTable, Grouping};
 use super::key_filter::KeyFilter;
 use super::partition::Outcome;
-use super::pile::Pile;
+use super::row_buffer::RowBuffer;
 use super::{Consumer, Pipeline, Runner};
 use crate::error::Result;
 use crate::ir::{Aggregate, Measure, Reducer, Type};
@@ -17,7 +17,7 @@ struct Groups<'a> {
     /// How the groups of several tables are combined.
     merging: Grouping<'a>,
     current: Option<GroupTable<'a>>,
-    earlier: Pile<'a>,
+    earlier: RowBuffer<'a>,
 }
 
 /// About the bytes that hashing takes for each row.
@@ -53,9 +53,9 @@ impl Groups<'_> {
     fn close_table(&mut self) -> Result<bool> {
         let Some(table) = self.current.take() else { return Ok(true) };
         let (runner, merging) = (self.runner, self.merging);
-        self.earlier.add(&table.groups(), &mut |pile| {
-            let merged = GroupTable::of_batch(runner, merging, &pile.take()?)?.groups();
-            Ok(pile.add(&merged, &mut |_| Ok(false))? && !pile.is_half_full())
+        self.earlier.add(&table.groups(), &mut |buffer| {
+            let merged = GroupTable::of_batch(runner, merging, &buffer.take()?)?.groups();
+            Ok(buffer.add(&merged, &mut |_| Ok(false))? && !buffer.is_half_full())
         })
     }
 
@@ -106,7 +106,7 @@ impl Runner<'_> {
             (Grouping { keys: *keys, measures }, Grouping { keys: *keys, measures: &merged });
         let key_columns: Vec<usize> = (0..*keys).collect();
         self.in_partitions(*keys > 0, &mut |partition| {
-            let earlier = Pile::new(self, types, table_bytes_per_row(merging));
+            let earlier = RowBuffer::new(self, types, table_bytes_per_row(merging));
             let mut groups = Groups { runner: self, grouping, merging, current: None, earlier };
             let fits = self.stream(input, filters.clone(), &mut |mut rows| {
                 self.restrict(&mut rows, &key_columns, partition)?;

@@ -7,7 +7,7 @@
 use super::join_table::{JoinTable, TABLE_BYTES_PER_ROW, Window};
 use super::key_filter::KeyFilter;
 use super::partition::{Outcome, Partition};
-use super::pile::Pile;
+use super::row_buffer::RowBuffer;
 use super::stream::filtered;
 use super::work::{MOST_DEPTH, Work, steps_per_launch};
 use super::{Consumer, Pipeline, Runner};
@@ -87,14 +87,14 @@ impl Runner<'_> {
         let build_keys: Vec<usize> = join.keys.iter().map(|(key, _)| *key).collect();
         let in_chunks = join.finds_matches_apart();
         self.in_partitions(!build_keys.is_empty(), &mut |partition| {
-            let mut pile = Pile::new(self, &join.build.types, TABLE_BYTES_PER_ROW);
+            let mut buffer = RowBuffer::new(self, &join.build.types, TABLE_BYTES_PER_ROW);
             let mut meet = |rows: Batch| self.join_batch(join, rows, &probe, partition, consume);
             let ended = self.stream(&join.build, build.clone(), &mut |mut rows| {
                 self.restrict(&mut rows, &build_keys, partition)?;
-                pile.add(&rows, &mut |pile| Ok(in_chunks && meet(pile.take()?)?))
+                buffer.add(&rows, &mut |buffer| Ok(in_chunks && meet(buffer.take()?)?))
             })?;
             Ok(match (ended, in_chunks) {
-                (true, _) => Outcome::Done(meet(pile.take()?)?),
+                (true, _) => Outcome::Done(meet(buffer.take()?)?),
                 (false, true) => Outcome::Done(false),
                 (false, false) => Outcome::TooLarge,
             })

@@ -1,6 +1,6 @@
 //! A stable merge sort. For top-k, each merge keeps only its first k entries.
 
-use super::pile::Pile;
+use super::row_buffer::RowBuffer;
 use super::{Consumer, Pipeline, Runner};
 use crate::codegen::GROUP_SIZE;
 use crate::column::{Batch, Column, Encoding};
@@ -27,23 +27,23 @@ impl Runner<'_> {
         if limit == 0 {
             return Ok(true);
         }
-        let mut pile = Pile::new(self, &sort.input.types, 24 + 16 * sort.keys.len());
-        let mut keep_the_best = |pile: &mut Pile| {
+        let mut buffer = RowBuffer::new(self, &sort.input.types, 24 + 16 * sort.keys.len());
+        let mut keep_the_best = |buffer: &mut RowBuffer| {
             if sort.limit.is_some() {
-                let best = self.sorted(pile.take()?, &sort.keys, limit)?;
-                pile.push(self.compact(best)?)?;
+                let best = self.sorted(buffer.take()?, &sort.keys, limit)?;
+                buffer.push(self.compact(best)?)?;
             }
-            if sort.limit.is_none() || pile.is_half_full() {
+            if sort.limit.is_none() || buffer.is_half_full() {
                 Err(self.does_not_fit())
             } else {
                 Ok(true)
             }
         };
-        self.stream(&sort.input, Vec::new(), &mut |rows| pile.add(&rows, &mut keep_the_best))?;
-        if pile.is_empty() {
+        self.stream(&sort.input, Vec::new(), &mut |rows| buffer.add(&rows, &mut keep_the_best))?;
+        if buffer.is_empty() {
             return Ok(true);
         }
-        consume(Pipeline::over(&self.sorted(pile.take()?, &sort.keys, limit)?))
+        consume(Pipeline::over(&self.sorted(buffer.take()?, &sort.keys, limit)?))
     }
 
     fn sorted(&self, batch: Batch, keys: &[SortKey], limit: usize) -> Result<Batch> {

@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::error::{Error, Result};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 const CANCELLATION_DELAY: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
@@ -41,7 +41,9 @@ impl Turns {
         state.exclusive += usize::from(exclusive);
         let must_wait =
             |state: &State| if exclusive { state.running > 0 } else { state.exclusive > 0 };
-        while must_wait(&state) && start.elapsed() < PATIENCE && !cancelled.load(Ordering::Relaxed)
+        while must_wait(&state)
+            && start.elapsed() < LONGEST_WAIT
+            && !cancelled.load(Ordering::Relaxed)
         {
             self.changed.wait_for(&mut state, CANCELLATION_DELAY);
         }

@@ -4,15 +4,15 @@
 //! unless that is too large. Columns are cached by segment and by the versions of the table's files,
 //! so a changed file is read again, and no query's filter has a say in what is kept.
 
+mod columns;
 mod formats;
 mod prefetch;
 mod read;
 mod scan;
-mod shelf;
 mod store;
 mod table;
 
 pub(crate) use prefetch::while_prefetching;
 pub(crate) use scan::CachedScan;
-pub(crate) use store::{Store, Stores};
-pub(crate) use table::FileTable;
+pub(crate) use store::{DeviceStores, Store};
+pub(crate) use table::DeviceTable;

@@ -11,9 +11,9 @@ use pelton_gpu::runtime::Reclaimer;
 use pelton_gpu::{Batch, Column, Error, MAX_BATCH_ROWS, Query, Result, Source, concat};
 use tokio::runtime::Handle;
 
+use super::columns::{Key, Segment};
 use super::read::{Wave, read};
-use super::shelf::{Key, Segment};
-use super::{FileTable, Store};
+use super::{DeviceTable, Store};
 use crate::options::GpuOptions;
 use crate::transfer::{HostColumn, stream_slices, unreadable};
 
@@ -23,7 +23,7 @@ const WAVE_BYTES: usize = 256 << 20;
 /// Some columns of a table, for one query.
 #[derive(Debug)]
 pub(crate) struct CachedScan {
-    table: Arc<FileTable>,
+    table: Arc<DeviceTable>,
     columns: Vec<usize>,
     parts: OnceLock<Vec<FileGroup>>,
     store: Arc<Store>,
@@ -64,7 +64,7 @@ fn check_rows(known: Option<usize>, rows: usize) -> Result<usize> {
 
 impl CachedScan {
     pub fn new(
-        table: Arc<FileTable>,
+        table: Arc<DeviceTable>,
         columns: Vec<usize>,
         store: Arc<Store>,
         (context, runtime): (Arc<TaskContext>, Handle),
@@ -223,7 +223,7 @@ impl CachedScan {
         columns: &[usize],
         query: &Query,
     ) -> Result<(usize, Vec<Arc<HostColumn>>)> {
-        let (shelf, found) = (&self.store.on_host, self.kept_on_host(segment, columns));
+        let (cache, found) = (&self.store.on_host, self.kept_on_host(segment, columns));
         let absent = missing(columns, &found);
         let mut rows = found.iter().flatten().map(|column| column.rows()).next();
         let mut loaded = Vec::new();
@@ -235,9 +235,9 @@ impl CachedScan {
             })?;
         }
         for (&at, column) in absent.iter().zip(&loaded) {
-            shelf.insert((segment.clone(), at), Arc::clone(column));
+            cache.insert((segment.clone(), at), Arc::clone(column));
         }
-        shelf.reclaim(shelf.reclaimable().saturating_sub(self.host_budget));
+        cache.reclaim(cache.reclaimable().saturating_sub(self.host_budget));
         Ok((rows.unwrap_or_default(), filled(found, loaded)))
     }
 

@@ -6,13 +6,14 @@ use std::sync::{Arc, Weak};
 
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
+use pelton_base::options::Bytes;
 use pelton_gpu::runtime::{Faults, Reclaimer, choose};
 use pelton_gpu::{Column, Device, Result};
 
-use super::FileTable;
-use super::shelf::Shelf;
+use super::DeviceTable;
+use super::columns::ColumnCache;
 use super::table::TableId;
-use crate::options::{Bytes, GpuMode, GpuOptions};
+use crate::options::{GpuMode, GpuOptions};
 use crate::transfer::HostColumn;
 
 static OPEN: Mutex<Vec<Weak<Store>>> = Mutex::new(Vec::new());
@@ -29,9 +30,9 @@ pub(crate) struct Store {
     pub device: Arc<Device>,
     settings: Settings,
     /// Each with its number of rows.
-    pub(super) resident: Arc<Shelf<(usize, Column)>>,
+    pub(super) resident: Arc<ColumnCache<(usize, Column)>>,
     /// The columns of segments that were too large for the device.
-    pub(super) on_host: Shelf<Arc<HostColumn>>,
+    pub(super) on_host: ColumnCache<Arc<HostColumn>>,
     loading: [Mutex<()>; 32],
     /// The files and columns of the tables that have been cached.
     names: Mutex<HashMap<TableId, (String, SchemaRef)>>,
@@ -49,7 +50,7 @@ impl Store {
     }
 
     /// Called when some of a table's columns have been put on the device.
-    pub(super) fn name(&self, table: &FileTable) {
+    pub(super) fn name(&self, table: &DeviceTable) {
         let (mut names, mut present) = (self.names.lock(), HashSet::new());
         if !names.contains_key(&table.id) {
             self.resident.inspect(|(segment, _), _| _ = present.insert(segment.table));
@@ -89,7 +90,7 @@ impl Store {
             launch_failure_rate,
             ..Faults::default()
         });
-        let resident = Arc::new(Shelf::default());
+        let resident = Arc::new(ColumnCache::default());
         device.set_reclaimer(Arc::downgrade(&resident) as Weak<dyn Reclaimer>);
         let (on_host, loading, names) = Default::default();
         let store = Arc::new(Self { device, settings, resident, on_host, loading, names });
@@ -101,9 +102,9 @@ impl Store {
 
 /// Keeps a session's store alive between its queries.
 #[derive(Default)]
-pub(crate) struct Stores(Mutex<Option<Arc<Store>>>);
+pub(crate) struct DeviceStores(Mutex<Option<Arc<Store>>>);
 
-impl Stores {
+impl DeviceStores {
     /// The store for these settings. Blocks while a device starts.
     pub fn get(&self, options: &GpuOptions) -> Result<Arc<Store>> {
         // A driver may have no room for a new context until the lost one is released.
@@ -133,7 +134,7 @@ impl Stores {
         tables.into_iter().map(table).collect()
     }
 
-    pub fn forget(&self, table: &FileTable) {
+    pub fn forget(&self, table: &DeviceTable) {
         if let Some(store) = &*self.0.lock() {
             store.resident.remove_table(&table.id);
             store.on_host.remove_table(&table.id);
@@ -147,7 +148,7 @@ impl fmt::Debug for Store {
     }
 }
 
-impl fmt::Debug for Stores {
+impl fmt::Debug for DeviceStores {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Stores").finish_non_exhaustive()
     }
@@ -163,7 +164,7 @@ mod tests {
             return assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none());
         }
         let options = GpuOptions { mode: GpuMode::Force, ..GpuOptions::default() };
-        let sessions = [Stores::default(), Stores::default()];
+        let sessions = [DeviceStores::default(), DeviceStores::default()];
         let [old, same] = sessions.each_ref().map(|stores| stores.get(&options).unwrap());
         assert!(Arc::ptr_eq(&old, &same));
         let (program, _) = old.device.program("kernel void idle() {}").unwrap();

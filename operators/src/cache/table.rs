@@ -26,7 +26,7 @@ const TEXT_BYTES_PER_VALUE: u64 = 8;
 pub(super) type TableId = [u8; 32];
 
 #[derive(Debug)]
-pub(crate) struct FileTable {
+pub(crate) struct DeviceTable {
     pub(super) id: TableId,
     /// Of every row and column, with the files in the order of their paths.
     whole: FileScanConfig,
@@ -35,7 +35,7 @@ pub(crate) struct FileTable {
     file_bytes: u64,
 }
 
-impl FileTable {
+impl DeviceTable {
     /// The table that `plan` reads and its scan, if that is of files in a known format.
     pub fn of(plan: &dyn ExecutionPlan) -> Option<(Self, &FileScanConfig)> {
         let source = plan.downcast_ref::<DataSourceExec>()?.data_source();

@@ -28,7 +28,7 @@ use scalar::Scope;
 use subquery::Subqueries;
 pub(crate) use types::literal;
 
-use crate::cache::FileTable;
+use crate::cache::DeviceTable;
 
 /// The most operators on a path through one offloaded plan. Those below form another.
 const MAX_DEPTH: usize = 500;
@@ -58,7 +58,7 @@ use refuse;
 #[derive(Clone, Debug)]
 pub(crate) enum Input {
     /// These columns of some files.
-    Files(Arc<FileTable>, Vec<usize>),
+    Files(Arc<DeviceTable>, Vec<usize>),
     /// An operator that runs on the CPU.
     Cpu(Node),
 }

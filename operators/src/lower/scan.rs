@@ -14,7 +14,7 @@ use super::operators::is_computed;
 use super::relation::Relation;
 use super::types::{Typed, ir_type};
 use super::{Input, Lowered, Lowering, Node, Refusal, refuse};
-use crate::cache::FileTable;
+use crate::cache::DeviceTable;
 
 /// Whether a filter or a computed column has been pushed into a scan.
 pub(super) fn computes(node: &Node) -> bool {
@@ -43,7 +43,7 @@ fn scan_of<'a>(source: usize, fields: impl Iterator<Item = &'a FieldRef>) -> Low
 
 impl Lowering {
     pub(super) fn scan(&mut self, node: &Node) -> Lowered<Relation> {
-        let Some((table, scan)) = FileTable::of(node.as_ref()) else {
+        let Some((table, scan)) = DeviceTable::of(node.as_ref()) else {
             return refuse!("the GPU cannot read this source itself");
         };
         let Some(projection) = scan.file_source.projection() else {

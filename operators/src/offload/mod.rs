@@ -24,7 +24,7 @@ pub(crate) use recording::Recording;
 pub(crate) use rows::{Downloads, Uploads};
 pub(crate) use thread::on_own_thread;
 
-use crate::cache::Stores;
+use crate::cache::DeviceStores;
 use crate::lower::{Node, Translation};
 
 /// A part of a plan that runs on the GPU. It has one partition.
@@ -36,7 +36,7 @@ pub struct GpuExec {
     translation: Arc<Translation>,
     replaced: Node,
     smaller: Option<Smaller>,
-    stores: Arc<Stores>,
+    stores: Arc<DeviceStores>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -57,7 +57,7 @@ impl GpuExec {
         translation: Translation,
         replaced: Node,
         smaller: Option<Smaller>,
-        stores: Arc<Stores>,
+        stores: Arc<DeviceStores>,
     ) -> Self {
         let properties = replaced.properties().as_ref().clone();
         Self {

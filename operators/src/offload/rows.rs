@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, SchemaRef};
+use pelton_base::batch_of;
 use pelton_gpu::{Batch, Device, Error, Output, Query, Result, Source};
 use rayon::prelude::*;
 
-use crate::batch_of;
 use crate::transfer::{Encoder, HostColumn, download, stream_slices};
 
 /// So much of a result is held back, so that a failure can still be made good.

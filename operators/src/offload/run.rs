@@ -6,7 +6,7 @@ use std::sync::{Arc, Once};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use datafusion::common::{DataFusionError, Result, ScalarValue, internal_err};
+use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
@@ -20,14 +20,11 @@ use tokio::sync::mpsc;
 use super::rows::{Downloads, Uploads};
 use super::{GpuExec, Recording, metrics, on_own_thread};
 use crate::cache::{CachedScan, while_prefetching};
+use crate::failure::failure;
 use crate::lower::{Input, literal};
 use crate::options::{GpuMode, GpuOptions};
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
-
-fn failure(error: Error) -> DataFusionError {
-    DataFusionError::External(Box::new(error))
-}
 
 fn parameter(subquery: &Arc<dyn PhysicalExpr>) -> Result<Option<Literal>> {
     let value = subquery.evaluate(&RecordBatch::new_empty(Arc::new(Schema::empty())))?;
@@ -67,7 +64,7 @@ impl GpuExec {
         let (this, shared) = (self.clone(), Arc::clone(&context));
         let outcome = on_own_thread(move |cancelled, runtime| {
             let send = |batch| sender.blocking_send(batch).is_ok();
-            let run = Run { options, context: shared, runtime, recorded, parameters };
+            let run = Execution { options, context: shared, runtime, recorded, parameters };
             this.run(run, cancelled, &send)
         });
         let Some(first) = receiver.recv().await else {
@@ -96,8 +93,12 @@ impl GpuExec {
         if let (Error::OutOfMemory(_), Some(smaller)) = (&error, &self.smaller) {
             return Ok(smaller.0()?.execute(0, context)?.boxed());
         }
+        let may_fall_back = GpuOptions::of(context.session_config().options()).fallback;
         match error {
             _ if mode == GpuMode::Strict => return Err(failure(error)),
+            Error::Device(_) | Error::OutOfMemory(_) | Error::Unsupported(_) if !may_fall_back => {
+                return Err(failure(error));
+            }
             Error::Cancelled | Error::Source(_) => return Err(failure(error)),
             Error::NoDevice(_) if mode == GpuMode::Force => return Err(failure(error)),
             Error::Device(_) | Error::NoDevice(_) | Error::OutOfMemory(_) => {
@@ -114,11 +115,11 @@ impl GpuExec {
 
     fn run(
         &self,
-        run: Run,
+        run: Execution,
         cancelled: Arc<AtomicBool>,
         send: &dyn Fn(RecordBatch) -> bool,
     ) -> pelton_gpu::Result<()> {
-        let Run { options, context, runtime, recorded, parameters } = run;
+        let Execution { options, context, runtime, recorded, parameters } = run;
         let store = self.stores.get(&options)?;
         let (mut recorded, mut scans) = (recorded.into_iter(), Vec::new());
         let source = |input: &Input| -> pelton_gpu::Result<Arc<dyn Source>> {
@@ -166,7 +167,7 @@ impl GpuExec {
 }
 
 /// What the device's thread takes along.
-struct Run {
+struct Execution {
     options: GpuOptions,
     context: Arc<TaskContext>,
     runtime: Handle,

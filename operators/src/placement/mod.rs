@@ -6,9 +6,9 @@ mod pinning;
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_expr::expressions::UnKnownColumn;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
@@ -19,19 +19,21 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use pelton_gpu::runtime::choose;
 
-pub use self::note::Note;
 use self::payoff::Ledger;
-use crate::cache::Stores;
+use crate::cache::DeviceStores;
+use crate::failure::failure;
 use crate::kernel::calls_kernel;
 use crate::lower::{Input, Node, Refusal, Role, Translation, ends_recursion, lower, role};
 use crate::offload::{GpuExec, Recording, Smaller};
 use crate::options::{GpuMode, GpuOptions};
 
+pub use self::note::Note;
+
 /// The rule that swaps the largest parts of a plan that a device can run for [`GpuExec`]s. It must
 /// come after all other rules. It keeps its session's cached columns alive.
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
-    stores: Arc<Stores>,
+    stores: Arc<DeviceStores>,
     ledger: Arc<Ledger>,
 }
 
@@ -150,7 +152,7 @@ impl Placer {
         if self.options.mode == GpuMode::Strict && !is_last_sort && !finishes {
             let message =
                 format!("gpu.mode is strict, but {} would run on the CPU: {reason}", node.name());
-            return Err(DataFusionError::External(pelton_gpu::Error::Unsupported(message).into()));
+            return Err(failure(pelton_gpu::Error::Unsupported(message)));
         }
         Ok(())
     }

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use pelton_gpu::{Counters, Error, Query, Source};
 
 use super::Placement;
-use crate::cache::{CachedScan, FileTable};
+use crate::cache::{CachedScan, DeviceTable};
+use crate::failure::failure;
 use crate::lower::Node;
 use crate::offload::on_own_thread;
 use crate::options::{GpuMode, GpuOptions};
 use crate::transfer::device_type_supported;
 
 /// The tables of files that a plan reads, each with the columns that it uses and a device can hold.
-fn tables(node: &Node, found: &mut Vec<(FileTable, Vec<usize>)>) {
-    if let Some((table, scan)) = FileTable::of(node.as_ref()) {
+fn tables(node: &Node, found: &mut Vec<(DeviceTable, Vec<usize>)>) {
+    if let Some((table, scan)) = DeviceTable::of(node.as_ref()) {
         let used = scan.file_source.projection().map(|projection| projection.column_indices());
         let fits =
             |&column: &usize| device_type_supported(table.schema().field(column).data_type());
@@ -57,7 +58,7 @@ impl Placement {
         match loaded.await {
             Ok(()) => Ok(true),
             Err(Error::NoDevice(_)) => Ok(false),
-            Err(error) => Err(DataFusionError::External(Box::new(error))),
+            Err(error) => Err(failure(error)),
         }
     }
 

@@ -16,13 +16,13 @@ use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::{
     ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
+use pelton_base::options::ClusterOptions;
+use pelton_base::{Error, ErrorKind};
 use pelton_operators::{GpuMode, GpuOptions, Note, computes};
 
 use super::Connection;
 use super::exec::ClusterExec;
-use crate::cluster::ClusterOptions;
 use crate::cluster::plan::{Node, Shape, Stages, hash_keys, merged, why_not_sendable};
-use crate::{Error, ErrorKind};
 
 /// The rule that swaps the largest parts of a plan that workers can run for [`ClusterExec`]s. It must
 /// come after all other rules.

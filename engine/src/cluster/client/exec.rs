@@ -15,13 +15,13 @@ use datafusion::physical_plan::{
 };
 use futures::{TryStreamExt, stream};
 use parking_lot::Mutex;
+use pelton_base::Error;
+use pelton_base::jobs::JobStatus;
+use pelton_cluster::shuffle::decode_batch;
 
 use super::submission::Submission;
 use super::{Connection, Statement};
-use crate::Error;
-use crate::cluster::JobStatus;
 use crate::cluster::plan::{Node, Stages};
-use crate::cluster::shuffle::decode;
 
 /// A job as it ended, with a plan that ran for each stage.
 pub(super) type Analysis = Arc<Mutex<Option<(JobStatus, Vec<Option<String>>)>>>;
@@ -119,8 +119,9 @@ impl ExecutionPlan for ClusterExec {
             )
         });
         let schema = self.schema();
-        let batches =
-            tasks.try_flatten().and_then(move |chunk| std::future::ready(decode(chunk, &schema)));
+        let batches = tasks
+            .try_flatten()
+            .and_then(move |chunk| std::future::ready(decode_batch(chunk, &schema)));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SessionState, TaskContext};
+use pelton_base::Result;
+use pelton_base::error::Plain;
+use pelton_base::machine::cores;
+use pelton_base::options::ClusterOptions;
+use pelton_cluster::protocol::Layout;
+use pelton_cluster::shuffle::Fetcher;
 
 use super::exec::ClusterExec;
-use super::holdings::{Patience, Retained};
+use super::holdings::{Retained, RetryBudget};
 use super::{Cluster, Statement};
-use crate::Result;
-use crate::cluster::ClusterOptions;
 use crate::cluster::plan::{Node, Stage};
-use crate::cluster::protocol::Layout;
-use crate::cluster::shuffle::Fetcher;
-use crate::config::cores;
-use crate::error::Plain;
-use crate::flow::{FlowSource, Parcel};
+use crate::flow::{Artifact, FlowSource};
 
 impl Cluster {
     /// Those of all workers.
@@ -24,9 +24,9 @@ impl Cluster {
         Ok(workers.iter().map(|worker| worker.threads).reduce(|a, b| a + b).unwrap_or_else(cores))
     }
 
-    /// From now on, each worker gets the parcel before its next task for this client.
-    pub async fn send(&self, parcel: &Arc<Parcel>) -> Result<()> {
-        self.connection.send(parcel).await
+    /// From now on, each worker gets the artifact before its next task for this client.
+    pub async fn send(&self, artifact: &Arc<Artifact>) -> Result<()> {
+        self.connection.send(artifact).await
     }
 
     /// Runs a job of one stage, whose rows stay on the workers.
@@ -62,7 +62,7 @@ impl Cluster {
         self.connection.holdings.has_had_losses()
     }
 
-    pub fn patience(&self) -> Patience {
-        self.connection.holdings.patience()
+    pub fn retries(&self) -> RetryBudget {
+        self.connection.holdings.retries()
     }
 }

@@ -8,11 +8,12 @@ use std::task::{Context, Poll};
 use arrow::array::RecordBatch;
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt, stream};
+use pelton_base::Result;
+use pelton_base::jobs::JobStatus;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::JobStatus;
-use crate::{DataFrame, Result};
+use crate::DataFrame;
 
 /// Takes the news of a statement's jobs. Its context carries this.
 pub(super) struct Watcher(watch::Sender<Option<JobStatus>>);
@@ -47,7 +48,7 @@ impl DataFrame {
 
 impl JobHandle {
     /// Stops the query on every worker. Unless it has ended, awaiting it then gives a
-    /// [`Cancelled`](crate::ErrorKind::Cancelled) error.
+    /// [`Cancelled`](pelton_base::ErrorKind::Cancelled) error.
     pub fn cancel(&self) {
         self.cancel.cancel();
     }

@@ -1,4 +1,4 @@
-//! What the cluster holds for a client between its jobs: rows, and parcels. Each is held for as
+//! What the cluster holds for a client between its jobs: rows, and artifacts. Each is held for as
 //! long as a stream to the scheduler stays open, so none outlasts the client.
 
 use std::collections::HashMap;
@@ -8,12 +8,12 @@ use std::sync::{Arc, Weak};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
+use pelton_base::{Error, Result};
+use pelton_cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing};
+use pelton_cluster::protocol::{Request, Source};
 
 use super::Connection;
-use crate::cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing};
-use crate::cluster::protocol::{Request, Source};
-use crate::flow::Parcel;
-use crate::{Error, Result};
+use crate::flow::Artifact;
 
 /// How often one action starts again because rows were lost.
 const MAX_RECOVERIES: usize = 20;
@@ -22,7 +22,7 @@ pub(super) type Lease = (Outgoing, Incoming);
 
 #[derive(Default)]
 pub(super) struct Holdings {
-    parcels: Mutex<HashMap<String, (Weak<Parcel>, Lease)>>,
+    artifacts: Mutex<HashMap<String, (Weak<Artifact>, Lease)>>,
     /// For each worker, a flag that is set when the rows that it has now are lost.
     flags: Mutex<HashMap<String, Arc<AtomicBool>>>,
     losses: Arc<AtomicUsize>,
@@ -46,13 +46,13 @@ impl Retained {
 
 /// Tells an error after which lost rows can be made again from any other.
 #[derive(Default)]
-pub(crate) struct Patience {
+pub(crate) struct RetryBudget {
     losses: Arc<AtomicUsize>,
     seen: usize,
     recoveries: usize,
 }
 
-impl Patience {
+impl RetryBudget {
     pub fn has_new_loss(&mut self) -> bool {
         let before = std::mem::replace(&mut self.seen, self.losses.load(Relaxed));
         self.recoveries += 1;
@@ -83,8 +83,8 @@ impl Holdings {
         self.losses.load(Relaxed) > 0
     }
 
-    pub fn patience(&self) -> Patience {
-        Patience {
+    pub fn retries(&self) -> RetryBudget {
+        RetryBudget {
             losses: Arc::clone(&self.losses),
             seen: self.losses.load(Relaxed),
             recoveries: 0,
@@ -92,31 +92,32 @@ impl Holdings {
     }
 
     /// The hashes of those that the scheduler has, and that are still in use.
-    pub fn parcels(&self) -> Vec<String> {
-        let mut parcels = self.parcels.lock();
-        parcels.retain(|_, (parcel, (_, incoming))| {
-            parcel.strong_count() > 0 && incoming.next::<()>().now_or_never().is_none()
+    pub fn artifacts(&self) -> Vec<String> {
+        let mut artifacts = self.artifacts.lock();
+        artifacts.retain(|_, (artifact, (_, incoming))| {
+            artifact.strong_count() > 0 && incoming.next::<()>().now_or_never().is_none()
         });
-        parcels.keys().cloned().collect()
+        artifacts.keys().cloned().collect()
     }
 }
 
 impl Connection {
-    pub(super) async fn send(&self, parcel: &Arc<Parcel>) -> Result<()> {
-        if self.holdings.parcels().contains(&parcel.hash) {
+    pub(super) async fn send(&self, artifact: &Arc<Artifact>) -> Result<()> {
+        if self.holdings.artifacts().contains(&artifact.hash) {
             return Ok(());
-        } else if parcel.bytes.len() > MAX_MESSAGE_BYTES / 2 {
+        } else if artifact.bytes.len() > MAX_MESSAGE_BYTES / 2 {
             return Err(Error::cluster(format!(
                 "a program, a broadcast value or a job's files can have at most {} GiB",
                 MAX_MESSAGE_BYTES >> 31
             )));
         }
-        let opened = self.network.open(&self.scheduler, &Request::Hold(parcel.hash.clone())).await;
+        let opened =
+            self.network.open(&self.scheduler, &Request::Hold(artifact.hash.clone())).await;
         let (outgoing, mut incoming) = opened.map_err(|status| self.unreachable(&status))?;
-        outgoing.send_with(&(), parcel.bytes.clone());
+        outgoing.send_with(&(), artifact.bytes.clone());
         incoming.expect::<()>().await.map_err(|status| self.lost(&status))?;
-        let held = (Arc::downgrade(parcel), (outgoing, incoming));
-        self.holdings.parcels.lock().insert(parcel.hash.clone(), held);
+        let held = (Arc::downgrade(artifact), (outgoing, incoming));
+        self.holdings.artifacts.lock().insert(artifact.hash.clone(), held);
         Ok(())
     }
 }

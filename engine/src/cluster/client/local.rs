@@ -6,14 +6,16 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use datafusion::execution::SessionState;
-use pelton_operators::GpuOptions;
+use pelton_base::machine::{cores, default_budget};
+use pelton_base::{Error, Result};
+use pelton_cluster::net::Security;
+use pelton_cluster::scheduler::Scheduler;
+use pelton_operators::{GpuMode, GpuOptions};
 
 use super::TIME_TO_JOIN;
 use crate::cluster::options::{changed_settings, travels};
+use crate::cluster::start_scheduler;
 use crate::cluster::worker::usable_gpus;
-use crate::cluster::{Scheduler, Security};
-use crate::config::cores;
-use crate::{Error, GpuMode, Result, memory};
 
 /// The share of a GPU that workers divide among them. Each one's context takes some of the rest.
 const SHARED_PERCENT: u64 = 80;
@@ -34,7 +36,7 @@ impl LocalCluster {
     ) -> Result<Self> {
         let security = Security { tls: tls.map(Into::into), ..Security::default() };
         let mut cluster =
-            Self { scheduler: Scheduler::start("127.0.0.1:0", &security)?, workers: Vec::new() };
+            Self { scheduler: start_scheduler("127.0.0.1:0", &security)?, workers: Vec::new() };
         let program = program.unwrap_or(Path::new("pelton"));
         let mut command = Command::new(program);
         command.args(["worker", "--until-input-closes"]);
@@ -48,7 +50,7 @@ impl LocalCluster {
                 && !key.starts_with("cluster.")
                 && !key.starts_with("datafusion.execution.")
         };
-        command.arg(format!("--memory={}", memory::default_budget() / count));
+        command.arg(format!("--memory={}", default_budget() / count));
         for (key, value) in changed_settings(state).filter(|(key, _)| is_for_workers(key)) {
             command.arg(format!("--conf={key}={value}"));
         }

@@ -1,7 +1,9 @@
 //! The forms of `--master`.
 
-use crate::config::{MAX_THREADS, cores};
-use crate::{Error, Result};
+use pelton_base::machine::cores;
+use pelton_base::{Error, Result};
+
+use crate::config::MAX_THREADS;
 
 /// Where a session's queries run.
 pub(crate) enum Master {

@@ -16,6 +16,11 @@ use std::time::Duration;
 
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use pelton_base::jobs::JobStatus;
+use pelton_base::{Error, Result, Wait};
+use pelton_cluster::net::{Network, cause};
+use pelton_cluster::protocol::{Request, WorkerInfo};
+use pelton_cluster::shuffle::Fetcher;
 use pelton_operators::Placement;
 use serde::de::DeserializeOwned;
 use tonic::Status;
@@ -23,16 +28,11 @@ use tonic::Status;
 use self::distribute::Distribute;
 pub use self::handle::JobHandle;
 use self::holdings::Holdings;
-pub(crate) use self::holdings::{Patience, Retained};
+pub(crate) use self::holdings::{Retained, RetryBudget};
 use self::local::LocalCluster;
 pub(crate) use self::master::Master;
 pub(super) use self::master::scheduler_address;
-use super::JobStatus;
-use super::net::{Network, cause};
 use super::options::{changed_settings, travels};
-use super::protocol::{Request, WorkerInfo};
-use super::shuffle::Fetcher;
-use crate::{Error, Result, Wait};
 
 const TIME_TO_JOIN: Duration = Duration::from_secs(60);
 
@@ -46,11 +46,15 @@ pub(super) struct Connection {
 
 impl Connection {
     fn new(tls: Option<&Path>, scheduler: String) -> Result<Self> {
-        Ok(Self { network: Network::start(tls)?.into(), scheduler, holdings: Arc::default() })
+        Ok(Self {
+            network: Network::start(tls, super::VERSION)?.into(),
+            scheduler,
+            holdings: Arc::default(),
+        })
     }
 
     fn fetcher(&self) -> Fetcher {
-        Fetcher { network: Arc::clone(&self.network), shelf: Arc::default() }
+        Fetcher { network: Arc::clone(&self.network), blocks: Arc::default() }
     }
 
     /// All the answers to a request.

@@ -8,16 +8,19 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use pelton_operators::{Bytes, GpuOptions};
+use pelton_base::error::Plain;
+use pelton_base::machine::cores;
+use pelton_base::options::{Bytes, ClusterOptions};
+use pelton_base::secrets::redact;
+use pelton_base::{Error, ErrorKind, Result};
+use pelton_cluster::protocol::WorkerInfo;
+use pelton_cluster::shuffle::Inputs;
+use pelton_operators::{GpuMode, GpuOptions};
+use pelton_plan::optimizer::PlannerOptions;
 
 use super::{Cluster, Statement, TIME_TO_JOIN};
-use crate::cluster::{ClusterOptions, Inputs, WorkerInfo};
-use crate::config::cores;
-use crate::error::Plain;
-use crate::io::stores::redact;
 use crate::monitor::NAME_CHARACTERS;
-use crate::optimizer::PlannerOptions;
-use crate::{Error, ErrorKind, GpuMode, Result, flow, functions};
+use crate::{flow, functions};
 
 /// On the CPU, dividing less than this costs more than it gains.
 const SINGLE_TASK_BYTES: u64 = 4 << 20;

@@ -6,16 +6,18 @@ use bytes::Bytes;
 use datafusion::common::DataFusionError;
 use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
+use pelton_base::jobs::JobStatus;
+use pelton_base::{Error, Result};
+use pelton_cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing};
+use pelton_cluster::protocol::{FromClient, JobSpec, Request, Source, StageSpec, ToClient};
+use pelton_cluster::shuffle::{BufferPool, LostRows, TaskOutput, TaskOutputBuilder};
 
 use super::exec::Analysis;
 use super::handle::Watcher;
 use super::holdings::Retained;
 use super::{Connection, Statement};
-use crate::cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing};
 use crate::cluster::plan::{Stage, encode, files_of, near_of};
-use crate::cluster::protocol::{FromClient, JobSpec, Request, Source, StageSpec, ToClient};
-use crate::cluster::shuffle::{Keeping, Kept, LostRows, Room};
-use crate::{Error, JobStatus, Result, config, flow, monitor};
+use crate::{config, flow, monitor};
 
 const MAX_RESTARTS: usize = 3;
 /// Leaves room for the rest of a task's message.
@@ -26,7 +28,7 @@ pub(super) struct Submission {
     connection: Connection,
     spec: JobSpec,
     plans: Vec<Bytes>,
-    room: Arc<Room>,
+    room: Arc<BufferPool>,
     watcher: Option<Arc<Watcher>>,
     entry: Option<Arc<monitor::Entry>>,
     pub analysis: Analysis,
@@ -60,7 +62,7 @@ impl Connection {
             settings: statement.settings.clone(),
             is_repeatable,
             needs_device: statement.needs_device,
-            parcels: self.holdings.parcels(),
+            artifacts: self.holdings.artifacts(),
             retains: false,
             is_watched: watcher.is_some() || entry.is_some(),
             is_analyzed: statement.is_analyzed,
@@ -70,7 +72,10 @@ impl Connection {
             connection: self.clone(),
             spec,
             plans: plans.collect::<Result<_, _>>()?,
-            room: Room::new(&context.runtime_env(), config::scratch(context.session_config())),
+            room: BufferPool::new(
+                &context.runtime_env(),
+                config::scratch(context.session_config()),
+            ),
             watcher,
             entry,
             analysis: Analysis::default(),
@@ -97,7 +102,7 @@ impl Submission {
 
     /// The rows of the last stage's next task. None is given before all are here, since rows that are
     /// made again may come in another order.
-    pub async fn next_task(&mut self) -> Result<Option<Kept>> {
+    pub async fn next_task(&mut self) -> Result<Option<TaskOutput>> {
         loop {
             let Some(sources) = &self.sources else {
                 self.listen().await?;
@@ -179,8 +184,8 @@ impl Submission {
         Ok(None)
     }
 
-    async fn download(&mut self, source: Source) -> Result<Result<Kept, LostRows>> {
-        let keeping = Keeping::new(Arc::clone(&self.room), 1);
+    async fn download(&mut self, source: Source) -> Result<Result<TaskOutput, LostRows>> {
+        let keeping = TaskOutputBuilder::new(Arc::clone(&self.room), 1);
         let mut chunks = match self.connection.fetcher().chunks(source, 0, 0..usize::MAX).await {
             Ok(chunks) => chunks,
             Err(lost) => return Ok(Err(lost)),

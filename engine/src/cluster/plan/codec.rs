@@ -27,21 +27,18 @@ use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
 use datafusion_proto::protobuf::{
     PhysicalExprNode, PhysicalExtensionExprNode, PhysicalExtensionNode, PhysicalPlanNode,
 };
+use pelton_base::Error;
+use pelton_io::stores::is_shared;
+use pelton_io::write::wire::{decode_writer, encode_writer};
+use pelton_sql::wire as built_in;
 use prost::Message;
 
 use super::facts::source_of;
 use super::losses::loss;
 use super::sources::{Flow, Scan, ShuffleRead};
 use super::{Node, leaves};
-use crate::Error;
-use crate::corrections::wire as corrections;
 use crate::flow::FlowSource;
 use crate::functions::wire as users;
-use crate::intrinsic;
-use crate::io::stores::is_shared;
-use crate::io::write::wire::{decode_writer, encode_writer};
-use crate::numbers::wire as numbers;
-use crate::spark;
 
 /// Protobuf reads at most 100 messages inside each other, so every few levels start a new one.
 const LEVELS_A_MESSAGE: usize = 12;
@@ -264,20 +261,14 @@ impl PhysicalExtensionCodec for Functions {
 
     fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
         let own = users::encode_function(function).transpose();
-        let own = own.or_else(|| spark::encode_function(function).map(Ok));
-        let own = own.or_else(|| numbers::encode_function(function).transpose());
-        let own = own.or_else(|| intrinsic::encode_function(function).transpose());
-        own.unwrap_or_else(|| corrections::encode_function(function)).map(|own| *bytes = own)
+        own.unwrap_or_else(|| built_in::encode_function(function)).map(|own| *bytes = own)
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
         match users::is_users(bytes) {
             true => self.permit().and_then(|()| users::decode_function(bytes)),
-            false => spark::decode_function(name, bytes)
-                .or(numbers::decode_function(name, bytes)?)
-                .or(intrinsic::decode_function(name, bytes)?)
-                .or_else(|| crate::io::wire::decode_function(name))
-                .map_or_else(|| corrections::decode_function(name, bytes), Ok),
+            false => pelton_io::wire::decode_function(name)
+                .map_or_else(|| built_in::decode_function(name, bytes), Ok),
         }
     }
 
@@ -286,19 +277,19 @@ impl PhysicalExtensionCodec for Functions {
         name: &str,
         _: &[u8],
     ) -> Result<Arc<HigherOrderUDF>> {
-        corrections::decode_higher_order_function(name)
+        built_in::decode_higher_order_function(name)
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
         *bytes = users::encode_aggregate(function)?
-            .unwrap_or_else(|| numbers::encode_aggregate(function));
+            .unwrap_or_else(|| built_in::encode_aggregate(function));
         Ok(())
     }
 
     fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
         match users::is_users(bytes) {
             true => self.permit().and_then(|()| users::decode_aggregate(bytes)),
-            false => numbers::decode_aggregate(name, bytes),
+            false => built_in::decode_aggregate(name, bytes),
         }
     }
 }

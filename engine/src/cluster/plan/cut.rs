@@ -19,12 +19,12 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
     ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
+use pelton_cluster::protocol::Layout;
+use pelton_cluster::shuffle::{Part, ShuffleReadExec, can_divide_by};
+use pelton_io::write::wire::writes_any_partitions;
 
 use super::facts::{can_broadcast_left, is_arbitrary, pairs_partitions, scanned_bytes};
 use super::{Node, leaves};
-use crate::cluster::protocol::Layout;
-use crate::cluster::shuffle::{Part, ShuffleReadExec, can_divide_by};
-use crate::io::write::wire::writes_any_partitions;
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::cluster) struct Shape {

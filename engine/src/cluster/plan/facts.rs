@@ -2,7 +2,6 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use datafusion::common::JoinType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, ParquetSource};
@@ -17,6 +16,7 @@ use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::union::InterleaveExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use pelton_plan::optimizer::gives_no_left_row_alone;
 
 use super::Node;
 use crate::flow::FlowSource;
@@ -109,11 +109,6 @@ pub(super) fn can_broadcast_left(node: &Node) -> bool {
         _ => return node.is::<CrossJoinExec>(),
     };
     gives_no_left_row_alone(join_type)
-}
-
-pub(crate) fn gives_no_left_row_alone(join_type: JoinType) -> bool {
-    use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};
-    matches!(join_type, Inner | Right | RightSemi | RightAnti | RightMark)
 }
 
 /// Whether each of its partitions reads only the same partition of each input.

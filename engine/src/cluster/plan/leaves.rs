@@ -8,11 +8,11 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilder};
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
-use pelton_operators::batch_of;
+use pelton_base::batch_of;
+use pelton_cluster::shuffle::{Part, ShuffleReadExec};
 
 use super::Node;
 use super::facts::{file_bytes, source_of};
-use crate::cluster::shuffle::{Part, ShuffleReadExec};
 use crate::flow::FlowSource;
 
 /// A leaf for each task, or `None` if this one cannot be divided.

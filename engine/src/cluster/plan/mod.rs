@@ -13,7 +13,6 @@ use datafusion::physical_plan::ExecutionPlan;
 
 pub(super) use codec::{decode, encode, why_not_sendable};
 pub(super) use cut::{Shape, Stage, Stages, hash_keys, merged};
-pub(crate) use facts::gives_no_left_row_alone;
 pub(super) use facts::{files_of, near_of, source_of};
 
 pub(super) type Node = Arc<dyn ExecutionPlan>;

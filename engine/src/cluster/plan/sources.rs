@@ -18,14 +18,14 @@ use datafusion_proto::physical_plan::to_proto::{
 };
 use datafusion_proto::physical_plan::{PhysicalPlanDecodeContext, PhysicalProtoConverterExtension};
 use datafusion_proto::protobuf;
+use pelton_cluster::shuffle::ShuffleReadExec;
+use pelton_io::wire::{decode_source, encode_source, restore_fetching};
 use prost::Message;
 
 use super::Node;
 use super::codec::{Converter, ENCODER};
 use super::facts::source_of;
-use crate::cluster::shuffle::ShuffleReadExec;
 use crate::flow::FlowSource;
-use crate::io::wire::{decode_source, encode_source, restore_fetching};
 
 fn required<T>(field: Option<T>) -> Result<T> {
     field.ok_or_else(|| internal_datafusion_err!("a plan lacks a field"))

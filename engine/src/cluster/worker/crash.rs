@@ -4,16 +4,16 @@
 //! next one.
 
 use std::ffi::c_int;
-use std::io::{self, Read};
+use std::io;
+use std::io::Read;
 use std::os::fd::IntoRawFd;
 use std::sync::Once;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use libc::{SIGABRT, SIGBUS, SIGILL, SIGSEGV};
+use pelton_base::preemption::current_task;
+use pelton_cluster::protocol::AttemptId;
 use tokio::sync::SetOnce;
-
-use crate::cluster::protocol::RunId;
-use crate::preemption::current_task;
 
 /// How long the crashed thread waits for the report to be sent.
 const REPORT_SECONDS: u32 = 1;
@@ -26,11 +26,11 @@ static CRASH: SetOnce<Crash> = SetOnce::const_new();
 pub(super) struct Crash {
     signal: c_int,
     /// Absent if the thread was outside of any task's operators, as a device's threads are.
-    task: Option<RunId>,
+    task: Option<AttemptId>,
 }
 
 impl Crash {
-    pub fn may_be_due_to(&self, run: RunId) -> bool {
+    pub fn may_be_due_to(&self, run: AttemptId) -> bool {
         self.task.is_none_or(|task| task == run)
     }
 

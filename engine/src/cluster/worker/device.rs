@@ -5,21 +5,25 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::Path;
 
+use pelton_base::{Error, ErrorKind, Result};
+use pelton_cluster::protocol::DeviceShare;
 use pelton_gpu::runtime::choose;
+use pelton_gpu::{DeviceInfo, DeviceKind, devices};
+use pelton_operators::GpuMode;
 
-use crate::cluster::protocol::DeviceShare;
-use crate::{DeviceInfo, DeviceKind, Error, ErrorKind, GpuMode, Result, Session, devices};
+use crate::Session;
+use crate::cluster::device_share;
 
 /// With these, a batch system shows each process other devices under the same numbers.
 const VISIBILITY: [&str; 3] =
     ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES"];
 
-pub(super) struct Seat {
+pub(super) struct DeviceLease {
     pub share: Option<DeviceShare>,
     _lock: Option<File>,
 }
 
-impl Seat {
+impl DeviceLease {
     /// Points the session at the device.
     pub fn take(session: &Session) -> Result<Self> {
         let mode: Option<GpuMode> = session.get("gpu.mode")?.and_then(|mode| mode.parse().ok());
@@ -54,7 +58,7 @@ impl Seat {
         if let Some(device) = &device {
             session.set("gpu.device", &device.index.to_string())?;
         }
-        let share = device.map(|device| DeviceShare::of(device, budget));
+        let share = device.map(|device| device_share(device, budget));
         Ok(Self { share, _lock: lock })
     }
 }
@@ -65,7 +69,7 @@ pub(in crate::cluster) fn usable_gpus() -> Vec<DeviceInfo> {
     devices().into_iter().filter(is_usable).collect()
 }
 
-/// Locks a seat at the device that has the fewest workers, or unless `may_share`, none.
+/// Takes a lease on the device that has the fewest workers, or unless `may_share`, none.
 fn lock_first_free(
     folder: &Path,
     devices: &[usize],
@@ -74,9 +78,9 @@ fn lock_first_free(
     let mut visible = DefaultHasher::new();
     // SAFETY: `getuid` has no preconditions.
     (VISIBILITY.map(std::env::var_os), unsafe { libc::getuid() }).hash(&mut visible);
-    for seat in (0..).take_while(|seat| !devices.is_empty() && (may_share || *seat == 0)) {
+    for lease in (0..).take_while(|lease| !devices.is_empty() && (may_share || *lease == 0)) {
         for &device in devices {
-            let name = format!("pelton-gpu-{:x}-{device}-{seat}.lock", visible.finish());
+            let name = format!("pelton-gpu-{:x}-{device}-{lease}.lock", visible.finish());
             let file = OpenOptions::new().create(true).append(true).open(folder.join(name))?;
             match file.try_lock() {
                 Ok(()) => return Ok(Some((device, file))),
@@ -96,10 +100,11 @@ mod tests {
     fn workers_take_a_device_each_and_then_share_evenly() {
         let folder = tempfile::tempdir().unwrap();
         let take = |may_share| lock_first_free(folder.path(), &[0, 1], may_share).unwrap();
-        let mut seats = vec![take(false), take(false), take(false), take(true), take(true)];
-        let devices: Vec<_> = seats.iter().map(|seat| seat.as_ref().map(|seat| seat.0)).collect();
+        let mut leases = vec![take(false), take(false), take(false), take(true), take(true)];
+        let devices: Vec<_> =
+            leases.iter().map(|lease| lease.as_ref().map(|lease| lease.0)).collect();
         assert_eq!(devices, [Some(0), Some(1), None, Some(0), Some(1)]);
-        seats.remove(1);
+        leases.remove(1);
         assert_eq!(take(false).unwrap().0, 1);
     }
 }

@@ -12,19 +12,20 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
+use pelton_base::{Error, Result, Wait};
+use pelton_cluster::net::{Frames, Incoming, Network, Security, Service, cause, frame, is_refusal};
+use pelton_cluster::protocol::{AttemptId, Fault, FromWorker, Request, ToWorker, WorkerInfo};
+use pelton_cluster::shuffle::{BlockStore, Fetcher};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::Status;
 
-use self::device::Seat;
+use self::device::DeviceLease;
 pub(super) use self::device::usable_gpus;
-use self::task::{Runner, Trust};
-use super::Security;
+use self::task::{TaskRunner, Trust};
+use super::VERSION;
 use super::client::scheduler_address;
-use super::net::{Frames, Incoming, Network, Service, cause, frame, is_refusal};
-use super::protocol::{Fault, FromWorker, Request, RunId, ToWorker, WorkerInfo};
-use super::shuffle::{Fetcher, Shelf};
-use crate::flow::Parcel;
-use crate::{Error, Result, Session, Wait};
+use crate::Session;
+use crate::flow::Artifact;
 
 const TRY_AGAIN: Duration = Duration::from_millis(250);
 
@@ -33,9 +34,9 @@ const TRY_AGAIN: Duration = Duration::from_millis(250);
 pub struct Worker {
     scheduler: String,
     info: WorkerInfo,
-    runner: Arc<Runner>,
+    runner: Arc<TaskRunner>,
     drain: CancellationToken,
-    _seat: Arc<Seat>,
+    _lease: Arc<DeviceLease>,
 }
 
 impl Worker {
@@ -47,7 +48,13 @@ impl Worker {
         listen: Option<&str>,
         security: &Security,
     ) -> Result<Self> {
-        Self::on(Network::start(security.tls.as_deref())?, session, master, listen, security)
+        Self::on(
+            Network::start(security.tls.as_deref(), VERSION)?,
+            session,
+            master,
+            listen,
+            security,
+        )
     }
 
     fn on(
@@ -58,16 +65,17 @@ impl Worker {
         security: &Security,
     ) -> Result<Self> {
         network.shuns_strangers = security.tls.is_none() && !security.insecure;
-        let (scheduler, shelf) = (scheduler_address(master)?, Arc::<Shelf>::default());
+        let (scheduler, blocks) = (scheduler_address(master)?, Arc::<BlockStore>::default());
         let listen = match listen {
             Some(address) => address.into(),
             None => route_to(&scheduler)?.to_string(),
         };
-        let mut address = network.listen(&listen, security, Counter(Arc::clone(&shelf)), None)?;
+        let mut address =
+            network.listen(&listen, security, ShuffleService(Arc::clone(&blocks)), None)?;
         if address.ip().is_unspecified() {
             address.set_ip(route_to(&scheduler)?.ip());
         }
-        let seat = Seat::take(&session)?;
+        let lease = DeviceLease::take(&session)?;
         let trust = if security.tls.is_some() || security.allow_user_code {
             Trust::Always
         } else if route_to(&scheduler)?.ip().is_loopback() {
@@ -75,12 +83,16 @@ impl Worker {
         } else {
             Trust::Never
         };
-        let runner =
-            Runner::new(session, Fetcher { network: Arc::new(network), shelf }, &seat, trust)?;
-        let (address, threads, device) = (address.to_string(), runner.threads, seat.share.clone());
+        let runner = TaskRunner::new(
+            session,
+            Fetcher { network: Arc::new(network), blocks },
+            &lease,
+            trust,
+        )?;
+        let (address, threads, device) = (address.to_string(), runner.threads, lease.share.clone());
         let info = WorkerInfo { id: String::new(), address, threads, device, cached: Vec::new() };
         let drain = CancellationToken::new();
-        Ok(Self { scheduler, info, runner: Arc::new(runner), drain, _seat: Arc::new(seat) })
+        Ok(Self { scheduler, info, runner: Arc::new(runner), drain, _lease: Arc::new(lease) })
     }
 
     /// Its address, threads and device, in words.
@@ -106,7 +118,7 @@ impl Worker {
         let (scheduler, mut last_warning) = (&self.scheduler, String::new());
         while !self.drain.is_cancelled() {
             let Err(status) = self.serve(&mut last_warning).await else { break };
-            self.runner.fetcher.shelf.clear();
+            self.runner.fetcher.blocks.clear();
             let cause = cause(&status);
             if is_refusal(&status) {
                 return Err(Error::cluster(format!(
@@ -124,14 +136,14 @@ impl Worker {
 
     /// One membership, until the worker is drained or the scheduler is lost.
     async fn serve(&self, last_warning: &mut String) -> Result<(), Status> {
-        let Fetcher { network, shelf } = &self.runner.fetcher;
+        let Fetcher { network, blocks } = &self.runner.fetcher;
         let id = uuid::Uuid::new_v4().to_string();
         let join = Request::Join(WorkerInfo { id: id.clone(), ..self.info.clone() });
         let (outgoing, mut incoming) = network.open(&self.scheduler, &join).await?;
         tracing::info!("joined the scheduler at {}", self.scheduler);
         last_warning.clear();
-        let mut running: HashMap<RunId, DropGuard> = HashMap::new();
-        let mut parcels = HashMap::new();
+        let mut running: HashMap<AttemptId, DropGuard> = HashMap::new();
+        let mut artifacts = HashMap::new();
         let (mut tasks, mut is_draining) = (FuturesUnordered::new(), false);
         loop {
             tokio::select! {
@@ -145,22 +157,22 @@ impl Worker {
                     (ToWorker::Forget(runs), _) => {
                         for run in runs {
                             running.remove(&run);
-                            shelf.remove(&id, run);
+                            blocks.remove(&id, run);
                         }
                     }
-                    (ToWorker::Parcel(hash), bytes) => {
-                        parcels.insert(hash.clone(), Parcel::named(hash, bytes));
+                    (ToWorker::Artifact(hash), bytes) => {
+                        artifacts.insert(hash.clone(), Artifact::named(hash, bytes));
                     }
-                    (ToWorker::DropParcel(hash), _) => {
-                        let parcel = parcels.remove(&hash);
-                        tokio::task::spawn_blocking(|| drop(parcel));
+                    (ToWorker::DropArtifact(hash), _) => {
+                        let artifact = artifacts.remove(&hash);
+                        tokio::task::spawn_blocking(|| drop(artifact));
                     }
                     (ToWorker::Drained, _) => return Ok(()),
                 },
                 Some((run, outcome)) = tasks.next() => {
                     if running.remove(&run).is_some() {
                         let outcome = outcome.map(|(kept, report)| {
-                            shelf.put(&id, run, kept);
+                            blocks.put(&id, run, kept);
                             report
                         });
                         outgoing.send(&FromWorker::Ended(run, outcome));
@@ -196,11 +208,11 @@ fn route_to(scheduler: &str) -> Result<SocketAddr> {
     })
 }
 
-/// Hands out the rows on the shelf.
-struct Counter(Arc<Shelf>);
+/// Hands out the rows in the block store.
+struct ShuffleService(Arc<BlockStore>);
 
 #[async_trait]
-impl Service for Counter {
+impl Service for ShuffleService {
     const ROLE: &str = "worker";
 
     async fn answer(&self, request: Request, _: Incoming) -> Result<Frames, Status> {
@@ -221,16 +233,14 @@ impl Service for Counter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::GpuMode;
-    use crate::cluster::Scheduler;
-    use crate::cluster::net::VERSION;
+    use crate::cluster::start_scheduler;
+    use pelton_operators::GpuMode;
 
     #[test]
     fn a_worker_of_another_version_is_refused() {
         let security = Security::default();
-        let scheduler = Scheduler::start("127.0.0.1:0", &security).unwrap();
-        let mut network = Network::start(None).unwrap();
-        network.version = "0.0.1";
+        let scheduler = start_scheduler("127.0.0.1:0", &security).unwrap();
+        let network = Network::start(None, "0.0.1").unwrap();
         let session = Session::builder().gpu(GpuMode::Off).build().unwrap();
         let master = format!("pelton://{}", scheduler.address());
         let worker = Worker::on(network, session, &master, None, &security).unwrap();

@@ -14,18 +14,19 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::metrics::MetricType;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use parking_lot::Mutex;
-use pelton_operators::{GpuExec, GpuOptions, Placement};
+use pelton_base::preemption::Preemption;
+use pelton_base::{Error, Result};
+use pelton_cluster::protocol::{Fault, Layout, Report, TaskSpec};
+use pelton_cluster::shuffle::{BufferPool, Fetcher, Inputs, LostRows, TaskOutput, run_and_keep};
+use pelton_operators::{GpuExec, GpuMode, GpuOptions, Placement};
+use pelton_plan::memory::{BatchSizes, Guard};
 use tokio_util::sync::CancellationToken;
 
-use super::device::Seat;
+use super::device::DeviceLease;
 use crate::cluster::options::travels;
 use crate::cluster::plan::{decode, source_of};
-use crate::cluster::protocol::{Fault, Layout, Report, TaskSpec};
-use crate::cluster::shuffle::{Fetcher, Inputs, Kept, LostRows, Room, run_and_keep};
 use crate::flow::{FlowSource, LostHeld, OnWorker};
-use crate::memory::{BatchSizes, Guard};
-use crate::preemption::Preemption;
-use crate::{Error, GpuMode, Result, Session, config, monitor};
+use crate::{Session, config, monitor};
 
 type Settings = Vec<(String, String)>;
 
@@ -38,24 +39,29 @@ pub(super) enum Trust {
     Always,
 }
 
-pub(super) struct Runner {
+pub(super) struct TaskRunner {
     session: Session,
     pub fetcher: Fetcher,
     pub threads: usize,
     has_device: bool,
     trust: Trust,
-    room: Arc<Room>,
+    pool: Arc<BufferPool>,
     /// The latest job's settings, applied.
     latest: Mutex<Option<(Settings, SessionState)>>,
 }
 
-impl Runner {
-    pub fn new(session: Session, fetcher: Fetcher, seat: &Seat, trust: Trust) -> Result<Self> {
+impl TaskRunner {
+    pub fn new(
+        session: Session,
+        fetcher: Fetcher,
+        lease: &DeviceLease,
+        trust: Trust,
+    ) -> Result<Self> {
         let state = session.state();
         Ok(Self {
-            room: Room::new(state.runtime_env(), config::scratch(state.config())),
+            pool: BufferPool::new(state.runtime_env(), config::scratch(state.config())),
             threads: state.config().target_partitions(),
-            has_device: seat.share.is_some(),
+            has_device: lease.share.is_some(),
             latest: Mutex::default(),
             trust,
             session,
@@ -69,7 +75,7 @@ impl Runner {
         task: TaskSpec,
         plan: Bytes,
         stop: CancellationToken,
-    ) -> impl Future<Output = Result<(Kept, Report), Fault>> + use<> {
+    ) -> impl Future<Output = Result<(TaskOutput, Report), Fault>> + use<> {
         let this = Arc::clone(self);
         let running = self.session.run_until(stop.clone(), move |job| async move {
             let state = this.with_settings(job.state, &task.settings)?;
@@ -111,7 +117,7 @@ impl Runner {
         task: &TaskSpec,
         plan: &[u8],
         guard: &Guard,
-    ) -> Result<(Kept, Report), DataFusionError> {
+    ) -> Result<(TaskOutput, Report), DataFusionError> {
         let inputs = Inputs { fetcher: self.fetcher.clone(), stages: task.inputs.clone() };
         state.config_mut().set_extension(Arc::new(inputs));
         let tallies = Arc::<OnWorker>::default();
@@ -122,7 +128,7 @@ impl Runner {
             trust => trust == Trust::Always,
         };
         let root = decode(plan, &context, allows_user_code)?;
-        let report = |kept: &Kept| Report {
+        let report = |kept: &TaskOutput| Report {
             rows: kept.rows,
             bytes: kept.bytes(),
             chunks: kept.chunk_count(),
@@ -132,7 +138,7 @@ impl Runner {
         };
         let (mut plan, division) = match (task.layout, root.children().as_slice()) {
             (Layout::Blocks, _) if let Some(flow) = source_of::<FlowSource>(&root) => {
-                let kept = flow.keep(Arc::clone(&self.room), &context).await?;
+                let kept = flow.keep(Arc::clone(&self.pool), &context).await?;
                 let report = report(&kept);
                 return Ok((kept, report));
             }
@@ -151,7 +157,7 @@ impl Runner {
             plan = placement.optimize(plan, state.config_options())?;
         }
         let plan = guard.protect(plan)?;
-        let kept = run_and_keep(&plan, division, Arc::clone(&self.room), context).await?;
+        let kept = run_and_keep(&plan, division, Arc::clone(&self.pool), context).await?;
         let analyzed = || {
             let shown = vec![MetricType::Summary];
             DisplayableExecutionPlan::with_metrics(plan.as_ref())

@@ -10,15 +10,16 @@ use arrow::buffer::Buffer;
 use arrow::ipc::reader::StreamDecoder;
 use bytes::Bytes;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ScalarUDF, ident, lit};
+use pelton_base::error::Plain;
+use pelton_base::{Error, Result, Wait};
+use pelton_cluster::shuffle::encode_batch;
 
 use self::shape::Shape;
 use super::items::or_fail;
 use super::{Data, Dataset};
-use crate::cluster::encode_batch;
-use crate::error::Plain;
 use crate::flow::{Block, Flow, FlowTable, Items, OrStop};
 use crate::session::scan;
-use crate::{DataFrame, Error, FrameWriter, Result, Wait, functions};
+use crate::{DataFrame, FrameWriter, functions};
 
 const BATCH_ROWS: usize = 8192;
 

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use pelton_base::{Error, Result};
 use pelton_operators::drops_fraction;
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 use serde_arrow::utils::{Item, Items};
 
 use crate::dataset::Data;
-use crate::{Error, Result};
 
 pub(super) struct Shape<T> {
     /// The items as one column.
@@ -68,7 +68,8 @@ impl<T: Data> Shape<T> {
             Kind::Single => whole,
             _ => whole[0].as_struct().columns().to_vec(),
         };
-        let columns = columns.iter().map(crate::io::spread_nulls).collect::<Result<_, _>>();
+        let columns =
+            columns.iter().map(pelton_base::columns::spread_nulls).collect::<Result<_, _>>();
         columns
             .and_then(|columns| RecordBatch::try_new(self.schema(), columns))
             .map_err(misfit::<T>)

@@ -7,7 +7,7 @@ use super::stage::Stage;
 use crate::flow::lineage::{Boundary, Claim, Kind, Node};
 use crate::flow::recipe::Recipe;
 use crate::flow::task::{Output, Task};
-use crate::flow::{Parcel, Part, Read};
+use crate::flow::{Artifact, Part, Read};
 
 /// Tasks of a boundary whose rows are wanted.
 pub(super) struct Need {
@@ -22,13 +22,13 @@ pub(super) struct Binder {
     missing: HashMap<usize, (Arc<Claim>, BTreeSet<usize>)>,
     /// These are of the task at hand.
     inputs: Vec<Vec<Part>>,
-    parcels: Vec<Arc<Parcel>>,
+    artifacts: Vec<Arc<Artifact>>,
 }
 
 impl Binder {
     pub fn new(output: Output, attempts: usize) -> Self {
-        let (missing, inputs, parcels) = Default::default();
-        Self { output, attempts, missing, inputs, parcels }
+        let (missing, inputs, artifacts) = Default::default();
+        Self { output, attempts, missing, inputs, artifacts }
     }
 
     pub fn bind(
@@ -39,7 +39,7 @@ impl Binder {
         let task = |partition| Task {
             recipe: self.recipes(last, partition).swap_remove(0),
             inputs: std::mem::take(&mut self.inputs).into(),
-            parcels: std::mem::take(&mut self.parcels),
+            artifacts: std::mem::take(&mut self.artifacts),
             output: self.output.clone(),
             attempts: self.attempts,
             program: None,
@@ -55,7 +55,7 @@ impl Binder {
     fn recipes(&mut self, node: &Node, partition: usize) -> Vec<Recipe> {
         let inputs = match &node.kind {
             Kind::Step(step) => {
-                self.parcels.extend(step.state.parcels.iter().cloned());
+                self.artifacts.extend(step.state.artifacts.iter().cloned());
                 let sources = step.sources(partition).into_iter();
                 let inputs = sources.flat_map(|(node, at)| self.recipes(node, at)).collect();
                 let (id, entry, state) = (step.id, step.entry, step.state.bytes.clone());

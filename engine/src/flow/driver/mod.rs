@@ -9,16 +9,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
+use pelton_base::{Error, Result};
+use pelton_cluster::shuffle::TaskOutput;
+use pelton_io::write::PartsWrite;
 
 use self::bind::{Binder, Need};
 pub(super) use self::stage::for_workers;
 use super::lineage::{Claim, Kind, Making, Node};
 use super::task::{Fault, Output, Site, Task};
 use super::{Flow, Part, Read, port};
-use crate::cluster::{Kept, Retained};
-use crate::io::write::PartsWrite;
+use crate::cluster::Retained;
 use crate::session::Job;
-use crate::{Error, Result};
 
 /// More than so many are never made unless they are asked for.
 const MAX_PARALLELISM: usize = 1000;
@@ -26,7 +27,7 @@ const MAX_PARALLELISM: usize = 1000;
 /// The rows of one task.
 #[derive(Clone)]
 pub(crate) enum Held {
-    Here(Arc<Kept>),
+    Here(Arc<TaskOutput>),
     OnWorker(Retained),
 }
 
@@ -71,7 +72,7 @@ pub(crate) async fn write_parts(job: &Job, flow: &Flow, write: PartsWrite) -> Re
 }
 
 async fn fetch(job: &Job, kept: &Flow, partitions: Range<usize>) -> Result<Vec<Bytes>> {
-    let mut patience = job.session.patience();
+    let mut retries = job.session.retries();
     loop {
         let fetching = async {
             let tasks = bind(job, kept, partitions.clone()).await?;
@@ -79,7 +80,7 @@ async fn fetch(job: &Job, kept: &Flow, partitions: Range<usize>) -> Result<Vec<B
             read(job, parts).await
         };
         match fetching.await {
-            Err(_) if patience.has_new_loss() => {}
+            Err(_) if retries.has_new_loss() => {}
             outcome => return outcome,
         }
     }

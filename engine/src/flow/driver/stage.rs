@@ -5,15 +5,18 @@ use std::time::SystemTime;
 
 use datafusion::common::DataFusionError;
 use futures::{StreamExt, TryStreamExt, stream};
+use pelton_base::error::Plain;
+use pelton_base::jobs::{Attempt, AttemptState, StageStatus};
+use pelton_base::{Error, Result};
+use pelton_cluster::shuffle::run_and_keep;
 
 use super::{Held, Stored, read};
-use crate::cluster::{Cluster, run_and_keep};
-use crate::error::Plain;
+use crate::cluster::Cluster;
 use crate::flow::recipe::Recipe;
 use crate::flow::task::{Site, Task};
 use crate::flow::{Entry, FlowSource, Part, Raw, this_program};
+use crate::monitor;
 use crate::session::{Adjustments, Executable, Job, Plans};
-use crate::{Attempt, AttemptState, Error, Result, StageStatus, monitor};
 
 pub(super) struct Stage {
     pub name: String,
@@ -46,24 +49,18 @@ impl Stage {
     }
 
     async fn run_here(self, job: &Job, entry: Option<&monitor::Entry>) -> Result<Vec<Held>> {
-        let (site, room) = (Site::of(&job.state.task_ctx()), job.session.room(&job.state));
+        let (site, pool) = (Site::of(&job.state.task_ctx()), job.session.buffer_pool(&job.state));
         let (tasks, operators) = (self.tasks.len(), vec![self.name]);
-        let stage = StageStatus {
-            tasks,
-            inputs: Vec::new(),
-            attempts: Vec::new(),
-            operators,
-            share_read: None,
-        };
+        let stage = StageStatus::new(tasks, Vec::new(), operators);
         entry.inspect(|entry| entry.update(|job| job.stages = vec![stage]));
         let run = move |(at, task): (usize, Task)| {
-            let (kept, started) = (task.keep(site.clone(), Arc::clone(&room)), SystemTime::now());
+            let (kept, started) = (task.keep(site.clone(), Arc::clone(&pool)), SystemTime::now());
             async move {
                 let kept = kept.await?;
                 let (state, elapsed) =
                     (AttemptState::Succeeded, started.elapsed().unwrap_or_default());
-                let attempt =
-                    Attempt { state, elapsed, bytes: kept.bytes(), ..Attempt::here(at, started) };
+                let mut attempt = Attempt::here(at, started).with_state(state, elapsed);
+                attempt.bytes = kept.bytes();
                 entry.inspect(|entry| entry.update(|job| job.stages[0].attempts.push(attempt)));
                 Ok::<_, DataFusionError>((at, Held::Here(kept.into())))
             }
@@ -86,10 +83,10 @@ pub(in crate::flow) async fn for_workers(
         if has_closure(&task.recipe) {
             let program = this_program()?;
             task.program = Some(program.hash.clone());
-            task.parcels.push(program);
+            task.artifacts.push(program);
         }
-        for parcel in &task.parcels {
-            cluster.send(parcel).await?;
+        for artifact in &task.artifacts {
+            cluster.send(artifact).await?;
         }
         let mut inputs = vec![Vec::new(); task.inputs.len()];
         for (parts, sendable) in task.inputs.iter().zip(&mut inputs) {
@@ -122,8 +119,8 @@ async fn keep_rows(job: &Job, executable: &Executable) -> Result<Vec<(usize, Hel
     if let Some(rows) = Cluster::keep_result(physical, context).await? {
         return Ok(rows.into_iter().map(|rows| (rows.chunks, Held::OnWorker(rows))).collect());
     }
-    let room = job.session.room(&job.state);
-    let kept = run_and_keep(physical, (None, None), room, Arc::clone(context)).await.plain()?;
+    let pool = job.session.buffer_pool(&job.state);
+    let kept = run_and_keep(physical, (None, None), pool, Arc::clone(context)).await.plain()?;
     Ok(vec![(kept.chunk_count(), Held::Here(kept.into()))])
 }
 

@@ -6,7 +6,7 @@ use arrow_flight::FlightData;
 use arrow_flight::flight_service_client::FlightServiceClient;
 use bytes::Bytes;
 use futures::channel::mpsc;
-use pelton::daemon::{Scheduler, Security, Worker};
+use pelton::daemon::{Security, Worker, start_scheduler};
 use pelton::{GpuMode, Session};
 use rand::Rng;
 use rand::rngs::StdRng;
@@ -25,7 +25,7 @@ const TASKS: [usize; 3] = [1, 2, 2];
 const ANSWER: [&str; 2] = ["0 20", "1 25"];
 const TEXTS: &[&str] = &["", " ", "Single", "Hashed", "Sampled", "Blocks", "-1", "0 0", "\0"];
 /// A damaged job may wait for good, until its client leaves.
-const PATIENCE: Duration = Duration::from_millis(300);
+const TIMEOUT: Duration = Duration::from_millis(300);
 
 struct Peer {
     outgoing: mpsc::UnboundedSender<FlightData>,
@@ -58,7 +58,7 @@ impl Peer {
     }
 
     async fn soon(&mut self) -> Option<(Value, Bytes)> {
-        tokio::time::timeout(PATIENCE, self.next()).await.ok()?
+        tokio::time::timeout(TIMEOUT, self.next()).await.ok()?
     }
 }
 
@@ -96,7 +96,7 @@ async fn overhear(channel: &Channel, client: &Session) -> (Value, Vec<Bytes>) {
     client.cancel_all();
     query.join().unwrap().unwrap_err();
     let job = json!({"name": "job", "stages": stages, "settings": settings, "is_repeatable": true,
-                     "needs_device": false, "parcels": [], "retains": false, "is_watched": true, "is_analyzed": false});
+                     "needs_device": false, "artifacts": [], "retains": false, "is_watched": true, "is_analyzed": false});
     (json!({"Run": job}), plans)
 }
 
@@ -118,12 +118,12 @@ impl Cluster {
         &self,
         job: Value,
         plans: &[Bytes],
-        patience: Duration,
+        timeout: Duration,
     ) -> Option<(Peer, Value)> {
         let mut client = Peer::open(&self.scheduler, opening(job)).await?;
         plans.iter().for_each(|plan| client.send(&Value::Null, plan.clone()));
         loop {
-            let (message, _) = tokio::time::timeout(patience, client.next()).await.ok()??;
+            let (message, _) = tokio::time::timeout(timeout, client.next()).await.ok()??;
             if message.get("Progress").is_none() {
                 return Some((client, message.get("Ready")?.clone()));
             }
@@ -138,16 +138,16 @@ impl Cluster {
                 edit_text(dice, &mut bytes, &["[", "{", "\"", "9", "-", ","]);
                 Peer::open(&self.scheduler, bytes).await?;
             }
-            1 | 2 => drop(self.submit(damaged(dice, job), &plans, PATIENCE).await),
+            1 | 2 => drop(self.submit(damaged(dice, job), &plans, TIMEOUT).await),
             3 => {
                 let plan = dice.random_range(0..plans.len());
                 let mut bytes = plans[plan].to_vec();
                 flip_bits(dice, &mut bytes);
                 plans[plan] = bytes.into();
-                self.submit(job, &plans, PATIENCE).await;
+                self.submit(job, &plans, TIMEOUT).await;
             }
             4 => {
-                let (mut client, rows) = self.submit(job, &plans, PATIENCE).await?;
+                let (mut client, rows) = self.submit(job, &plans, TIMEOUT).await?;
                 let fetch = json!({"Rows": {"source": rows[0], "bucket": 0, "chunks": {"start": 0, "end": 1}}});
                 for request in [fetch, json!({"Samples": rows[0]})] {
                     if let Some(mut fetching) =
@@ -177,7 +177,7 @@ impl Cluster {
                         worker.send(&damaged(dice, reply), Bytes::new());
                     }
                 };
-                let job = tokio::time::timeout(PATIENCE, self.submit(job, &plans, PATIENCE));
+                let job = tokio::time::timeout(TIMEOUT, self.submit(job, &plans, TIMEOUT));
                 tokio::select! { _ = job => {}, () = pretend => {} }
             }
         }
@@ -204,7 +204,7 @@ fn protocol() {
                 .block_on(Endpoint::from_shared(format!("http://{address}")).unwrap().connect())
                 .unwrap()
         };
-        let scheduler = Scheduler::start("127.0.0.1:0", &security).unwrap();
+        let scheduler = start_scheduler("127.0.0.1:0", &security).unwrap();
         let (channel, master) = (
             connect(&scheduler.address().to_string()),
             format!("pelton://{}", scheduler.address()),

@@ -1,0 +1,18 @@
+//! What SQL asks of the readers of files.
+
+use std::collections::BTreeMap;
+
+/// Files as a query names them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct FileRequest {
+    pub path: String,
+    pub format: Option<String>,
+    pub options: BTreeMap<String, String>,
+}
+
+impl FileRequest {
+    /// With the format and the options that the files themselves show.
+    pub fn of(path: &str) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+}

@@ -1,0 +1,22 @@
+//! What every part of the engine stands on: errors, threads, settings, scratch files, the status of
+//! jobs, and helpers for Arrow's columns and DataFusion's plans.
+//!
+//! It is a part of `pelton`. Only what that re-exports is kept from one release to the next.
+
+pub mod columns;
+pub mod error;
+mod file_request;
+pub mod jobs;
+pub mod machine;
+pub mod options;
+pub mod planning;
+pub mod plans;
+pub mod preemption;
+pub mod scratch;
+pub mod secrets;
+pub mod threads;
+
+pub use columns::batch_of;
+pub use error::{Error, ErrorKind, Result};
+pub use file_request::FileRequest;
+pub use threads::Wait;

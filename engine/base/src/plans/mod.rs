@@ -1,0 +1,11 @@
+//! What both the meaning of SQL and the optimizer need to rewrite DataFusion's plans.
+
+mod expanding;
+mod expressions;
+mod materialized;
+mod rules;
+
+pub use expanding::{EXPANDING, can_expand};
+pub use expressions::{input_schema, keep_name, rewrite_expressions};
+pub use materialized::Materialized;
+pub use rules::{PhysicalPlan, PhysicalRule, amend, check_logical_rules, physical_rule, wrap};

@@ -1,0 +1,143 @@
+//! Makes running queries take turns on a session's threads, and stop soon after they are cancelled.
+//!
+//! DataFusion yields only after 128 batches have been read, however long each of them takes. A task
+//! that is cancelled is dropped when it yields.
+
+use std::cell::Cell;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{FieldRef, Schema};
+use datafusion::common::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{StreamExt, stream};
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+
+use crate::Error;
+
+/// A stream yields once it has given batches for so long.
+const TURN: Duration = Duration::from_millis(10);
+/// An operator that cannot yield hands its thread's other tasks over after so long.
+const LONG_TURN: Duration = Duration::from_millis(100);
+/// The time that another thread needs to take them.
+const HANDOVER: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy)]
+struct Turn {
+    started: Instant,
+    task: Option<u64>,
+}
+
+thread_local! {
+    static CURRENT: Cell<Option<Turn>> = const { Cell::new(None) };
+}
+
+/// The worker's task whose operators this thread is running. A signal handler may call it.
+pub fn current_task() -> Option<u64> {
+    CURRENT.get()?.task
+}
+
+/// The turns of one run of a plan.
+#[derive(Clone, Debug, Default)]
+pub struct Preemption {
+    pub cancel: CancellationToken,
+    /// Its number, if it is a worker's task.
+    pub task: Option<u64>,
+}
+
+impl Preemption {
+    pub fn in_turns(&self, mut rows: SendableRecordBatchStream) -> SendableRecordBatchStream {
+        let (schema, task, mut since) = (rows.schema(), self.task, None);
+        let rows = stream::poll_fn(move |context| {
+            let started = since.take().unwrap_or_else(Instant::now);
+            if started.elapsed() > TURN {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            let outer = CURRENT.replace(Some(Turn { started, task }));
+            let next = rows.poll_next_unpin(context);
+            CURRENT.set(outer);
+            since = next.is_ready().then_some(started);
+            next
+        });
+        Box::pin(RecordBatchStreamAdapter::new(schema, rows))
+    }
+
+    /// The same expression, for a loop that does not yield. It fails once the run is cancelled.
+    pub fn before(&self, expr: Arc<dyn PhysicalExpr>) -> Arc<dyn PhysicalExpr> {
+        Arc::new(Preempted { expr, cancel: self.cancel.clone() })
+    }
+}
+
+/// The same rows, of an operator that takes long for one batch. Another thread runs the other tasks.
+pub fn without_holding_up(mut rows: SendableRecordBatchStream) -> SendableRecordBatchStream {
+    let schema = rows.schema();
+    let rows = stream::poll_fn(move |context| block_in_place(|| rows.poll_next_unpin(context)));
+    Box::pin(RecordBatchStreamAdapter::new(schema, rows))
+}
+
+#[derive(Debug)]
+struct Preempted {
+    expr: Arc<dyn PhysicalExpr>,
+    cancel: CancellationToken,
+}
+
+impl PhysicalExpr for Preempted {
+    fn return_field(&self, input: &Schema) -> Result<FieldRef> {
+        self.expr.return_field(input)
+    }
+
+    fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
+        if let Some(turn) = CURRENT.get().filter(|turn| turn.started.elapsed() > LONG_TURN) {
+            if self.cancel.is_cancelled() {
+                return Err(Error::cancelled().into_engine());
+            }
+            block_in_place(|| std::thread::sleep(HANDOVER));
+            CURRENT.set(Some(Turn { started: Instant::now(), ..turn }));
+        }
+        self.expr.evaluate(batch)
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn PhysicalExpr>> {
+        vec![&self.expr]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Arc<dyn PhysicalExpr>> {
+        Ok(Arc::new(Self { expr: children.swap_remove(0), cancel: self.cancel.clone() }))
+    }
+
+    fn fmt_sql(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.expr.fmt_sql(f)
+    }
+}
+
+impl fmt::Display for Preempted {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(&self.expr, f)
+    }
+}
+
+impl PartialEq for Preempted {
+    fn eq(&self, other: &Self) -> bool {
+        self.expr.eq(&other.expr)
+    }
+}
+
+impl Eq for Preempted {}
+
+impl Hash for Preempted {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.expr.hash(state);
+    }
+}

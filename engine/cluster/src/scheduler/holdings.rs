@@ -1,0 +1,56 @@
+//! What the scheduler keeps for clients between their jobs.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+
+use super::workers::WorkerRegistry;
+use crate::net::Outgoing;
+use crate::protocol::{Source, ToWorker};
+
+#[derive(Default)]
+pub(super) struct Holdings {
+    /// Each with the number of clients that hold it.
+    artifacts: HashMap<String, (Bytes, usize)>,
+    /// By the job that made them, whose stream stays open.
+    rows: HashMap<String, (Vec<Source>, Outgoing)>,
+}
+
+impl Holdings {
+    pub fn hold_artifact(&mut self, hash: String, bytes: Bytes) {
+        self.artifacts.entry(hash).or_insert((bytes, 0)).1 += 1;
+    }
+
+    pub fn release_artifact(&mut self, hash: &str, workers: &mut WorkerRegistry) {
+        let Some((_, holders)) = self.artifacts.get_mut(hash) else { return };
+        *holders -= 1;
+        if *holders == 0 {
+            self.artifacts.remove(hash);
+            for worker in &mut workers.all {
+                if worker.artifacts.remove(hash) {
+                    worker.stream.send(&ToWorker::DropArtifact(hash.into()));
+                }
+            }
+        }
+    }
+
+    /// Sends a worker those of these artifacts that it lacks.
+    pub fn supply(&self, hashes: &[String], worker: &str, workers: &mut WorkerRegistry) {
+        let Some(worker) = workers.all.iter_mut().find(|one| one.info.id == worker) else { return };
+        for (hash, (bytes, _)) in
+            hashes.iter().filter_map(|hash| self.artifacts.get_key_value(hash))
+        {
+            if worker.artifacts.insert(hash.clone()) {
+                worker.stream.send_with(&ToWorker::Artifact(hash.clone()), bytes.clone());
+            }
+        }
+    }
+
+    pub fn hold_rows(&mut self, job: &str, rows: Vec<Source>, client: Outgoing) {
+        self.rows.insert(job.into(), (rows, client));
+    }
+
+    pub fn release_rows(&mut self, job: &str, workers: &WorkerRegistry) {
+        self.rows.remove(job).inspect(|(rows, _)| workers.forget(rows));
+    }
+}

@@ -1,0 +1,100 @@
+//! Gets chunks from the worker that keeps them.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::buffer::Buffer;
+use arrow::datatypes::SchemaRef;
+use arrow::ipc::reader::StreamDecoder;
+use bytes::Bytes;
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::BlockStore;
+use crate::net::{Network, cause};
+use crate::protocol::{AttemptId, Request, Source};
+
+/// Rows that could not be fetched. The scheduler has them made again.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct LostRows {
+    pub run: AttemptId,
+    pub message: String,
+}
+
+impl LostRows {
+    fn new(source: &Source, cause: impl fmt::Display) -> Self {
+        let message = format!("cannot fetch rows from the worker at {}: {cause}", source.address);
+        Self { run: source.run, message }
+    }
+}
+
+impl From<LostRows> for DataFusionError {
+    fn from(lost: LostRows) -> Self {
+        Self::External(Box::new(lost))
+    }
+}
+
+pub type Chunks = BoxStream<'static, Result<Bytes, LostRows>>;
+
+#[derive(Clone)]
+pub struct Fetcher {
+    pub network: Arc<Network>,
+    /// This process's own rows.
+    pub blocks: Arc<BlockStore>,
+}
+
+/// Where the rows are that a task reads. Its context carries this.
+pub struct Inputs {
+    pub fetcher: Fetcher,
+    pub stages: Vec<(usize, Vec<Source>)>,
+}
+
+impl Fetcher {
+    pub async fn chunks(
+        self,
+        source: Source,
+        bucket: usize,
+        chunks: Range<usize>,
+    ) -> Result<Chunks, LostRows> {
+        match self.blocks.get(&source).and_then(|kept| kept.chunks(bucket, chunks.clone())) {
+            Some(own) => Ok(own.map_err(move |cause| LostRows::new(&source, cause)).boxed()),
+            None => {
+                self.ask(&Request::Rows { source: source.clone(), bucket, chunks }, source).await
+            }
+        }
+    }
+
+    pub async fn samples(&self, source: &Source) -> Result<Vec<Bytes>, LostRows> {
+        match self.blocks.get(source) {
+            Some(own) => Ok(own.samples.clone()),
+            None => {
+                let request = Request::Samples(source.clone());
+                self.ask(&request, source.clone()).await?.try_collect().await
+            }
+        }
+    }
+
+    async fn ask(&self, request: &Request, source: Source) -> Result<Chunks, LostRows> {
+        let opened = self.network.open(&source.address, request).await;
+        let lost = move |status| LostRows::new(&source, cause(&status));
+        let (_, incoming) = opened.map_err(&lost)?;
+        let bodies = stream::try_unfold(incoming, |mut incoming| async move {
+            Ok(incoming.next::<()>().await?.map(|((), body)| (body, incoming)))
+        });
+        Ok(bodies.map_err(lost).boxed())
+    }
+}
+
+/// A worker may have found a column not to be nullable, so the reader's schema counts.
+pub fn decode(chunk: Bytes, schema: &SchemaRef) -> Result<RecordBatch> {
+    let batch = StreamDecoder::new().decode(&mut Buffer::from(chunk))?;
+    let batch = batch.ok_or_else(|| internal_datafusion_err!("a shuffled chunk has no rows"))?;
+    let (_, columns, rows) = batch.into_parts();
+    let options =
+        RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+}

@@ -1,0 +1,43 @@
+//! Files as tables: stores, listings, formats, and writes that commit whole or not at all.
+//!
+//! A [`FileTable`] is the files of a location at one moment. Each query lists them once, and reads
+//! footers, schemas and statistics again only for the files that have changed.
+//!
+//! It is a part of `pelton`. Only what that re-exports is kept from one release to the next.
+
+mod access;
+mod binary;
+mod blob;
+mod bundles;
+mod compression;
+mod conform;
+mod contents;
+mod external;
+mod findings;
+mod format;
+mod listing;
+mod names;
+mod order;
+mod partitions;
+mod readers;
+mod refresh;
+mod schema;
+mod snapshot;
+mod source;
+mod split;
+pub mod stores;
+mod struct_nulls;
+mod table;
+mod text;
+mod version;
+pub mod wire;
+pub mod write;
+
+pub use access::Access;
+pub use external::open_external;
+pub use format::unknown_format;
+pub use listing::path_exists;
+pub use refresh::{name_unreadable_file, refresh_plan, warnings_of};
+pub use source::{Declaration, PathSources, Source};
+pub use split::{Reading, Split};
+pub use table::{FileTable, is_undeclared};

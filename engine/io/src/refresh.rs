@@ -1,0 +1,119 @@
+//! Looks after the file tables inside a finished plan.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::DataFusionError;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::physical_plan::execute_stream;
+use futures::{FutureExt, TryStreamExt};
+use itertools::Itertools;
+use pelton_base::error::{Plain, catching};
+use pelton_base::{Error, ErrorKind, Result};
+
+use crate::binary::{WRONG_LENGTHS, damaged};
+use crate::contents::Scanner;
+use crate::format::Format;
+use crate::table::FileTable;
+
+fn file_table(scan: &TableScan) -> Option<FileTable> {
+    source_as_provider(&scan.source).ok()?.downcast_ref::<FileTable>().cloned()
+}
+
+/// Each scan of files, with the columns that it reads.
+fn file_scans(plan: &LogicalPlan) -> Result<Vec<(FileTable, Option<Vec<usize>>)>> {
+    let mut scans = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            scans.extend(file_table(scan).map(|table| (table, scan.projection.clone())));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })
+    .plain()?;
+    Ok(scans)
+}
+
+/// The warnings of the files that a plan reads, unless it reads none.
+pub fn warnings_of(plan: &LogicalPlan) -> Result<Option<Vec<String>>> {
+    let scans = file_scans(plan)?;
+    let warnings = scans.iter().flat_map(|(table, _)| table.warnings()).unique();
+    Ok((!scans.is_empty()).then(|| warnings.collect()))
+}
+
+/// Points the scans of an older plan at the files as they are now.
+pub async fn refresh_plan(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let mut current: Vec<FileTable> = Vec::new();
+    let same_source = |a: &FileTable, b: &FileTable| Arc::ptr_eq(&a.source, &b.source);
+    let mut stale = false;
+    for (table, _) in file_scans(&plan)? {
+        if !current.iter().any(|now| same_source(now, &table)) {
+            current.push(table.source.open(state).await?);
+        }
+        stale |= !current.iter().any(|now| Arc::ptr_eq(&now.snapshot, &table.snapshot));
+    }
+    if !stale {
+        return Ok(plan);
+    }
+    let refreshed = plan.transform_up_with_subqueries(|mut node| {
+        if let LogicalPlan::TableScan(scan) = &mut node
+            && let Some(old) = file_table(scan)
+            && let Some(now) = current.iter().find(|now| same_source(now, &old))
+        {
+            point_at(scan, now).map_err(Error::into_engine)?;
+        }
+        Ok(Transformed::yes(node))
+    });
+    Ok(refreshed.plain()?.data)
+}
+
+/// The scan keeps its columns, so the new files must still have them.
+fn point_at(scan: &mut TableScan, table: &FileTable) -> Result<()> {
+    let schema = table.schema();
+    let positions = scan.projected_schema.fields().iter().map(|old| {
+        let found = schema.fields().find(old.name()).filter(|(_, new)| {
+            new.data_type() == old.data_type() && (old.is_nullable() || !new.is_nullable())
+        });
+        found.map(|(position, _)| position).ok_or_else(|| {
+            Error::input(format!(
+                "the column '{}' of '{}' has changed or gone since the DataFrame over it \
+                 was made. Make that again",
+                old.name(),
+                table.source.name()
+            ))
+        })
+    });
+    scan.projection = Some(positions.collect::<Result<_>>()?);
+    scan.source = provider_as_source(Arc::new(table.clone()));
+    Ok(())
+}
+
+/// Adds the file to an error from a decoder, which does not know it, by reading them one by one.
+pub async fn name_unreadable_file(error: Error, plan: &LogicalPlan, state: &SessionState) -> Error {
+    if error.kind() != ErrorKind::Input && !error.is_internal() {
+        return error;
+    }
+    for (table, projection) in file_scans(plan).unwrap_or_default() {
+        // Pelton's own readers name their file.
+        for file in
+            table.files().filter(|_| matches!(table.snapshot.scanner, Scanner::Parquet { .. }))
+        {
+            let read = async {
+                let scan = table.scan_file(file, projection.clone(), state)?;
+                let mut batches = execute_stream(scan, state.task_ctx())?;
+                while batches.try_next().await?.is_some() {}
+                Ok::<_, DataFusionError>(())
+            };
+            match catching(read.map(Plain::plain)).await {
+                Err(cause) if cause.is_internal() => {
+                    return damaged(&table.name_of(file), Format::Parquet, WRONG_LENGTHS);
+                }
+                Err(cause) => return Error::unreadable(table.name_of(file), cause),
+                Ok(()) => {}
+            }
+        }
+    }
+    error
+}

@@ -1,0 +1,85 @@
+//! Keeps queries within the `memory` setting, by moving rows to disk.
+//!
+//! The remedy works where a plan runs and while it runs, so it needs no estimate and changes no
+//! plan. A [`Guard`] wraps each operator that holds rows; `budget` tells it when to spill, and
+//! `spill_files` gives it the files. Only `wide_rows` asks for a second attempt.
+
+mod budget;
+mod collecting;
+mod compact;
+mod expanding;
+mod feed;
+mod guarded;
+mod join;
+mod shared_table;
+mod sorted_runs;
+mod spill_files;
+mod top_k;
+mod wide_rows;
+mod window;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::execution::TaskContext;
+use datafusion::execution::disk_manager::DiskManager;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::physical_plan::ExecutionPlan;
+use pelton_base::preemption::Preemption;
+use pelton_operators::GpuExec;
+
+use self::budget::Budget;
+use self::guarded::Guarded;
+pub use self::shared_table::SharedTableExec;
+use self::spill_files::SpillFiles;
+pub use self::wide_rows::BatchSizes;
+use self::wide_rows::WidthWatch;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// The same runtime, with a new budget that all of its queries share.
+pub fn with_budget(runtime: &RuntimeEnv, bytes: usize) -> Result<Arc<RuntimeEnv>> {
+    Ok(Arc::new(RuntimeEnv { memory_pool: Arc::new(Budget::new(bytes)), ..runtime.clone() }))
+}
+
+/// The same runtime, spilling to nameless files in `parent`.
+pub fn with_scratch(runtime: &RuntimeEnv, parent: &Path) -> Result<Arc<RuntimeEnv>> {
+    let files = Arc::new(SpillFiles::new(parent));
+    let disk_manager = Arc::new(DiskManager::builder().with_temp_file_factory(files).build()?);
+    Ok(Arc::new(RuntimeEnv { disk_manager, ..runtime.clone() }))
+}
+
+/// Keeps one run of a plan within its budget, and has it take turns with other queries.
+#[derive(Clone)]
+pub struct Guard {
+    budget: Budget,
+    widths: Arc<WidthWatch>,
+    preemption: Preemption,
+}
+
+impl Guard {
+    pub fn new(context: &TaskContext, sizes: BatchSizes, preemption: Preemption) -> Self {
+        let budget = context.memory_pool().downcast_ref::<Budget>().cloned();
+        let budget = budget.unwrap_or_else(|| Budget::new(usize::MAX));
+        let widths = Arc::new(WidthWatch::new(sizes, &budget, context.session_config()));
+        Self { budget, widths, preemption }
+    }
+
+    /// No rule may follow, since the result can be neither optimized nor serialized.
+    pub fn protect(&self, plan: Plan) -> Result<Plan> {
+        if let Some(offloaded) = plan.downcast_ref::<GpuExec>() {
+            let guard = self.clone();
+            return Ok(Arc::new(offloaded.map_cpu_plans(move |plan| guard.protect(plan))?));
+        }
+        let plan = plan.map_children(|child| self.protect(child).map(Transformed::yes)).data()?;
+        Guarded::wrap(plan, self)
+    }
+
+    /// Says that the run is past starting again. If it has just asked to, and so is failing with
+    /// "out of memory", gives the sizes for the next.
+    pub fn forbid_restart(&self) -> Option<BatchSizes> {
+        self.widths.close()
+    }
+}

@@ -1,0 +1,10 @@
+//! The values of dates, times and intervals: zones, calendars, and their spellings in text.
+//!
+//! Both `casts` and `time` compute with these.
+
+pub mod intervals;
+pub mod moment;
+pub mod parse;
+pub mod ticks;
+pub mod types;
+pub mod zone;

@@ -1,0 +1,136 @@
+//! Carries out the `ORDER BY` inside an aggregate's call.
+//!
+//! DataFusion hands the keys as further arguments to aggregates that have no use for them, and
+//! ignores them in `any_value`. It can give `string_agg` and `nth_value` only the one order in which
+//! it sorts a step's whole input.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{Result, ScalarValue, not_impl_err};
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
+use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::functions_nested::expr_fn::{array_element, array_to_string};
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
+use datafusion::logical_expr::{
+    Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, lit,
+};
+use itertools::Itertools;
+use pelton_base::plans::rewrite_expressions;
+
+use crate::corrections::columns_of;
+
+/// The aggregates whose value no order changes, apart from the rounding of floats.
+const ORDERLESS: &[&str] = &[
+    "approx_distinct",
+    "approx_median",
+    "avg",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "bool_and",
+    "bool_or",
+    "corr",
+    "count",
+    "covar_pop",
+    "covar_samp",
+    "max",
+    "median",
+    "min",
+    "stddev",
+    "stddev_pop",
+    "sum",
+    "try_sum",
+    "var",
+    "var_pop",
+];
+
+pub(in crate::corrections) fn depends_on_order(function: &AggregateUDF) -> bool {
+    matches!(
+        function.name(),
+        "any_value"
+            | "array_agg"
+            | "collect_list"
+            | "first_value"
+            | "last_value"
+            | "nth_value"
+            | "string_agg"
+    )
+}
+
+/// Takes a step whose types have been coerced.
+pub(in crate::corrections) fn carry_out(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Aggregate(step) = &plan else { return Ok(Transformed::no(plan)) };
+    if step.aggr_expr.iter().filter_map(call_of).all(|call| call.params.order_by.is_empty()) {
+        return Ok(Transformed::no(plan));
+    }
+    rewrite_expressions(plan, |expr, _| in_call(expr))?.transform_data(|plan| match plan {
+        LogicalPlan::Aggregate(step) => through_lists(step),
+        other => Ok(Transformed::no(other)),
+    })
+}
+
+fn call_of(expr: &Expr) -> Option<&AggregateFunction> {
+    match expr {
+        Expr::Alias(named) => call_of(&named.expr),
+        Expr::AggregateFunction(call) => Some(call),
+        _ => None,
+    }
+}
+
+fn in_call(mut expr: Expr) -> Result<Transformed<Expr>> {
+    let Expr::AggregateFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
+    match call.func.name() {
+        _ if call.params.order_by.is_empty() => return Ok(Transformed::no(expr)),
+        name if ORDERLESS.contains(&name) || name.starts_with("regr_") => {
+            call.params.order_by.clear();
+        }
+        "any_value" => {
+            call.func = first_value_udaf();
+            call.params.null_treatment = Some(NullTreatment::IgnoreNulls);
+        }
+        name @ ("collect_set" | "grouping") => {
+            return not_impl_err!("ORDER BY in a call of {name} is not supported");
+        }
+        _ => return Ok(Transformed::no(expr)),
+    }
+    Ok(Transformed::yes(expr))
+}
+
+/// Computes the calls from lists, since each `array_agg` can sort its own values.
+fn through_lists(step: Aggregate) -> Result<Transformed<LogicalPlan>> {
+    let orders = step.aggr_expr.iter().filter_map(call_of).map(|call| &call.params.order_by);
+    let has_several = !orders.filter(|order| !order.is_empty()).all_equal();
+    let (schema, mut position) = (Arc::clone(&step.schema), step.group_expr_len()?);
+    let plan = LogicalPlan::Aggregate(step);
+    let mut columns = columns_of(&plan);
+    let listed = plan.map_expressions(|expr| {
+        let Some(call) = call_of(&expr) else { return Ok(Transformed::no(expr)) };
+        let (column, mut params) = (&mut columns[position], call.params.clone());
+        position += 1;
+        let value = match (call.func.name(), params.args.get(1).cloned()) {
+            _ if params.order_by.is_empty() => return Ok(Transformed::no(expr)),
+            ("string_agg", Some(separator)) if has_several => {
+                params.null_treatment = Some(NullTreatment::IgnoreNulls);
+                let separator = match separator {
+                    Expr::Literal(ScalarValue::Null, _) => lit(""),
+                    other => other,
+                };
+                let text = array_to_string(column.clone(), separator);
+                cast(text, column.get_type(&schema)?)
+            }
+            ("nth_value", Some(place)) if has_several => array_element(column.clone(), place),
+            _ => return Ok(Transformed::no(expr)),
+        };
+        let (_, name) = column.qualified_name();
+        *column = value.alias(&name);
+        params.args.truncate(1);
+        let list = AggregateFunction { func: array_agg_udaf(), params };
+        Ok(Transformed::yes(Expr::AggregateFunction(list).alias(name)))
+    })?;
+    if !listed.transformed {
+        return Ok(listed);
+    }
+    let lists = LogicalPlanBuilder::from(listed.data.recompute_schema()?);
+    lists.project(columns)?.build().map(Transformed::yes)
+}

@@ -1,0 +1,107 @@
+//! Hides the orders and constants that DataFusion would infer wrongly, and then rely on.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{JoinType, Result};
+use datafusion::logical_expr::SetMonotonicity;
+use datafusion::physical_expr::expressions::{CastExpr, Column, case, lit};
+use datafusion::physical_expr::window::{
+    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
+};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::joins::{
+    HashJoinExec, NestedLoopJoinExec, PiecewiseMergeJoinExec, SortMergeJoinExec,
+};
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PhysicalExpr};
+
+use super::requirements::windows_of;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Must run before the rules that leave out sorts and shuffles.
+pub(in crate::corrections) fn hide(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    plan.transform_up(|plan| {
+        of_grouping_sets(plan)?.transform_data(of_outer_joins)?.transform_data(of_windows)
+    })
+    .data()
+}
+
+/// A key that is constant, sorted or equal to another in the input is taken to be so in the output,
+/// where some sets make it null.
+fn of_grouping_sets(plan: Plan) -> Result<Transformed<Plan>> {
+    let makes_nulls = plan.downcast_ref::<AggregateExec>().is_some_and(|step| {
+        step.mode().input_mode() == AggregateInputMode::Raw
+            && step.group_expr().groups().iter().any(|nulls| nulls.contains(&true))
+    });
+    if !makes_nulls {
+        return Ok(Transformed::no(plan));
+    }
+    plan.map_children(without_properties)
+}
+
+/// A column of the optional side that is constant, or equal to something computed, is taken to stay
+/// so, though it is null where no row matches.
+fn of_outer_joins(plan: Plan) -> Result<Transformed<Plan>> {
+    let join_type = (plan.downcast_ref().map(HashJoinExec::join_type).copied())
+        .or(plan.downcast_ref().map(NestedLoopJoinExec::join_type).copied())
+        .or(plan.downcast_ref().map(SortMergeJoinExec::join_type))
+        .or(plan.downcast_ref().map(PiecewiseMergeJoinExec::join_type));
+    let mut are_optional = match join_type {
+        Some(JoinType::Left) => [false, true],
+        Some(JoinType::Right) => [true, false],
+        Some(JoinType::Full) => [true, true],
+        _ => return Ok(Transformed::no(plan)),
+    }
+    .into_iter();
+    plan.map_children(|input| {
+        let mut classes = input.equivalence_properties().eq_group().iter();
+        let has_constants = !input.equivalence_properties().constants().is_empty();
+        let is_misleading = has_constants || classes.any(|class| !class.iter().all(is_column));
+        match are_optional.next() == Some(true) && is_misleading {
+            true => without_properties(input),
+            false => Ok(Transformed::no(input)),
+        }
+    })
+}
+
+fn is_column(expr: &Arc<dyn PhysicalExpr>) -> bool {
+    expr.downcast_ref::<CastExpr>().map_or(expr, CastExpr::expr).is::<Column>()
+}
+
+/// Nothing is known of a union with no further rows.
+fn without_properties(rows: Plan) -> Result<Transformed<Plan>> {
+    let nothing = Arc::new(EmptyExec::new(rows.schema()));
+    UnionExec::try_new(vec![rows, nothing]).map(Transformed::yes)
+}
+
+/// A running `min`, `max` or `count` is taken to be sorted, even if it starts with nulls or its frame
+/// slides. Nothing is known of the order of a `CASE`.
+fn of_windows(plan: Plan) -> Result<Transformed<Plan>> {
+    let windows = windows_of(&plan);
+    if !windows.iter().any(seems_sorted) {
+        return Ok(Transformed::no(plan));
+    }
+    let schema = plan.schema();
+    let first = schema.fields().len() - windows.len();
+    let columns = schema.fields().iter().enumerate().map(|(at, field)| {
+        let mut value: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), at));
+        if at >= first && seems_sorted(&windows[at - first]) {
+            value = case(None, vec![(lit(true), Arc::clone(&value))], Some(value))?;
+        }
+        Ok(ProjectionExpr::new(value, field.name()))
+    });
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    Ok(Transformed::yes(Arc::new(ProjectionExec::try_new(columns, plan)?)))
+}
+
+fn seems_sorted(window: &Arc<dyn WindowExpr>) -> bool {
+    let window = window.as_any();
+    let growing = window.downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
+    let sliding = window.downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr);
+    growing.or(sliding).is_some_and(|call| call.set_monotonicity() != SetMonotonicity::NotMonotonic)
+}

@@ -1,0 +1,208 @@
+//! Applies `rewrites.txt` to a statement's calls.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::LazyLock;
+
+use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::ast::{
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArguments, Ident, Select, VisitorMut, visit_expressions, visit_expressions_mut,
+};
+use datafusion::sql::sqlparser::parser::Parser;
+use pelton_base::options::is_spark_dialect;
+use pelton_base::{Error, Result};
+
+use super::functions::{is_built_in, is_taken};
+use super::{operators, parse, typed};
+use crate::marks::{flow, outcome};
+
+/// A template that repeats an argument doubles it, so nested calls could grow without end.
+const MOST_REPEATED_PARTS: usize = 100_000;
+
+struct Rule {
+    /// None stand for any.
+    parameters: Option<Vec<&'static str>>,
+    template: &'static str,
+}
+
+static RULES: LazyLock<HashMap<&str, Vec<Rule>>> = LazyLock::new(|| {
+    let mut rules = HashMap::<_, Vec<_>>::new();
+    let lines = include_str!("rewrites.txt").lines().filter(|line| !line.starts_with('#'));
+    for (call, template) in lines.filter_map(|line| line.split_once(" = ")) {
+        let (names, list) =
+            call.split_once('(').map_or((call, None), |(names, list)| (names, Some(list)));
+        let words = |list: &'static str| {
+            Vec::from_iter(list.split([',', ' ', ')']).filter(|word| !word.is_empty()))
+        };
+        for name in words(names) {
+            rules.entry(name).or_default().push(Rule { parameters: list.map(words), template });
+        }
+    }
+    rules
+});
+
+pub fn rewritten_names() -> impl Iterator<Item = &'static str> {
+    RULES.keys().copied()
+}
+
+pub struct Rewrites<'a> {
+    state: &'a SessionState,
+    is_spark: bool,
+    repeated_parts: usize,
+}
+
+fn name_of(call: &Function) -> Option<String> {
+    let [name] = &call.name.0[..] else { return None };
+    Some(name.as_ident()?.value.to_lowercase())
+}
+
+/// Unless one has a name, or is a `*`.
+fn arguments(call: &Function) -> Option<Vec<&Expr>> {
+    fn plain(argument: &FunctionArg) -> Option<&Expr> {
+        if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument {
+            Some(expr)
+        } else {
+            None
+        }
+    }
+    let FunctionArguments::List(list) = &call.args else { return None };
+    list.args.iter().map(plain).collect()
+}
+
+impl<'a> Rewrites<'a> {
+    pub fn new(state: &'a SessionState) -> Self {
+        Self { state, is_spark: is_spark_dialect(state.config_options()), repeated_parts: 0 }
+    }
+
+    fn rule(&self, call: &Function) -> Option<&'static Rule> {
+        let name = name_of(call)?;
+        let rules = RULES.get(name.as_str()).filter(|_| self.is_spark || !is_taken(&name))?;
+        let is_known = self.state.scalar_functions().contains_key(&name)
+            || self.state.aggregate_functions().contains_key(&name);
+        if is_known && !is_built_in(&name) {
+            return None;
+        }
+        let is_plain =
+            matches!(&call.args, FunctionArguments::List(list) if list.clauses.is_empty());
+        let given = arguments(call).filter(|_| is_plain);
+        let fits = |(parameter, argument): (&&str, &&Expr)| {
+            !matches!(*parameter, "true" | "false") || argument.to_string() == *parameter
+        };
+        rules.iter().find(|rule| match (&rule.parameters, &given) {
+            (None, _) => true,
+            (Some(wanted), Some(given)) => {
+                wanted.len() == given.len() && wanted.iter().zip(given).all(fits)
+            }
+            (Some(_), None) => false,
+        })
+    }
+
+    fn expand(&mut self, call: &Function, rule: &Rule) -> Result<Expr> {
+        let Some(parameters) = &rule.parameters else {
+            let name = vec![Ident::new(rule.template)].into();
+            return finish(Expr::Function(Function { name, ..call.clone() }));
+        };
+        let mut is_used = vec![false; parameters.len()];
+        let given = arguments(call).unwrap_or_default();
+        let mut expr = parse(rule.template, Parser::parse_expr)?;
+        let filled = visit_expressions_mut(&mut expr, |part| {
+            let Expr::Identifier(word) = part else {
+                return flow(
+                    finish(std::mem::replace(part, operators::null())).map(|new| *part = new),
+                );
+            };
+            if let Some(at) = parameters.iter().position(|name| *name == word.value) {
+                if std::mem::replace(&mut is_used[at], true) {
+                    self.count(given[at])?;
+                }
+                *part = given[at].clone();
+            }
+            ControlFlow::Continue(())
+        });
+        outcome(filled)?;
+        carry_clauses(call, &mut expr).map(|()| expr)
+    }
+
+    fn count(&mut self, repeated: &Expr) -> ControlFlow<Error> {
+        visit_expressions(repeated, |_| {
+            self.repeated_parts += 1;
+            match self.repeated_parts > MOST_REPEATED_PARTS {
+                true => ControlFlow::Break(Error::sql(
+                    "Spark's functions are nested too deeply. Name some results in a subquery",
+                )),
+                false => ControlFlow::Continue(()),
+            }
+        })
+    }
+}
+
+/// Carries out what only a template can call.
+fn finish(expr: Expr) -> Result<Expr> {
+    let Expr::Function(call) = &expr else { return Ok(expr) };
+    let name = name_of(call).unwrap_or_default();
+    match (name.strip_prefix("typed_"), arguments(call).as_deref()) {
+        (Some(name), Some(given)) => Ok(typed::call(name, given.iter().copied().cloned())),
+        _ => Ok(expr),
+    }
+}
+
+/// Gives an aggregate's `DISTINCT`, `FILTER` and `OVER` to the call that replaces it.
+fn carry_clauses(old: &Function, new: &mut Expr) -> Result<()> {
+    let distinct =
+        if let FunctionArguments::List(list) = &old.args { list.duplicate_treatment } else { None };
+    let has_clauses = distinct.is_some()
+        || old.filter.is_some()
+        || old.over.is_some()
+        || old.null_treatment.is_some()
+        || !old.within_group.is_empty();
+    match new {
+        _ if !has_clauses => {}
+        Expr::Function(new) => {
+            (new.filter, new.over) = (old.filter.clone(), old.over.clone());
+            new.null_treatment = old.null_treatment.or(new.null_treatment);
+            let name = new.name.to_string();
+            // `collect_list` takes no notice of `DISTINCT`.
+            if distinct == Some(DuplicateTreatment::Distinct) && name == "collect_list" {
+                new.name = vec![Ident::new("collect_set")].into();
+            } else if let FunctionArguments::List(list) = &mut new.args {
+                list.duplicate_treatment = distinct;
+            }
+            match &mut new.args {
+                FunctionArguments::List(list)
+                    if name == "string_agg" && !old.within_group.is_empty() =>
+                {
+                    list.clauses.push(FunctionArgumentClause::OrderBy(old.within_group.clone()));
+                }
+                _ => new.within_group.clone_from(&old.within_group),
+            }
+        }
+        _ => {
+            return Err(Error::unsupported(format!(
+                "a clause of an aggregate in a call of {}",
+                old.name
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl VisitorMut for Rewrites<'_> {
+    type Break = Error;
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        flow(if self.is_spark { operators::drop_empty_total(select) } else { Ok(()) })
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        if self.is_spark {
+            flow(operators::rewrite(expr))?;
+        }
+        match &*expr {
+            Expr::Function(call) if let Some(rule) = self.rule(call) => {
+                flow(self.expand(call, rule).map(|new| *expr = new))
+            }
+            _ => ControlFlow::Continue(()),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Numbers each volatile call, such as `random()`, as it was written.
+//!
+//! Planning copies expressions: an alias in `HAVING` or `QUALIFY`, the operand of `ANY`, and the
+//! arguments of some of Spark's functions. By its number, a copy is known for the same call.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::DFSchema;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::Volatility;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{
+    Distinct, Expr, Query, Select, Value, Visit, VisitorMut, visit_expressions,
+};
+use pelton_base::{Error, Result};
+
+use crate::corrections::draw;
+use crate::marks::{Mark, take};
+
+const DRAW: Mark = Mark("draw");
+
+pub(super) fn number(statement: &mut Statement, state: &SessionState) -> Result<()> {
+    super::visit(statement, &mut Draws { state, keys: Vec::new(), count: 0 })
+}
+
+struct Draws<'a> {
+    state: &'a SessionState,
+    /// The calls in the keys of groups and sorts. A column that repeats a key must still equal it.
+    keys: Vec<Expr>,
+    count: usize,
+}
+
+impl Draws<'_> {
+    fn is_volatile(&self, expr: &Expr) -> bool {
+        let Expr::Function(call) = expr else { return false };
+        let function = self.state.scalar_functions().get(&call.name.to_string().to_lowercase());
+        function.is_some_and(|known| known.signature().volatility == Volatility::Volatile)
+    }
+
+    fn note_keys(&mut self, clause: &impl Visit) -> ControlFlow<Error> {
+        visit_expressions(clause, |part| {
+            self.keys.extend(self.is_volatile(part).then(|| part.clone()));
+            ControlFlow::Continue(())
+        })
+    }
+}
+
+impl VisitorMut for Draws<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        self.note_keys(&query.order_by)
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if let Some(Distinct::On(keys)) = &select.distinct {
+            self.note_keys(keys)?;
+        }
+        self.note_keys(&select.group_by)
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        if self.is_volatile(expr) && !self.keys.contains(expr) {
+            self.count += 1;
+            let number = Expr::value(Value::SingleQuotedString(self.count.to_string()));
+            *expr = DRAW.join(take(expr), "", number);
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Numbered;
+
+impl ExprPlanner for Numbered {
+    fn plan_binary_op(
+        &self,
+        expr: RawBinaryExpr,
+        _: &DFSchema,
+    ) -> datafusion::common::Result<PlannerResult<RawBinaryExpr>> {
+        Ok(match DRAW.read(&expr.op) {
+            Some(_) => PlannerResult::Planned(draw(expr.left, expr.right)),
+            None => PlannerResult::Original(expr),
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! The tables and joins of `FROM`.
+
+use datafusion::sql::sqlparser::ast::{
+    FunctionArg, Join, TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs,
+    TableWithJoins,
+};
+use pelton_base::{Error, Result};
+
+use super::refuse;
+
+pub(super) fn check(table: &TableFactor) -> Result<()> {
+    const SAMPLING: &str = "sampling with TABLESAMPLE";
+    const QUALIFIED: &str = "a schema before a table function";
+    let alias = match table {
+        TableFactor::Table {
+            name,
+            alias,
+            args,
+            with_hints,
+            version,
+            with_ordinality,
+            partitions,
+            json_path,
+            sample,
+            index_hints,
+        } => {
+            if let Some(TableFunctionArgs { args: _, settings }) = args {
+                refuse(&[
+                    (settings.is_some(), "a SETTINGS clause"),
+                    (name.0.len() > 1, QUALIFIED),
+                ])?;
+            }
+            refuse(&[
+                (sample.is_some(), SAMPLING),
+                (!with_hints.is_empty() || !index_hints.is_empty(), "a table hint"),
+                (version.is_some(), "reading an older version of a table"),
+                (*with_ordinality, "WITH ORDINALITY"),
+                (!partitions.is_empty(), "a PARTITION clause"),
+                (json_path.is_some(), "a JSON path after a table"),
+            ])?;
+            alias
+        }
+        TableFactor::Derived { lateral: _, subquery, alias, sample } => {
+            let has_into = subquery.body.as_select().is_some_and(|select| select.into.is_some());
+            refuse(&[(sample.is_some(), SAMPLING), (has_into, "SELECT INTO in a subquery")])?;
+            alias
+        }
+        TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => {
+            let named = args.iter().any(|argument| !matches!(argument, FunctionArg::Unnamed(_)));
+            refuse(&[
+                (*with_ordinality, "WITH ORDINALITY"),
+                (named, "a named argument here"),
+                (name.0.len() > 1, QUALIFIED),
+            ])?;
+            alias
+        }
+        TableFactor::UNNEST {
+            alias,
+            array_exprs: _,
+            with_offset: _,
+            with_offset_alias: _,
+            with_ordinality: _,
+        } => alias,
+        TableFactor::NestedJoin { table_with_joins, alias } => {
+            check_joins(table_with_joins)?;
+            alias
+        }
+        TableFactor::Pivot { .. } => return Err(Error::unsupported("PIVOT")),
+        TableFactor::Unpivot { .. } => return Err(Error::unsupported("UNPIVOT")),
+        TableFactor::MatchRecognize { .. } => return Err(Error::unsupported("MATCH_RECOGNIZE")),
+        other => return Err(Error::unsupported(format!("the table expression {other}"))),
+    };
+    check_alias(alias.as_ref())
+}
+
+pub(super) fn check_joins(TableWithJoins { relation: _, joins }: &TableWithJoins) -> Result<()> {
+    joins.iter().try_for_each(check_join)
+}
+
+pub(super) fn check_join(Join { relation: _, global, join_operator: _ }: &Join) -> Result<()> {
+    refuse(&[(*global, "GLOBAL before a join")])
+}
+
+pub(super) fn check_alias(alias: Option<&TableAlias>) -> Result<()> {
+    let Some(TableAlias { explicit: _, name: _, columns, at }) = alias else { return Ok(()) };
+    let typed =
+        columns.iter().any(|TableAliasColumnDef { name: _, data_type }| data_type.is_some());
+    refuse(&[(at.is_some(), "AT after an alias"), (typed, "a type in a list of column aliases")])
+}
