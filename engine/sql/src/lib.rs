@@ -18,6 +18,7 @@ mod resolver;
 pub mod spark;
 pub mod statements;
 pub mod time;
+mod walk;
 pub mod wire;
 
 pub use resolver::{Resolver, Table};

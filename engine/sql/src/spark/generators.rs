@@ -5,13 +5,13 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     ExceptSelectItem, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, LateralView,
     Query, Select, SelectItem, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut,
-    visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::parser::Parser;
 use pelton_base::{Error, Result};
 
 use super::parse;
 use crate::marks::flow;
+use crate::walk::{change_expressions, walk};
 
 /// What a template's `items` stands for.
 const ITEMS: &str = "items";
@@ -56,7 +56,7 @@ impl Generator {
         let unnest = if self.is_outer { "unnest_outer" } else { "unnest" };
         let column = |(list, name): (String, &Ident)| {
             let mut expr = parse(&format!("{unnest}({list})"), Parser::parse_expr)?;
-            let _ = visit_expressions_mut(&mut expr, |part| {
+            let _ = change_expressions(&mut expr, |part| {
                 if matches!(part, Expr::Identifier(word) if word.value == ITEMS) {
                     *part = self.items.clone();
                 }
@@ -145,7 +145,7 @@ fn lateral_views(select: &mut Select) -> Result<Vec<Ident>> {
 
 /// Takes a view's name off the columns that have it.
 fn unqualify(tree: &mut impl VisitMut, views: &[Ident]) {
-    let _ = tree.visit(&mut Unqualify { views, depth: 0 });
+    let _ = walk(tree, &mut Unqualify { views, depth: 0 });
 }
 
 /// It leaves subqueries alone, where a bare name could be that of another column.

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArguments, Ident, Select, VisitorMut, visit_expressions, visit_expressions_mut,
+    FunctionArguments, Ident, Select, VisitorMut,
 };
 use datafusion::sql::sqlparser::parser::Parser;
 use pelton_base::options::is_spark_dialect;
@@ -16,6 +16,7 @@ use pelton_base::{Error, Result};
 use super::functions::{is_built_in, is_taken};
 use super::{operators, parse, typed};
 use crate::marks::{flow, outcome};
+use crate::walk::{change_expressions, each_expression};
 
 /// A template that repeats an argument doubles it, so nested calls could grow without end.
 const MOST_REPEATED_PARTS: usize = 100_000;
@@ -106,7 +107,7 @@ impl<'a> Rewrites<'a> {
         let mut is_used = vec![false; parameters.len()];
         let given = arguments(call).unwrap_or_default();
         let mut expr = parse(rule.template, Parser::parse_expr)?;
-        let filled = visit_expressions_mut(&mut expr, |part| {
+        let filled = change_expressions(&mut expr, |part| {
             let Expr::Identifier(word) = part else {
                 return flow(
                     finish(std::mem::replace(part, operators::null())).map(|new| *part = new),
@@ -125,7 +126,7 @@ impl<'a> Rewrites<'a> {
     }
 
     fn count(&mut self, repeated: &Expr) -> ControlFlow<Error> {
-        visit_expressions(repeated, |_| {
+        each_expression(repeated, |_| {
             self.repeated_parts += 1;
             match self.repeated_parts > MOST_REPEATED_PARTS {
                 true => ControlFlow::Break(Error::sql(

@@ -9,8 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Cte, CteAsMaterialized, Expr, Ident, Query, SetExpr, SetOperator, SetQuantifier, TableFactor,
-    VisitMut, VisitorMut,
+    Cte, CteAsMaterialized, Expr, Ident, Query, SetExpr, SetOperator, SetQuantifier, TableFactor, VisitorMut,
 };
 use pelton_base::planning::stop_if_cancelled;
 use pelton_base::{Error, Result};
@@ -18,6 +17,7 @@ use pelton_base::{Error, Result};
 use super::names::normalized;
 use super::{has_clauses, query_of, select_all};
 use crate::marks::{flow, outcome};
+use crate::walk::walk;
 
 /// A view keeps its plan, so the numbers of different statements can meet in one query.
 static NEXT_NUMBER: AtomicUsize = AtomicUsize::new(0);
@@ -60,8 +60,8 @@ impl VisitorMut for CommonTables<'_> {
             }
             let mut readings = Readings::of(table);
             let mut walk = |readings: &mut Readings| {
-                later.iter_mut().try_for_each(|other| other.visit(readings))?;
-                query.visit(readings)
+                later.iter_mut().try_for_each(|other| walk(other, readings))?;
+                walk(query, readings)
             };
             walk(&mut readings)?;
             if readings.count > 1 {
@@ -86,7 +86,7 @@ fn prepare_recursive(table: &mut Cte, state: &SessionState) -> Result<()> {
     else {
         return Ok(());
     };
-    outcome(right.visit(&mut readings))?;
+    outcome(walk(right, &mut readings))?;
     let name = &table.alias.name;
     if readings.count == 0 {
         // In brackets, it is planned as any other query.

@@ -3,9 +3,11 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr, OrderByKind, Query, SelectItem, SetExpr, Value, VisitorMut, visit_expressions,
+    Distinct, Expr, OrderByKind, Query, SelectItem, SetExpr, Value, VisitorMut,
 };
 use pelton_base::Error;
+
+use crate::walk::each_expression;
 
 pub(super) struct DistinctOrder;
 
@@ -45,7 +47,7 @@ pub(super) fn uses_alias(key: &Expr, items: &[SelectItem]) -> bool {
         _ => None,
     });
     let is_alias = |name: &str| aliases.clone().any(|alias| alias.eq_ignore_ascii_case(name));
-    let found = visit_expressions(key, |part| match part {
+    let found = each_expression(key, |part| match part {
         Expr::Identifier(name) if is_alias(&name.value) => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     });

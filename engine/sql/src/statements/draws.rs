@@ -10,13 +10,12 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::Volatility;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr, Query, Select, Value, Visit, VisitorMut, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{Distinct, Expr, Query, Select, Value, Visit, VisitorMut};
 use pelton_base::{Error, Result};
 
 use crate::corrections::draw;
 use crate::marks::{Mark, take};
+use crate::walk::each_expression;
 
 const DRAW: Mark = Mark("draw");
 
@@ -39,7 +38,7 @@ impl Draws<'_> {
     }
 
     fn note_keys(&mut self, clause: &impl Visit) -> ControlFlow<Error> {
-        visit_expressions(clause, |part| {
+        each_expression(clause, |part| {
             self.keys.extend(self.is_volatile(part).then(|| part.clone()));
             ControlFlow::Continue(())
         })

@@ -7,11 +7,11 @@ use std::ops::ControlFlow;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CaseWhen, Expr, Function, Ident, ObjectName, Value, VisitorMut,
-    visit_expressions,
 };
 use pelton_base::Error;
 
 use crate::marks::take;
+use crate::walk::each_expression;
 
 /// Shorter chains stay as they are written.
 const LONG_CHAIN: usize = 32;
@@ -121,5 +121,5 @@ fn holds_case(branch: &Expr) -> bool {
         Expr::Case { .. } => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     };
-    visit_expressions(branch, is_case).is_break()
+    each_expression(branch, is_case).is_break()
 }

@@ -8,12 +8,13 @@ use std::ops::ControlFlow;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     Distinct, ExcludeSelectItem, Expr, GroupByExpr, Ident, OrderByKind, PipeOperator, Query,
-    SelectItem, SetExpr, VisitMut, VisitorMut, WildcardAdditionalOptions,
+    SelectItem, SetExpr, VisitorMut, WildcardAdditionalOptions,
 };
 use pelton_base::Error;
 
 use super::distinct_order::uses_alias;
 use super::names::{normalized, quoted};
+use crate::walk::walk;
 
 pub(super) struct HiddenKeys<'a>(pub &'a SessionState);
 
@@ -39,7 +40,7 @@ impl VisitorMut for HiddenKeys<'_> {
         let mut finder = Finder { state: self.0, items, depth: 0, selected: Vec::new() };
         for key in keys {
             let (written, earlier) = (key.expr.clone(), finder.selected.len());
-            key.expr.visit(&mut finder)?;
+            walk(&mut key.expr, &mut finder)?;
             // If the query groups by the whole key, a part of it cannot be selected.
             if finder.selected.len() > earlier && !uses_alias(&written, items) {
                 finder.selected.truncate(earlier);

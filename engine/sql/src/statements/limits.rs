@@ -4,15 +4,14 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{
-    Expr, ObjectName, Query, Visit, VisitorMut, visit_relations,
-};
+use datafusion::sql::sqlparser::ast::{Expr, Query, Visit, VisitorMut};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use pelton_base::error::{MAX_NESTING, too_deeply_nested};
 use pelton_base::{Error, Result};
 
 use super::names::normalized;
+use crate::walk::each_relation;
 
 /// The levels of subqueries within expressions. Each doubles the time of DataFusion's checks.
 const MAX_SUBQUERIES: usize = 16;
@@ -95,10 +94,9 @@ struct Depth {
 impl Depth {
     fn readings_in(&self, query: &impl Visit) -> usize {
         let mut readings = 0;
-        _ = visit_relations(query, |name: &ObjectName| {
+        each_relation(query, &mut |name| {
             let own = name.0.first().and_then(|part| part.as_ident()).filter(|_| name.0.len() == 1);
             readings += 1 + own.and_then(|own| self.readings.get(&normalized(own))).unwrap_or(&0);
-            ControlFlow::<()>::Continue(())
         });
         readings
     }

@@ -30,7 +30,7 @@ use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::parser::{CopyToSource, Statement as Parsed};
 use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
 use datafusion::sql::sqlparser::ast;
-use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::VisitorMut;
 use pelton_base::error::Plain;
 use pelton_base::options::is_spark_dialect;
 use pelton_base::planning::stop_if_cancelled;
@@ -40,6 +40,7 @@ use pelton_base::{Error, Result};
 use crate::corrections::{Marking, count_duplicates};
 use crate::marks::outcome;
 use crate::resolver::Resolver;
+use crate::walk::walk;
 use crate::{spark, time};
 
 pub use catalog::{Bindings, table_exists};
@@ -107,16 +108,16 @@ fn view_definition(statement: &Parsed) -> Option<String> {
 }
 
 /// Walks the parts of a statement that can hold a query.
-fn visit(statement: &mut Parsed, visitor: &mut impl VisitorMut<Break = Error>) -> Result<()> {
+fn visit(statement: &mut Parsed, visitor: &mut dyn VisitorMut<Break = Error>) -> Result<()> {
     stop_if_cancelled();
     match statement {
-        Parsed::Statement(statement) => outcome(statement.visit(visitor)),
+        Parsed::Statement(statement) => outcome(walk(statement, visitor)),
         Parsed::Explain(explain) => visit(&mut explain.statement, visitor),
         Parsed::CopyTo(copy) => match &mut copy.source {
-            CopyToSource::Query(query) => outcome(query.visit(visitor)),
+            CopyToSource::Query(query) => outcome(walk(query, visitor)),
             CopyToSource::Relation(name) => outcome(visitor.pre_visit_relation(name)),
         },
-        Parsed::CreateExternalTable(table) => outcome(table.columns.visit(visitor)),
+        Parsed::CreateExternalTable(table) => outcome(walk(&mut table.columns, visitor)),
         Parsed::Reset(_) => Ok(()),
     }
 }

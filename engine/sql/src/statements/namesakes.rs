@@ -11,11 +11,12 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, VisitorMut, visit_expressions_mut,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, VisitorMut,
 };
 use pelton_base::{Error, Result};
 
 use crate::marks::{Mark, take};
+use crate::walk::change_expressions;
 
 const ALIAS: Mark = Mark("alias");
 
@@ -57,7 +58,7 @@ impl<F: FnMut(&mut Expr)> VisitorMut for Calls<'_, F> {
 /// The text without tables' names and, unless it is to be `exact`, without casts and brackets.
 fn outline(expr: &Expr, exact: bool) -> String {
     let mut expr = expr.clone();
-    let _ = visit_expressions_mut(&mut expr, |part| {
+    let _ = change_expressions(&mut expr, |part| {
         match part {
             Expr::CompoundIdentifier(names) if let Some(last) = names.last() => {
                 *part = Expr::Identifier(Ident::new(&last.value));

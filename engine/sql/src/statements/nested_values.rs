@@ -6,11 +6,12 @@
 use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
-use datafusion::sql::sqlparser::ast::{Query, SetExpr, Statement, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Query, SetExpr, Statement, VisitorMut};
 use pelton_base::{Error, Result};
 
 use super::{has_clauses, select_all};
 use crate::marks::flow;
+use crate::walk::walk;
 
 pub(super) struct NestedValues<'a>(pub &'a SessionState);
 
@@ -32,9 +33,9 @@ struct Wrapping<'a>(&'a SessionState);
 impl Wrapping<'_> {
     fn in_source(&mut self, source: &mut Query) -> ControlFlow<Error> {
         match (has_clauses(source), source.body.as_mut()) {
-            (false, SetExpr::Values(values)) => values.visit(self),
+            (false, SetExpr::Values(values)) => walk(values, self),
             (false, SetExpr::Query(inner)) => self.in_source(inner),
-            _ => source.visit(self),
+            _ => walk(source, self),
         }
     }
 

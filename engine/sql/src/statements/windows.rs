@@ -14,6 +14,7 @@ use pelton_base::{Error, Result};
 
 use super::names::normalized;
 use crate::marks::{flow, outcome};
+use crate::walk::walk;
 
 pub(super) struct NamedWindows;
 
@@ -53,7 +54,7 @@ fn write_out(definitions: &[NamedWindowDefinition], part: &mut impl VisitMut) ->
             )));
         }
     }
-    if definitions.is_empty() { Ok(()) } else { outcome(part.visit(&mut windows)) }
+    if definitions.is_empty() { Ok(()) } else { outcome(walk(part, &mut windows)) }
 }
 
 #[derive(Default)]

@@ -10,6 +10,7 @@ use super::Resolver;
 use super::scope::{Column, descend, normalized, pick, pick_among, quoted, respell};
 use super::using::value_of;
 use crate::marks::{flow, outcome};
+use crate::walk::walk;
 
 /// How a clause sees the columns that its `SELECT` gives.
 #[derive(Clone, Copy)]
@@ -24,14 +25,17 @@ pub(super) enum Outputs<'a> {
 impl Resolver<'_> {
     /// Matches the names of all the expressions in a part of a statement.
     pub(super) fn expressions(&mut self, part: &mut impl VisitMut, outputs: Outputs) -> Result<()> {
-        outcome(part.visit(&mut Names {
-            resolver: self,
-            outputs,
-            subqueries: 0,
-            aggregates: 0,
-            parameters: Vec::new(),
-            members: HashSet::new(),
-        }))
+        outcome(walk(
+            part,
+            &mut Names {
+                resolver: self,
+                outputs,
+                subqueries: 0,
+                aggregates: 0,
+                parameters: Vec::new(),
+                members: HashSet::new(),
+            },
+        ))
     }
 
     /// Matches `column`, `table.column`, `column.field` and longer paths. Gives what they end at.
