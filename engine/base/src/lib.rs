@@ -12,6 +12,7 @@ pub mod options;
 pub mod planning;
 pub mod plans;
 pub mod preemption;
+pub mod read_buffers;
 pub mod scratch;
 pub mod secrets;
 pub mod threads;

@@ -7,6 +7,8 @@ use std::cell::Cell;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -51,11 +53,48 @@ pub struct Preemption {
     pub cancel: CancellationToken,
     /// Its number, if it is a worker's task.
     pub task: Option<u64>,
+    pub activity: Arc<Activity>,
+}
+
+/// Whether a run is getting anywhere.
+#[derive(Debug, Default)]
+pub struct Activity {
+    /// The threads that are inside its operators, and the reads that it waits for.
+    busy: AtomicUsize,
+    steps: AtomicU64,
+}
+
+pub struct Busy(Arc<Activity>);
+
+impl Activity {
+    pub fn busy(self: &Arc<Self>) -> Busy {
+        self.busy.fetch_add(1, Relaxed);
+        Busy(Arc::clone(self))
+    }
+
+    /// It grows with each batch of any operator.
+    pub fn steps(&self) -> u64 {
+        self.steps.load(Relaxed)
+    }
+
+    /// Whether only the caller is at work, and no step was taken since `seen`. Of several that ask,
+    /// one is told so.
+    pub fn end_stall(&self, seen: u64) -> bool {
+        self.busy.load(Relaxed) <= 1
+            && self.steps.compare_exchange(seen, seen + 1, Relaxed, Relaxed).is_ok()
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.busy.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Preemption {
     pub fn in_turns(&self, mut rows: SendableRecordBatchStream) -> SendableRecordBatchStream {
         let (schema, task, mut since) = (rows.schema(), self.task, None);
+        let activity = Arc::clone(&self.activity);
         let rows = stream::poll_fn(move |context| {
             let started = since.take().unwrap_or_else(Instant::now);
             if started.elapsed() > TURN {
@@ -63,8 +102,10 @@ impl Preemption {
                 return Poll::Pending;
             }
             let outer = CURRENT.replace(Some(Turn { started, task }));
+            let _busy = outer.is_none().then(|| activity.busy());
             let next = rows.poll_next_unpin(context);
             CURRENT.set(outer);
+            activity.steps.fetch_add(next.is_ready().into(), Relaxed);
             since = next.is_ready().then_some(started);
             next
         });

@@ -73,7 +73,7 @@ impl Drop for ThreadPool {
     }
 }
 
-/// Leaves cancelled work from a callback that cannot return an error. [`Workers::run`] catches it,
+/// Leaves cancelled work from a callback that cannot return an error. [`ThreadPool::run`] catches it,
 /// and the panic hook does not see it.
 pub fn unwind_if_cancelled(cancel: &CancellationToken) {
     if cancel.is_cancelled() {

@@ -88,7 +88,7 @@ impl Job {
         }
         let physical = state.query_planner().create_physical_plan(&logical, state.as_ref()).await;
         let (context, cancel) = (state.task_ctx(), self.cancel.child_token());
-        let preemption = Preemption { cancel: cancel.clone(), task: None };
+        let preemption = Preemption { cancel: cancel.clone(), ..Preemption::default() };
         let guard = Guard::new(&context, adjustments.batch_sizes.clone(), preemption);
         if cluster.is_some() {
             // Each worker sizes its own batches.

@@ -24,6 +24,7 @@ use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use pelton_base::read_buffers;
 
 use super::parquet_pages::PageLimits;
 use super::parquet_repair::repair;
@@ -140,6 +141,8 @@ impl AsyncFileReader for ParquetFile {
             if ranges.iter().any(|range| range.start > range.end || range.end > self.meta.size) {
                 return Err(ParquetError::EOF("its footer names bytes past its end".into()));
             }
+            let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+            let _fetching = read_buffers::reserve(bytes as usize).await;
             let pieces = self.fetch(&ranges).await;
             let pieces = pieces.map_err(|cause| ParquetError::External(cause.into()))?;
             ranges

@@ -5,6 +5,8 @@
 //! | A [`Claim`] of a join, sort or aggregate | Past half of the budget in all, unless it is within its even share of a further quarter. So those that came first cannot starve it |
 //! | A queue between threads, a shuffle's buffer | When these take the last quarter |
 //! | What cannot spill | When these alone take the whole budget. Before that, they make the claims spill |
+//!
+//! The row groups that threads are reading may take a further quarter, beside the budget.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytesize::ByteSize;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
+use pelton_base::read_buffers::ReadBuffers;
 
 /// Under a smaller budget, a few batches on their way would be enough to fail a query.
 const LEAST_CEILING: usize = 32 << 20;
@@ -23,6 +26,7 @@ const LEAST_CEILING: usize = 32 << 20;
 pub(super) struct Budget {
     limit: usize,
     usage: Arc<Usage>,
+    pub read_buffers: Arc<ReadBuffers>,
 }
 
 /// Threads that ask at the same moment can overshoot by a batch each, which does no harm.
@@ -36,7 +40,7 @@ struct Usage {
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self { limit, usage: Arc::default() }
+        Self { limit, usage: Arc::default(), read_buffers: ReadBuffers::new(limit / 4) }
     }
 
     pub fn limit(&self) -> usize {

@@ -150,6 +150,9 @@ impl ExecutionPlan for Guarded {
         }
         let rows = match &self.remedy {
             Some(remedy) => Arc::clone(remedy).execute(partition, context)?,
+            None if self.operator.children().is_empty() => {
+                self.guard.readers.add(self.operator.execute(partition, context)?)
+            }
             None => self.operator.execute(partition, context)?,
         };
         let rows = Arc::clone(&self.guard.widths).watch(rows, batch_rows);

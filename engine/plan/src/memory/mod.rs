@@ -28,6 +28,7 @@ use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::ExecutionPlan;
 use pelton_base::preemption::Preemption;
+use pelton_base::read_buffers::Readers;
 use pelton_operators::GpuExec;
 
 use self::budget::Budget;
@@ -57,6 +58,7 @@ pub struct Guard {
     budget: Budget,
     widths: Arc<WidthWatch>,
     preemption: Preemption,
+    readers: Arc<Readers>,
 }
 
 impl Guard {
@@ -64,7 +66,9 @@ impl Guard {
         let budget = context.memory_pool().downcast_ref::<Budget>().cloned();
         let budget = budget.unwrap_or_else(|| Budget::new(usize::MAX));
         let widths = Arc::new(WidthWatch::new(sizes, &budget, context.session_config()));
-        Self { budget, widths, preemption }
+        let readers =
+            Readers::new(Arc::clone(&budget.read_buffers), Arc::clone(&preemption.activity));
+        Self { budget, widths, preemption, readers }
     }
 
     /// No rule may follow, since the result can be neither optimized nor serialized.

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Cte, CteAsMaterialized, Expr, Ident, Query, SetExpr, SetOperator, SetQuantifier, TableFactor, VisitorMut,
+    Cte, CteAsMaterialized, Expr, Ident, Query, SetExpr, SetOperator, SetQuantifier, TableFactor,
+    VisitorMut,
 };
 use pelton_base::planning::stop_if_cancelled;
 use pelton_base::{Error, Result};
@@ -59,17 +60,17 @@ impl VisitorMut for CommonTables<'_> {
                 flow(prepare_recursive(table, self.0))?;
             }
             let mut readings = Readings::of(table);
-            let mut walk = |readings: &mut Readings| {
+            let mut visit = |readings: &mut Readings| {
                 later.iter_mut().try_for_each(|other| walk(other, readings))?;
                 walk(query, readings)
             };
-            walk(&mut readings)?;
+            visit(&mut readings)?;
             if readings.count > 1 {
                 readings.mark = Some(Reading {
                     table: NEXT_NUMBER.fetch_add(1, Ordering::Relaxed),
                     is_materialized: table.materialized == Some(CteAsMaterialized::Materialized),
                 });
-                walk(&mut readings)?;
+                visit(&mut readings)?;
             }
             tables = later;
         }

@@ -5,6 +5,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::logical_expr::planner::ContextProvider;
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CaseWhen, Expr, Function, Ident, ObjectName, Value, VisitorMut,
 };
@@ -17,6 +18,8 @@ use crate::walk::each_expression;
 const LONG_CHAIN: usize = 32;
 /// The levels that may each double the time to find a type.
 const MOST_DOUBLINGS: usize = 4;
+/// The calls within one another that are all asked when the outermost is asked for its type.
+const MOST_CALLS: usize = 12;
 
 /// Makes a long chain of `AND` or `OR` a balanced tree, in the same order. Each link asks for the
 /// type of all that is beneath it.
@@ -97,10 +100,8 @@ impl VisitorMut for StopDoubling<'_> {
             Expr::Case { operand, conditions, .. } => {
                 depth += 1;
                 if depth > MOST_DOUBLINGS && holds_case(&conditions[0].result) {
-                    // It matches nothing. DataFusion neither looks past it nor simplifies it away.
-                    let null = || Expr::value(Value::Null);
                     operand.get_or_insert_with(|| Expr::value(Value::Boolean(true)).into());
-                    conditions.insert(0, CaseWhen { condition: null(), result: null() });
+                    conditions.insert(0, dead_branch());
                 }
             }
             Expr::Function(call) if let Some(name) = self.own_name(call) => {
@@ -114,6 +115,56 @@ impl VisitorMut for StopDoubling<'_> {
         self.depths.last_mut().into_iter().for_each(|outer| *outer = depth.max(*outer));
         ControlFlow::Continue(())
     }
+}
+
+/// Ends the search for a type every few levels of nested calls. To find a call's type, DataFusion
+/// spells out the name of each part beneath it, so the time for all would grow with the cube.
+pub(super) struct StopSearches<'a> {
+    functions: &'a dyn ContextProvider,
+    /// For each expression that is being visited, the most calls that a search passes in its parts.
+    depths: Vec<usize>,
+}
+
+impl<'a> StopSearches<'a> {
+    pub fn new(functions: &'a dyn ContextProvider) -> Self {
+        Self { functions, depths: Vec::new() }
+    }
+
+    fn is_scalar(&self, call: &Function) -> bool {
+        let name = call.name.to_string().to_lowercase();
+        call.over.is_none() && self.functions.get_function_meta(&name).is_some()
+    }
+}
+
+impl VisitorMut for StopSearches<'_> {
+    type Break = Error;
+
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+        self.depths.push(0);
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        let is_call = matches!(expr, Expr::Function(call) if self.is_scalar(call));
+        let mut depth = self.depths.pop().unwrap_or(0) + usize::from(is_call);
+        if depth > MOST_CALLS {
+            *expr = Expr::Case {
+                case_token: AttachedToken::empty(),
+                end_token: AttachedToken::empty(),
+                operand: Some(Expr::value(Value::Boolean(true)).into()),
+                conditions: vec![dead_branch()],
+                else_result: Some(take(expr).into()),
+            };
+            depth = 0;
+        }
+        self.depths.last_mut().into_iter().for_each(|outer| *outer = depth.max(*outer));
+        ControlFlow::Continue(())
+    }
+}
+
+/// It matches nothing. DataFusion neither looks past it for a type nor simplifies it away.
+fn dead_branch() -> CaseWhen {
+    CaseWhen { condition: Expr::value(Value::Null), result: Expr::value(Value::Null) }
 }
 
 fn holds_case(branch: &Expr) -> bool {

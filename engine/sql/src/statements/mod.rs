@@ -81,6 +81,7 @@ pub async fn plan(
     visit(&mut statement, &mut common_tables::CommonTables(state))?;
     namesakes::tell_apart(&mut statement, state)?;
     visit(&mut statement, &mut generated::StopDoubling::new(&catalog))?;
+    visit(&mut statement, &mut generated::StopSearches::new(&catalog))?;
     visit(&mut statement, &mut Marking(&catalog))?;
     visit(&mut statement, &mut typing::MarkRetyped(&catalog, resolver))?;
     let mut options = ParserOptions::from(options);

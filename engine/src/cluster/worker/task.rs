@@ -81,7 +81,8 @@ impl TaskRunner {
             let state = this.with_settings(job.state, &task.settings)?;
             let mut sizes = BatchSizes::default();
             loop {
-                let preemption = Preemption { cancel: stop.child_token(), task: Some(task.run) };
+                let (cancel, task_id) = (stop.child_token(), Some(task.run));
+                let preemption = Preemption { cancel, task: task_id, ..Preemption::default() };
                 let _stop = preemption.cancel.clone().drop_guard();
                 let guard = Guard::new(&state.task_ctx(), sizes, preemption);
                 let outcome = this.run(state.clone(), &task, &plan, &guard).await;
