@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from results import SET_UP, Results
+from harness.results import SET_UP, Results
 
 LEFT, TOP, STEP, HEIGHT = 16, 64, 33, 170
 

@@ -11,13 +11,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import events
-import tpch
-from engines import PEERS, is_pelton
-from measure import Trial, start_up_times
-from report import AUTO, CLUSTER, OFF, SPARK, describe, peak_resident, report
-from results import Measurement, Results
-from workload import BenchError, Workload
+from harness.engines import PEERS, is_pelton
+from harness.measure import Trial, start_up_times
+from harness.report import AUTO, CLUSTER, OFF, SPARK, describe, peak_resident, report
+from harness.results import Measurement, Results
+from harness.workload import BenchError, Workload
+from workloads import events, tpch
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -21,7 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from workload import BenchError, literal
+from harness.workload import BenchError, literal
 
 ROWS = """
 SELECT i AS id, hash(i, 1) % 2000000 AS customer,
@@ -117,7 +117,7 @@ def finish(command: list[str], text: str) -> tuple[str, str, float]:
 
 
 def duckdb(statements: list[str]) -> Run:
-    command = [sys.executable, str(Path(__file__).with_name("peer.py")), "duckdb"]
+    command = [sys.executable, str(Path(__file__).parent / "harness/peer.py"), "duckdb"]
     out, _, peak = finish(command, "".join(json.dumps(text) + "\n" for text in statements))
     replies = [json.loads(line) for line in out.splitlines()]
     for reply in replies:

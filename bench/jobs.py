@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from files import duckdb, finish
-from workload import BenchError, literal
+from harness.workload import BenchError, literal
 
 # Words follow Zipf's law, from a vocabulary of a million.
 WORD = "pow(1e6, hash(i, {seed}) / 1.8446744073709552e19)::BIGINT"
@@ -86,7 +86,10 @@ class Jobs:
         import pyspark
 
         home, jar = Path(pyspark.__file__).parent, self.outputs / "jobs.jar"
-        classes, source = self.outputs / "classes", Path(__file__).with_name("SparkJobs.java")
+        classes, source = (
+            self.outputs / "classes",
+            Path(__file__).parent / "workloads/SparkJobs.java",
+        )
         subprocess.run(["javac", "-cp", f"{home}/jars/*", "-d", classes, source], check=True)
         subprocess.run(["jar", "cf", jar, "-C", classes, "."], check=True)
         os.environ.update(SPARK_HOME=str(home), SPARK_LOCAL_IP="127.0.0.1")

@@ -25,11 +25,11 @@ from pathlib import Path
 
 import duckdb
 
-from random_answers import same
-from random_dialects import DUCKDB_SETUP, Dialect
-from random_engines import DuckDb, Engine, InternalError, Pelton, Refusal, Spark
-from random_queries import Queries
-from random_tables import Database
+from checks.generated.answers import same
+from checks.generated.dialects import DUCKDB_SETUP, Dialect
+from checks.generated.engines import DuckDb, Engine, InternalError, Pelton, Refusal, Spark
+from checks.generated.queries import Queries
+from checks.generated.tables import Database
 
 SEEDS_PER_DATABASE = 50
 """So many seeds in a row share their tables and their session's zone."""

@@ -32,44 +32,56 @@
 //!    runs generated OpenCL kernels over columns that stay cached on the device. `EXPLAIN` shows
 //!    these parts, and why the others stay on the CPU.
 
+// Without the cluster or the server, what only they call is left over.
+#![cfg_attr(not(all(feature = "cluster", feature = "serve")), allow(dead_code))]
+
 mod cluster;
 mod config;
-mod dataframe;
 mod dataset;
 mod extend;
 mod flow;
-mod frame_writer;
 mod functions;
 mod mapreduce;
 mod monitor;
+#[cfg(feature = "serve")]
 mod serve;
 mod session;
 mod splitter;
-mod stream;
+mod state;
+mod steps;
+mod streaming;
+mod task;
+#[cfg(feature = "cluster")]
+mod worker;
 
 pub use arrow;
-pub use cluster::JobHandle;
-pub use dataframe::DataFrame;
-pub use dataset::{Accumulator, Broadcast, Data, Dataset, Key, Line, Sum};
+pub use dataset::{Accumulator, Broadcast, Dataset, Key, Line, Sum};
 pub use extend::enable_gpu;
-pub use frame_writer::FrameWriter;
 pub use functions::{Arguments, Outcome, SqlValue};
 pub use pelton_base::jobs::{Attempt, AttemptState, JobState, JobStatus, StageStatus};
 pub use pelton_base::{Error, ErrorKind, Result, Wait};
 pub use pelton_gpu::{DeviceInfo, DeviceKind, devices};
-pub use pelton_io::write::commit::{WriteMode, wait_for_writes};
+pub use pelton_io::commit::{WriteMode, wait_for_writes};
 pub use pelton_operators::GpuMode;
-pub use session::{Session, SessionBuilder, init};
+pub use session::{
+    BatchStream, CancelHandle, DataFrame, FrameWriter, JobHandle, Session, SessionBuilder, init,
+};
 pub use splitter::{Statement, StatementSplitter};
-pub use stream::{BatchStream, CancelHandle};
+pub use steps::Data;
 
 /// What the `pelton` command runs. It is no part of the library's interface, and may change.
 #[doc(hidden)]
 pub mod daemon {
     pub use pelton_base::options::Bytes;
+    #[cfg(feature = "cluster")]
     pub use pelton_cluster::net::{Security, make_certificates};
 
-    pub use crate::cluster::{Worker, start_scheduler};
-    pub use crate::mapreduce::{Counters, StreamingJob};
+    #[cfg(feature = "cluster")]
+    pub use crate::cluster::processes::start_scheduler;
+    pub use crate::mapreduce::Counters;
+    #[cfg(feature = "serve")]
     pub use crate::serve::{Server, ServerOptions};
+    pub use crate::streaming::StreamingJob;
+    #[cfg(feature = "cluster")]
+    pub use crate::worker::Worker;
 }

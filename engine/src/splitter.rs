@@ -2,7 +2,7 @@
 
 use pelton_base::options::is_spark_dialect;
 
-use crate::Session;
+use crate::session::Session;
 
 /// A statement of a script.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -64,6 +64,12 @@ pub struct Column {
 }
 
 impl Column {
+    /// One that has only a shape, for [`generate`](crate::generate).
+    pub fn unallocated(encoding: Encoding, nullable: bool, rows: usize) -> Self {
+        let values = Buffer::unallocated(rows * encoding.width());
+        Self { encoding, values, nulls: nullable.then(|| Buffer::unallocated(rows)) }
+    }
+
     /// The bytes of its strings, if it is text in a heap.
     pub fn heap(&self) -> Option<&Buffer> {
         if let Encoding::Text(heap) = &self.encoding { Some(heap) } else { None }

@@ -1,5 +1,11 @@
 //! Compiles and runs Pelton's pipelines on OpenCL devices.
 //!
+//! A [plan](ir::Plan) goes through three steps. [`generate`] writes its programs, with no device and
+//! no rows. [`compile`] builds programs for a device. [`execute`] runs the plan, and generates and
+//! compiles whatever is missing, so the first two only do that work sooner.
+//!
+//! All kernel text is in `codegen` and the `.cl` files, and all OpenCL calls are in [`runtime`].
+//!
 //! It is a part of `pelton`. Only what that re-exports is kept from one release to the next.
 
 mod codegen;
@@ -11,14 +17,13 @@ pub mod ir;
 mod range;
 pub mod runtime;
 mod source;
-mod value;
 
 pub use column::{
     Batch, Column, Encoding, MAX_BATCH_ROWS, TEXT_LENGTH_BITS, text_reference, text_span,
 };
 pub use dictionary::{Dictionary, MAX_DICTIONARY_ENTRIES};
 pub use error::{Error, Result};
-pub use exec::{Job, Output, concat, execute, warm_up};
+pub use exec::{Job, Output, Profile, check_function, compile, concat, execute, generate, warm_up};
 pub use range::Range;
 pub use runtime::{Buffer, Device, DeviceInfo, DeviceKind, devices};
 pub use source::{Counters, Query, Source};

@@ -16,15 +16,15 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use parking_lot::Mutex;
 use pelton_base::batch_of;
+use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::ir::{Expr, Function, Plan, Scalar, UserFunction};
-use pelton_gpu::{Counters, Error, Job, Query, Source, execute};
+use pelton_gpu::{Counters, Error, Job, Query, Source, check_function, execute};
 
 use crate::cache::{DeviceStores, Store};
 use crate::coerce;
 use crate::failure::failure;
-use crate::lower::Node;
-use crate::offload::{Downloads, Uploads};
 use crate::options::{GpuMode, GpuOptions};
+use crate::transfer::{Downloads, Uploads};
 
 const TYPES: [(DataType, Scalar); 11] = [
     (DataType::Boolean, Scalar::Bool),
@@ -119,7 +119,7 @@ impl Kernel {
             )),
             other => other,
         })?;
-        self.function.check(&store.device).map(|()| store)
+        check_function(&self.function, &store.device).map(|()| store)
     }
 
     fn run(
@@ -184,7 +184,7 @@ impl ScalarUDFImpl for Kernel {
 }
 
 /// Whether an operator or one below it calls a kernel.
-pub(crate) fn calls_kernel(plan: &Node) -> bool {
+pub(crate) fn calls_kernel(plan: &PhysicalPlan) -> bool {
     let is_call = |expr: &Arc<dyn PhysicalExpr>| {
         Ok(expr
             .downcast_ref::<ScalarFunctionExpr>()

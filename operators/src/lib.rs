@@ -17,6 +17,8 @@ mod offload;
 mod options;
 mod placement;
 mod reuse;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 pub use coercion::{coerce, drops_fraction};

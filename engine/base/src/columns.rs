@@ -7,7 +7,7 @@ use arrow::array::{
     OffsetSizeTrait, RecordBatch, RecordBatchOptions, StructArray, make_array,
 };
 use arrow::compute::nullif;
-use arrow::datatypes::{ByteViewType, DataType, SchemaRef};
+use arrow::datatypes::{ByteViewType, DataType, FieldRef, SchemaRef};
 use arrow::error::ArrowError;
 use datafusion::common::Statistics;
 
@@ -120,4 +120,19 @@ fn used_by_lists<O: OffsetSizeTrait>(lists: &GenericListArray<O>) -> usize {
     let offsets = lists.value_offsets();
     let (start, end) = (offsets[0].as_usize(), offsets[lists.len()].as_usize());
     size_of_val(offsets) + used_bytes(&lists.values().slice(start, end - start))
+}
+
+/// Replaces the types that `change` has another for, at any depth.
+pub fn map_type(data_type: &DataType, change: &dyn Fn(&DataType) -> Option<DataType>) -> DataType {
+    let inner = |field: &FieldRef| {
+        Arc::new(field.as_ref().clone().with_data_type(map_type(field.data_type(), change)))
+    };
+    change(data_type).unwrap_or_else(|| match data_type {
+        DataType::List(item) => DataType::List(inner(item)),
+        DataType::LargeList(item) => DataType::LargeList(inner(item)),
+        DataType::FixedSizeList(item, length) => DataType::FixedSizeList(inner(item), *length),
+        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+        other => other.clone(),
+    })
 }

@@ -13,6 +13,7 @@ pub mod planning;
 pub mod plans;
 pub mod preemption;
 pub mod read_buffers;
+pub mod retry;
 pub mod scratch;
 pub mod secrets;
 pub mod threads;

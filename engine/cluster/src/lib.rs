@@ -9,9 +9,13 @@
 //!
 //! It is a part of `pelton`. Only what that re-exports is kept from one release to the next.
 
+#[cfg(feature = "network")]
 pub mod net;
+#[cfg(feature = "web")]
 pub mod owner;
 pub mod protocol;
+#[cfg(feature = "network")]
 pub mod scheduler;
 pub mod shuffle;
+#[cfg(feature = "web")]
 pub mod web;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pelton_base::jobs::JobStatus;
+use pelton_base::jobs::{JobStatus, Totals};
 use pelton_base::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +44,14 @@ pub struct WorkerInfo {
     pub cached: Vec<CachedTable>,
 }
 
+/// All that the web page shows.
+#[derive(Serialize)]
+pub struct Overview {
+    pub jobs: Vec<JobStatus>,
+    pub workers: Vec<WorkerInfo>,
+    pub totals: Totals,
+}
+
 /// What a device holds of some files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CachedTable {
@@ -70,7 +78,7 @@ pub struct JobSpec {
     pub needs_device: bool,
     /// What a worker must have before it gets a task.
     pub artifacts: Vec<String>,
-    /// Whether the last stage's rows stay on the workers until the client's stream ends.
+    /// Whether each stage's rows stay on the workers until the client releases them or goes away.
     pub retains: bool,
     pub is_watched: bool,
     pub is_analyzed: bool,
@@ -96,11 +104,22 @@ impl JobSpec {
 pub struct StageSpec {
     /// For each task, a number that stands for the files that it reads.
     pub files: Vec<Option<u64>>,
-    /// For each task, the worker that keeps its input.
-    pub near: Vec<Option<String>>,
+    /// For each task, where its input is.
+    pub near: Vec<Option<Locality>>,
     pub operators: Vec<String>,
     pub inputs: Vec<usize>,
     pub layout: Layout,
+}
+
+/// The worker that a task should run on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Locality {
+    Worker(String),
+    /// The one that ran a task of the same job.
+    Task {
+        stage: usize,
+        task: usize,
+    },
 }
 
 /// How a task keeps its rows.
@@ -175,10 +194,16 @@ pub enum Fault {
     /// Another attempt would end the same way.
     Final(Failure),
     Passing(Failure),
-    /// These rows could not be fetched.
-    Lost(AttemptId, String),
-    /// Rows of an earlier job could not be fetched from this worker.
-    LostHeld(String, String),
+    Lost(LostRows),
+}
+
+/// Rows that could not be fetched. If they are of the same job, the scheduler has them made again.
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[error("{message}")]
+pub struct LostRows {
+    pub worker: String,
+    pub run: AttemptId,
+    pub message: String,
 }
 
 /// What a job's tasks have reported.
@@ -187,8 +212,8 @@ pub struct Findings {
     /// A plan that each stage ran, if that was asked for.
     pub plans: Vec<Option<String>>,
     pub tallies: Vec<Tally>,
-    /// The last stage's rows, and how many chunks they are.
-    pub rows: Vec<(Source, usize)>,
+    /// The rows that are retained, by stage and task, and how many chunks they are.
+    pub rows: Vec<Vec<(Source, usize)>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -208,6 +233,8 @@ pub enum ToClient {
 pub enum FromClient {
     Lost(AttemptId, String),
     Done,
+    /// The retained rows of this stage are no longer needed.
+    Release(usize),
 }
 
 /// An [`Error`] on its way.

@@ -5,7 +5,6 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::DateTime;
@@ -15,7 +14,7 @@ use pelton_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::listing::File;
+use crate::file::{File, Members};
 use crate::partitions;
 
 /// About the most files or bundles in a table, unless it has more partitions.
@@ -24,10 +23,6 @@ const MOST: usize = 4096;
 const MANY_FILES: usize = 64;
 const MOST_MEAN_BYTES: u64 = 512 << 10;
 const MOST_BYTES: u64 = 16 << 20;
-
-/// The files of a bundle, compressed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Members(Arc<[u8]>);
 
 #[derive(Serialize, Deserialize)]
 struct Member<'a> {

@@ -17,11 +17,12 @@ use crate::binary::Description;
 use crate::binary::parquet_fetch::ParquetFiles;
 use crate::binary::parquet_footers::{Footers, Int96};
 use crate::bundles::are_many_and_small;
+use crate::declaration::Declaration;
+use crate::file::File;
 use crate::findings::{Findings, Search};
 use crate::format::{Format, unknown_format};
-use crate::listing::{File, Listing};
+use crate::listing::Listing;
 use crate::readers::{Reader, Readers};
-use crate::source::Declaration;
 use crate::stores::is_local;
 use crate::{binary, names, schema, text};
 

@@ -15,7 +15,7 @@ use pelton_base::error::Plain;
 
 use crate::blob::Blob;
 use crate::bundles;
-use crate::listing::File;
+use crate::file::File;
 use crate::stores::is_local;
 
 /// The fewest remote files that are looked into at once.

@@ -1,12 +1,11 @@
-//! Decides which format a table's files are read in.
+//! The formats of files, and the names and first bytes that stand for them.
 
+use arrow::array::RecordBatch;
 use pelton_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::blob::Blob;
 use crate::compression::Compression;
-use crate::listing::File;
-use crate::text::Input;
+use crate::file::File;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) enum Format {
@@ -84,27 +83,6 @@ impl Format {
             && Compression::by_name(&file.name).is_none()
     }
 
-    /// The one that all of `files` are in. Of those whose names do not say, only the first is
-    /// looked into: if another differs, it fails when it is read.
-    pub fn common(files: &[File], open: impl Fn(&File) -> Blob, is_pipe: bool) -> Result<Self> {
-        // Hadoop leaves an empty file for a task that had no rows.
-        let mut telling = files.iter().filter(|file| file.meta.size > 0);
-        let Some(first) = telling.clone().next() else {
-            return Ok(files.iter().find_map(by_name).unwrap_or_default());
-        };
-        let unnamed = telling.clone().find(|file| by_name(file).is_none());
-        let seen = unnamed.map(|file| by_content(open(file), is_pipe)).transpose()?;
-        let format_of = |file| by_name(file).or(seen);
-        match telling.find(|file| format_of(file) != format_of(first)) {
-            None => Ok(format_of(first).unwrap_or_default()),
-            Some(other) => Err(Error::input(format!(
-                "'{}' and '{}' differ in format, so they cannot be one table. Choose some of the \
-                 files with a pattern",
-                first.name, other.name
-            ))),
-        }
-    }
-
     /// The format that a file's first bytes show, or what else it is, unless it may be text.
     pub fn by_signature(start: &[u8]) -> Option<Result<Self, &'static str>> {
         // Not `ORCID,name`.
@@ -127,7 +105,7 @@ pub(super) fn is_data_name(name: &str) -> bool {
     of_name(name).is_some()
 }
 
-fn by_name(file: &File) -> Option<Format> {
+pub(super) fn by_name(file: &File) -> Option<Format> {
     of_name(&file.name)
 }
 
@@ -137,27 +115,11 @@ fn of_name(name: &str) -> Option<Format> {
     Format::named(&extensions.find(|extension| !codecs.contains(&extension.as_str()))?)
 }
 
-fn by_content(blob: Blob, is_pipe: bool) -> Result<Format> {
-    let start = blob.bytes(0..64).map_err(|cause| blob.error(cause))?;
-    if let Some(Ok(format)) = Format::by_signature(&start) {
-        return Ok(format);
-    }
-    let input = Input::of(blob, &Default::default())?;
-    let start = input.glance()?;
-    let mut signs = start.iter().filter(|byte| !byte.is_ascii_whitespace());
-    match (signs.next(), signs.next()) {
-        (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']')) => Ok(Format::Json),
-        _ if is_pipe => Ok(Format::Csv),
-        _ => Err(input.error(
-            "its name does not say its format. Name the data files with a pattern, or give the \
-             format with read_csv, read_text or CREATE EXTERNAL TABLE ... STORED AS",
-        )),
-    }
-}
-
 pub fn unknown_format(name: &str) -> Error {
     let name = name.to_uppercase();
     Error::sql(format!(
         "the format {name} is not supported: use PARQUET, CSV, JSON, ARROW, AVRO or ORC"
     ))
 }
+
+pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;

@@ -9,7 +9,7 @@ use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
 use percent_encoding::percent_decode_str;
 
-use crate::listing::File;
+use crate::file::File;
 use crate::names::are_alike;
 
 /// How Hive and Spark write a null.

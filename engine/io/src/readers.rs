@@ -16,14 +16,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::binary::parquet_footers::Int96;
 use crate::blob::Blob;
-use crate::bundles::Members;
+use crate::file::Members;
 use crate::format::Format;
 use crate::{binary, text};
 
 /// How many remote files of a bundle are fetched at once.
 const MEMBERS_AHEAD: usize = 8;
-
-pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// All that must be known of a file to read a range of it, here or on a worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use datafusion::common::stats::{NdvFallback, Precision};
-use datafusion::common::{ColumnStatistics, DataFusionError, ScalarValue, Statistics};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use datafusion::logical_expr::binary::binary_numeric_coercion;
 use itertools::Itertools;
 use pelton_base::{Error, Result};
 
 use crate::binary::Description;
-use crate::listing::File;
+use crate::file::File;
 use crate::names;
 
 /// Matches columns by name. One that some files lack is null there.
@@ -159,14 +159,6 @@ pub(super) fn check_overlap(
         }
         _ => Ok(()),
     }
-}
-
-/// The statistics of some files together, which all have the columns of `schema`.
-pub(super) fn merge_statistics<'a>(
-    parts: impl IntoIterator<Item = &'a Statistics>,
-    schema: &Schema,
-) -> Result<Statistics, DataFusionError> {
-    Statistics::try_merge_iter_with_ndv_fallback(parts, schema, NdvFallback::Max)
 }
 
 /// A file's statistics for the columns of its table.

@@ -4,14 +4,11 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use datafusion::execution::SessionState;
-use pelton_base::options::Bytes;
-use pelton_cluster::protocol::DeviceShare;
-use pelton_gpu::{DeviceInfo, DeviceKind};
 
 use crate::config;
 
 /// Whether a setting is about a query, and not about the machine that runs it.
-pub(super) fn travels(key: &str) -> bool {
+pub(crate) fn travels(key: &str) -> bool {
     const OF_THE_MACHINE: &[&str] = &[
         "cluster.",
         "datafusion.execution.target_partitions",
@@ -25,18 +22,12 @@ pub(super) fn travels(key: &str) -> bool {
 }
 
 /// The settings that differ from their defaults.
-pub(super) fn changed_settings(state: &SessionState) -> impl Iterator<Item = (String, String)> {
+pub(crate) fn changed_settings(state: &SessionState) -> impl Iterator<Item = (String, String)> {
     static DEFAULTS: LazyLock<HashMap<String, Option<String>>> = LazyLock::new(|| {
-        let state = crate::session::initial_state(1).ok();
+        let state = crate::state::initial_state(1).ok();
         state.iter().flat_map(config::entries).map(|entry| (entry.key, entry.value)).collect()
     });
     let entries = config::entries(state).into_iter();
     let changed = entries.filter(|entry| DEFAULTS.get(&entry.key) != Some(&entry.value));
     changed.filter_map(|entry| Some((entry.key, entry.value?)))
-}
-
-/// What a process may use of a device.
-pub(crate) fn device_share(device: DeviceInfo, budget: Option<Bytes>) -> DeviceShare {
-    let bytes = budget.map_or(device.memory, |Bytes(bytes)| bytes.min(device.memory));
-    DeviceShare { bytes, is_gpu: device.kind == DeviceKind::Gpu, name: device.name }
 }

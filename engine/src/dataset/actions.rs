@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use pelton_base::{Result, Wait};
-use pelton_io::write::commit::WriteMode;
+use pelton_io::commit::WriteMode;
 use pelton_io::write::{Naming, PartsWrite};
 
 use super::items::or_fail;
-use super::{Data, Dataset, Line, blocks, line};
+use super::{Dataset, Line, blocks, line};
 use crate::flow;
-use crate::flow::{Block, Items, later};
 use crate::session::path_text;
+use crate::steps::{Block, Data, Items, later};
 
 impl<T: Data> Dataset<T> {
     /// All the items, partition after partition.

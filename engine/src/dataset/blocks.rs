@@ -7,8 +7,7 @@ use pelton_base::{Error, Result};
 use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 
-use super::Data;
-use crate::flow::{BLOCK_BYTES, Block, Items, OrStop};
+use crate::steps::{BLOCK_BYTES, Block, Data, Items, OrStop};
 
 /// All of a task's unfinished blocks together stay below this, unless it has thousands of buckets.
 const COLLECTED_BYTES: usize = 16 << 20;

@@ -6,8 +6,8 @@ use pelton_base::Error;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::{Data, Dataset};
-use crate::flow::stop;
+use super::Dataset;
+use crate::steps::{Data, stop};
 
 pub(super) fn or_fail<T>(outcome: Result<T, impl Display>) -> T {
     outcome.unwrap_or_else(|cause| stop(Error::failed(format!("{cause:#}"))))

@@ -3,8 +3,9 @@
 use pelton_base::Result;
 
 use super::table::{bucket_of, combine, combine_some, merging};
-use super::{Data, Dataset, Key, blocks};
-use crate::flow::{Call, Items, Read, Wiring};
+use super::{Dataset, Key, blocks};
+use crate::flow::{Read, Wiring};
+use crate::steps::{Call, Data, Items};
 
 impl<T: Key> Dataset<T> {
     /// One of each item.

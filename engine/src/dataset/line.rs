@@ -4,7 +4,7 @@ use std::io::Write;
 
 use bytes::Bytes;
 
-use crate::flow::{BLOCK_BYTES, Items};
+use crate::steps::{BLOCK_BYTES, Items};
 
 /// An item that can be a line of text. The parts of a tuple or a `Vec` have tabs between them, and
 /// `None` is nothing. Text is written as it is, even if it has a tab or a line break.

@@ -17,22 +17,16 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 
 use pelton_base::Result;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use crate::Session;
-use crate::flow::{Block, Call, Entry, Flow, Items, Read, Sameness, State, Wiring};
+use crate::flow::{Flow, Read, Sameness, Wiring};
+use crate::session::Session;
+use crate::steps::{Block, Call, Data, Entry, Items, State};
 
 pub use self::line::Line;
 pub use self::shared::{Accumulator, Broadcast, Sum};
 
 /// Past so many steps, a stage is ended, so that a long loop makes no deep task.
 const MAX_STEPS: usize = 200;
-
-/// What can be an item of a [`Dataset`], or travel with a closure.
-pub trait Data: Serialize + DeserializeOwned + 'static {}
-
-impl<T: Serialize + DeserializeOwned + 'static> Data for T {}
 
 /// What items can be grouped by.
 pub trait Key: Data + Hash + Eq {}

@@ -4,8 +4,9 @@ use bytes::Bytes;
 use pelton_base::{Error, Result};
 
 use super::items::or_fail;
-use super::{Data, Dataset, Line, blocks, line};
-use crate::flow::{Call, Command, Items, Piped, Read, Wiring, check_partitions, later};
+use super::{Dataset, Line, blocks, line};
+use crate::flow::{Read, Wiring};
+use crate::steps::{Call, Command, Data, Items, Piped, check_partitions, later};
 
 fn concatenate<T: 'static>(call: &mut Call, (): ()) -> Items<T> {
     Box::new(Vec::from_iter(call.inputs()).into_iter().flatten())

@@ -11,9 +11,8 @@ use serde::de::Error as _;
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Data;
-use crate::Session;
-use crate::flow::{Artifact, Ledger, OrStop, State, current_step};
+use crate::session::Session;
+use crate::steps::{Artifact, Data, Ledger, OrStop, State, current_step};
 
 const ONLY_FOR_STEPS: &str = "it can only be part of the value of a `_with` step";
 

@@ -6,8 +6,9 @@ use itertools::Itertools;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::{Data, Dataset, blocks};
-use crate::flow::{Block, Call, Items, Read, Scope, Spill, SpilledRun, Wiring, later};
+use super::{Dataset, blocks};
+use crate::flow::{Read, Wiring};
+use crate::steps::{Block, Call, Data, Items, Scope, Spill, SpilledRun, later};
 
 const SAMPLES_OF_PARTITION: usize = 256;
 /// About what a core's own cache holds.

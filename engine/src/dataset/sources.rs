@@ -8,10 +8,12 @@ use pelton_base::{Result, Wait};
 use pelton_io::{Reading, Split};
 
 use super::items::or_fail;
-use super::{Data, Dataset, blocks};
-use crate::flow::{BLOCK_BYTES, Flow, Part, Raw};
-use crate::session::path_text;
-use crate::{Session, flow};
+use super::{Dataset, blocks};
+use crate::flow;
+use crate::flow::Flow;
+use crate::session::{Session, path_text};
+use crate::steps::{BLOCK_BYTES, Data, Raw};
+use crate::task::Part;
 
 /// How many numbers of a range pass between two looks at whether the task has been cancelled.
 const RANGE_STRIDE: u64 = 1 << 16;

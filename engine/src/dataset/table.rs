@@ -6,8 +6,8 @@ use std::rc::Rc;
 use foldhash::{fast, quality};
 use hashbrown::HashMap;
 
-use super::{Data, Key, blocks};
-use crate::flow::{Items, Scope, Spill, SpilledRun, later};
+use super::{Key, blocks};
+use crate::steps::{Data, Items, Scope, Spill, SpilledRun, later};
 
 /// What does not fit is divided into so many parts, and each of these again, up to a depth at which
 /// only single keys can be too large.

@@ -8,24 +8,14 @@ use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use pelton_base::{Error, Result};
+use pelton_base::Result;
+use pelton_base::retry::TASK_ATTEMPTS;
 
 use super::driver::Stored;
-use super::task::Output;
-use super::{Entry, Part, State};
 use crate::session::Plans;
-
-const MAX_PARTITIONS: usize = 10_000;
-const ATTEMPTS: usize = 4;
-
-pub(crate) fn check_partitions(count: usize) -> Result<usize> {
-    match count {
-        1..=MAX_PARTITIONS => Ok(count),
-        _ => Err(Error::setting(format!(
-            "there can be 1 to {MAX_PARTITIONS} partitions, not {count}"
-        ))),
-    }
-}
+use crate::steps::{Entry, State, check_partitions};
+use crate::task::Output;
+use crate::task::Part;
 
 /// What stays the same when a partition is made again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,7 +108,7 @@ pub(super) struct Claim {
     pub stored: Mutex<Vec<Option<Stored>>>,
     pub inputs: Mutex<Vec<Arc<Claim>>>,
     /// Held while its tasks run.
-    pub turn: tokio::sync::Mutex<()>,
+    pub turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Drop for Claim {
@@ -162,7 +152,7 @@ pub(crate) struct Flow {
 impl Flow {
     fn new(partitions: usize, kind: Kind, sameness: Sameness) -> Self {
         let node = Arc::new(Node { partitions, kind });
-        Self { node, claims: Vec::new(), sameness, steps: 0, attempts: ATTEMPTS }
+        Self { node, claims: Vec::new(), sameness, steps: 0, attempts: TASK_ATTEMPTS }
     }
 
     /// Its items are the parts' blocks.

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::code::Code;
 use super::scalar::{Head, SIGNATURE};
-use super::{Arguments, Function, Outcome, SqlValue, register};
-use crate::{Data, Session};
+use super::{Arguments, Outcome, SqlValue};
+use crate::steps::Data;
 
 /// A group's closures are called when so many slices of rows or states have come.
 const PENDING: usize = 64;
@@ -53,44 +53,26 @@ fn merged<S: Data>(zero: &[u8], states: &ArrayRef, merge: impl Fn(S, S) -> S) ->
         .map_or_else(|| read(zero), Ok)
 }
 
-impl Session {
-    /// Names an aggregate SQL function, in place of any of the user's own with that name.
-    ///
-    /// Rows are added to copies of `zero`, which are merged in any order. A row is left out if an
-    /// argument is null and no `Option`. The closures cannot capture anything.
-    ///
-    /// ```
-    /// # use pelton::Wait;
-    /// let session = pelton::init()?;
-    /// session.register_aggregate("product", 1.0, |all, x: f64| all * x, |a, b| a * b, |all| all)?;
-    /// let answer = session.sql("SELECT product(value) FROM range(1, 6)").wait()?;
-    /// assert_eq!(answer.to_dataset::<f64>().collect()?, [120.0]);
-    /// # Ok::<(), pelton::Error>(())
-    /// ```
-    pub fn register_aggregate<S: Data, A: Arguments, R: Outcome>(
-        &self,
-        name: &str,
-        zero: S,
-        add: impl Fn(S, A) -> S + Copy + Send + 'static,
-        merge: impl Fn(S, S) -> S + Copy + Send + 'static,
-        finish: impl Fn(S) -> R + Copy + Send + 'static,
-    ) -> Result<()> {
-        let zero = postcard::to_stdvec(&zero).map_err(unsendable)?;
-        let function = RustAggregate {
-            head: Head::new::<A, R>(name),
-            add: Code::of(zero.clone(), move |zero, columns| {
-                write(&A::rows(columns).flatten().fold(read(zero)?, add))
-            }),
-            merge: Code::of(zero.clone(), move |zero, states| {
-                write(&merged(zero, &states[0], merge)?)
-            }),
-            finish: Code::of(zero, move |zero, states| {
-                let result = finish(merged(zero, &states[0], merge)?).value()?;
-                Ok(R::Value::write([Some(result)].into_iter()))
-            }),
-        };
-        register(self, &name.to_lowercase(), &Function::Aggregate(Arc::new(function.into())), true)
-    }
+pub(crate) fn rust_aggregate<S: Data, A: Arguments, R: Outcome>(
+    name: &str,
+    zero: S,
+    add: impl Fn(S, A) -> S + Copy + Send + 'static,
+    merge: impl Fn(S, S) -> S + Copy + Send + 'static,
+    finish: impl Fn(S) -> R + Copy + Send + 'static,
+) -> Result<AggregateUDF> {
+    let zero = postcard::to_stdvec(&zero).map_err(unsendable)?;
+    let function = RustAggregate {
+        head: Head::new::<A, R>(name),
+        add: Code::of(zero.clone(), move |zero, columns| {
+            write(&A::rows(columns).flatten().fold(read(zero)?, add))
+        }),
+        merge: Code::of(zero.clone(), move |zero, states| write(&merged(zero, &states[0], merge)?)),
+        finish: Code::of(zero, move |zero, states| {
+            let result = finish(merged(zero, &states[0], merge)?).value()?;
+            Ok(R::Value::write([Some(result)].into_iter()))
+        }),
+    };
+    Ok(function.into())
 }
 
 impl AggregateUDFImpl for RustAggregate {

@@ -12,13 +12,15 @@ use pelton_base::{Error, Result};
 use pelton_cluster::shuffle::encode_batch;
 use serde::{Deserialize, Serialize};
 
-use crate::flow::{Block, Call, Items, Offset, OrStop, State, call_in_child, conjure};
+use crate::steps::{Block, Call, Entry, Items, Offset, OrStop, State, call_in_child, conjure};
 
-type Entry = fn(&[u8], &[ArrayRef]) -> Result<ArrayRef>;
+type Function = fn(&[u8], &[ArrayRef]) -> Result<ArrayRef>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Code {
     entry: Offset,
+    /// What a child runs to call it.
+    step: Entry,
     /// For the closure.
     value: Vec<u8>,
 }
@@ -29,8 +31,8 @@ impl Code {
         F: Fn(&[u8], &[ArrayRef]) -> Result<ArrayRef> + Copy + Send,
     {
         // SAFETY: this function was given an `F`.
-        let entry: Entry = |value, columns| unsafe { conjure::<F>()(value, columns) };
-        Self { entry: Offset::of(entry as usize), value }
+        let entry: Function = |value, columns| unsafe { conjure::<F>()(value, columns) };
+        Self { entry: Offset::of(entry as usize), step: Entry::of(call_step), value }
     }
 
     /// `program` is the hash of the executable that made it, unless that is this one.
@@ -42,7 +44,8 @@ impl Code {
         let outcome = match program {
             None => self.call_here(columns),
             Some(hash) => tokio::task::block_in_place(|| {
-                let result = call_in_child(hash, State::of(self)?.bytes, encode(columns)?)?;
+                let result =
+                    call_in_child(hash, self.step, State::of(self)?.bytes, encode(columns)?)?;
                 Ok(decode(result)?.swap_remove(0))
             }),
         };
@@ -51,14 +54,14 @@ impl Code {
 
     fn call_here(&self, columns: &[ArrayRef]) -> Result<ArrayRef> {
         // SAFETY: `of` made it, in this executable.
-        let entry = unsafe { std::mem::transmute::<usize, Entry>(self.entry.address()) };
+        let entry = unsafe { std::mem::transmute::<usize, Function>(self.entry.address()) };
         let call = std::panic::AssertUnwindSafe(|| entry(&self.value, columns));
         catch_unwind(call).unwrap_or_else(|panic| Err(Error::of_closure(panic.as_ref())))
     }
 }
 
 /// The child's side of [`Code::call`].
-pub(crate) fn call_step(call: &mut Call, code: Code) -> Items<Block> {
+fn call_step(call: &mut Call, code: Code) -> Items<Block> {
     let answer = move |block| encode(&[code.call_here(&decode(block)?)?]);
     Box::new(call.input::<Bytes>().map(move |block| (0, answer(block).or_stop())))
 }

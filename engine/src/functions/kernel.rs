@@ -1,7 +1,5 @@
 //! `CREATE FUNCTION … LANGUAGE OPENCL`.
 
-use std::sync::Arc;
-
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{CreateFunction, Expr, Volatility};
 use pelton_base::{Error, Result};
@@ -9,10 +7,8 @@ use pelton_gpu::ir::UserFunction;
 use pelton_operators::Kernel;
 use serde::{Deserialize, Serialize};
 
+use super::check_name;
 use super::wire::Type;
-use super::{Function, check_name, register, register_temporary};
-use crate::Session;
-use crate::session::Job;
 
 const MAX_ARGUMENTS: usize = 1024;
 const MAX_BODY_BYTES: usize = 256 << 10;
@@ -28,19 +24,37 @@ pub(crate) struct Definition<T = DataType> {
 }
 
 impl Definition {
-    /// Compiles it too, if the session has a device of its own.
-    pub fn checked(self, session: &Session) -> Result<Kernel> {
-        let kernel = self.into_kernel()?;
-        if session.cluster_if_any().is_none()
-            && let Err(pelton_gpu::Error::Source(message)) =
-                kernel.check(session.state().config_options())
-        {
-            return Err(Error::sql(message));
+    pub fn of_statement(statement: &CreateFunction) -> Result<Self> {
+        let CreateFunction { name, args, return_type, params, .. } = statement;
+        if !params.language.as_ref().is_some_and(|word| word.value.eq_ignore_ascii_case("opencl")) {
+            return Err(Error::unsupported("CREATE FUNCTION without LANGUAGE OPENCL"));
+        } else if params.behavior == Some(Volatility::Volatile) {
+            return Err(Error::unsupported("a VOLATILE function"));
         }
-        Ok(kernel)
+        let usage = || {
+            Error::sql(
+                "write CREATE FUNCTION name(x DOUBLE, …) RETURNS DOUBLE LANGUAGE OPENCL AS $$ return …; $$, \
+             with a name and no default for each parameter",
+            )
+        };
+        let body = match &params.function_body {
+            Some(Expr::Literal(text, _)) => text.try_as_str().flatten(),
+            _ => None,
+        };
+        let parameters = args.iter().flatten().map(|argument| {
+            let name = argument.name.as_ref().filter(|_| argument.default_expr.is_none())?;
+            Some((name.value.clone(), argument.data_type.clone()))
+        });
+        Ok(Self {
+            name: name.to_lowercase(),
+            parameters: parameters.collect::<Option<_>>().ok_or_else(usage)?,
+            values: 0,
+            result: return_type.clone().ok_or_else(usage)?,
+            body: body.ok_or_else(usage)?.into(),
+        })
     }
 
-    fn into_kernel(self) -> Result<Kernel> {
+    pub fn into_kernel(self) -> Result<Kernel> {
         let Self { name, parameters, values, result, body } = self;
         let refusal = |cause: String| Error::sql(format!("the OpenCL function '{name}' {cause}"));
         let scalar = |data_type: &DataType| {
@@ -85,42 +99,5 @@ impl Definition<Type> {
         let Self { name, parameters, values, result: Type(result), body } = self;
         let parameters = parameters.into_iter().map(|(name, Type(own))| (name, own)).collect();
         Definition { name, parameters, values, result, body }.into_kernel()
-    }
-}
-
-pub(crate) fn create(job: &Job, statement: &CreateFunction) -> Result<()> {
-    let CreateFunction { name, args, return_type, params, or_replace, .. } = statement;
-    if !params.language.as_ref().is_some_and(|word| word.value.eq_ignore_ascii_case("opencl")) {
-        return Err(Error::unsupported("CREATE FUNCTION without LANGUAGE OPENCL"));
-    } else if params.behavior == Some(Volatility::Volatile) {
-        return Err(Error::unsupported("a VOLATILE function"));
-    }
-    let usage = || {
-        Error::sql(
-            "write CREATE FUNCTION name(x DOUBLE, …) RETURNS DOUBLE LANGUAGE OPENCL AS $$ return …; $$, \
-             with a name and no default for each parameter",
-        )
-    };
-    let body = match &params.function_body {
-        Some(Expr::Literal(text, _)) => text.try_as_str().flatten(),
-        _ => None,
-    };
-    let parameters = args.iter().flatten().map(|argument| {
-        let name = argument.name.as_ref().filter(|_| argument.default_expr.is_none())?;
-        Some((name.value.clone(), argument.data_type.clone()))
-    });
-    let name = name.to_lowercase();
-    let definition = Definition {
-        name: name.clone(),
-        parameters: parameters.collect::<Option<_>>().ok_or_else(usage)?,
-        values: 0,
-        result: return_type.clone().ok_or_else(usage)?,
-        body: body.ok_or_else(usage)?.into(),
-    };
-    let kernel = tokio::task::block_in_place(|| definition.checked(&job.session))?;
-    let function = Arc::new(kernel.into());
-    match statement.temporary && job.session.is_of_client() {
-        true => register_temporary(&job.session, &name, function, *or_replace),
-        false => register(&job.session, &name, &Function::Scalar(function), *or_replace),
     }
 }

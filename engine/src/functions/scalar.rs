@@ -1,20 +1,18 @@
 //! A scalar SQL function in Rust.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result as Engine;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use pelton_base::Result;
 use pelton_operators::coerce;
 use serde::{Deserialize, Serialize};
 
 use super::code::Code;
 use super::wire::Type;
-use super::{Arguments, Function, Outcome, SqlValue, register};
-use crate::Session;
+use super::{Arguments, Outcome, SqlValue};
 
 pub(super) static SIGNATURE: LazyLock<Signature> =
     LazyLock::new(|| Signature::user_defined(Volatility::Immutable));
@@ -52,32 +50,15 @@ impl RustFunction {
     }
 }
 
-impl Session {
-    /// Names a closure as a scalar SQL function, in place of any of the user's own with that name.
-    ///
-    /// It must give the same result for the same arguments, and cannot capture anything. Unless an
-    /// argument is an `Option`, a null there gives null without a call.
-    ///
-    /// ```
-    /// # use pelton::Wait;
-    /// let session = pelton::init()?;
-    /// session.register_function("repeated", |(text, times): (String, i64)| text.repeat(times as usize))?;
-    /// let answer = session.sql("SELECT repeated('ab', 2)").wait()?.to_dataset::<String>();
-    /// assert_eq!(answer.collect()?, ["abab"]);
-    /// # Ok::<(), pelton::Error>(())
-    /// ```
-    pub fn register_function<A: Arguments, R: Outcome>(
-        &self,
-        name: &str,
-        f: impl Fn(A) -> R + Copy + Send + 'static,
-    ) -> Result<()> {
-        let code = Code::of(Vec::new(), move |_, columns| {
-            let results = A::rows(columns).map(|row| row.map(|row| f(row).value()).transpose());
-            itertools::process_results(results, |values| R::Value::write(values))
-        });
-        let function = RustFunction { head: Head::new::<A, R>(name), code };
-        register(self, &name.to_lowercase(), &Function::Scalar(Arc::new(function.into())), true)
-    }
+pub(crate) fn rust_function<A: Arguments, R: Outcome>(
+    name: &str,
+    f: impl Fn(A) -> R + Copy + Send + 'static,
+) -> ScalarUDF {
+    let code = Code::of(Vec::new(), move |_, columns| {
+        let results = A::rows(columns).map(|row| row.map(|row| f(row).value()).transpose());
+        itertools::process_results(results, |values| R::Value::write(values))
+    });
+    RustFunction { head: Head::new::<A, R>(name), code }.into()
 }
 
 impl ScalarUDFImpl for RustFunction {

@@ -10,7 +10,7 @@ use pelton_operators::Kernel;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Definition, RustAggregate, RustFunction};
-use crate::flow::this_program;
+use crate::steps::this_program;
 
 /// No message of Pelton's own functions starts with it.
 const MARK: u8 = u8::MAX;

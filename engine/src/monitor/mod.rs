@@ -13,6 +13,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 use pelton_base::jobs::{History, JobState, JobStatus, Totals};
 use pelton_base::{Error, ErrorKind};
+use tokio::sync::watch;
 
 use self::bars::Bars;
 pub(crate) use self::bars::DisplayOptions;
@@ -134,5 +135,14 @@ impl Entry {
 impl Drop for Entry {
     fn drop(&mut self) {
         self.end(Some(&Error::cancelled()));
+    }
+}
+
+/// Takes the news of a statement's jobs. Its context carries this.
+pub(crate) struct Watcher(pub watch::Sender<Option<JobStatus>>);
+
+impl Watcher {
+    pub fn show(&self, status: &JobStatus) {
+        self.0.send_replace(Some(status.clone()));
     }
 }

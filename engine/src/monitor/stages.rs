@@ -1,15 +1,13 @@
 //! A plan that runs in this process, as the stages that a cluster would make of it.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use datafusion::physical_plan::metrics::MetricValue;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use pelton_base::jobs::{Attempt, AttemptState, JobState, JobStatus, StageStatus};
+use pelton_base::plans::PhysicalPlan;
 use pelton_operators::GpuExec;
-
-type Node = Arc<dyn ExecutionPlan>;
 
 /// Those that only carry rows, or only explain.
 const UNNAMED: [&str; 9] = [
@@ -24,11 +22,11 @@ const UNNAMED: [&str; 9] = [
     "Gpu",
 ];
 
-fn all_nodes(plan: &Node) -> Vec<&Node> {
+fn all_nodes(plan: &PhysicalPlan) -> Vec<&PhysicalPlan> {
     plan.children().into_iter().flat_map(all_nodes).chain([plan]).collect()
 }
 
-fn names<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<String> {
+fn names<'a>(nodes: impl IntoIterator<Item = &'a PhysicalPlan>) -> Vec<String> {
     let names = nodes.into_iter().map(|node| node.name().trim_end_matches("Exec"));
     let names =
         names.map(|name| if matches!(name, "DataSource" | "LazyMemory") { "Scan" } else { name });
@@ -38,24 +36,24 @@ fn names<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<String> {
 }
 
 /// From the first to the last.
-pub(crate) fn operators(plan: &Node) -> Vec<String> {
+pub(crate) fn operators(plan: &PhysicalPlan) -> Vec<String> {
     names(all_nodes(plan))
 }
 
-pub(crate) fn spilled_bytes(plan: &Node) -> u64 {
+pub(crate) fn spilled_bytes(plan: &PhysicalPlan) -> u64 {
     all_nodes(plan).into_iter().filter_map(|node| node.metrics()?.spilled_bytes()).sum::<usize>()
         as u64
 }
 
-pub(super) fn of(plan: &Node, job: &JobStatus) -> Vec<StageStatus> {
+pub(super) fn of(plan: &PhysicalPlan, job: &JobStatus) -> Vec<StageStatus> {
     let mut stages = Vec::new();
     add(plan, job, &mut stages);
     stages
 }
 
 /// Whether the rows of its input change partition.
-fn shuffles(node: &Node) -> bool {
-    let partitions = |node: &Node| node.output_partitioning().partition_count();
+fn shuffles(node: &PhysicalPlan) -> bool {
+    let partitions = |node: &PhysicalPlan| node.output_partitioning().partition_count();
     match node.is::<RepartitionExec>() {
         true => matches!(node.output_partitioning(), Partitioning::Hash(..)),
         false => {
@@ -65,7 +63,7 @@ fn shuffles(node: &Node) -> bool {
 }
 
 /// Adds the stage that ends in `last`, after those that it reads.
-fn add(last: &Node, job: &JobStatus, stages: &mut Vec<StageStatus>) {
+fn add(last: &PhysicalPlan, job: &JobStatus, stages: &mut Vec<StageStatus>) {
     let (mut own, mut pending, mut inputs) = (Vec::new(), vec![last], Vec::new());
     let on_gpu = last.is::<GpuExec>();
     while let Some(node) = pending.pop().filter(|_| !on_gpu) {
@@ -102,8 +100,8 @@ fn add(last: &Node, job: &JobStatus, stages: &mut Vec<StageStatus>) {
 }
 
 /// Of the rows that its scans are thought to have.
-fn share_read(nodes: &[&Node]) -> Option<f64> {
-    let scan = |node: &&Node| {
+fn share_read(nodes: &[&PhysicalPlan]) -> Option<f64> {
+    let scan = |node: &&PhysicalPlan| {
         #[allow(deprecated)]
         let all = *node.partition_statistics(None).ok()?.num_rows.get_value()?;
         Some((node.metrics()?.output_rows()?, all))
@@ -113,7 +111,7 @@ fn share_read(nodes: &[&Node]) -> Option<f64> {
     Some((read as f64 / all.max(1) as f64).min(1.0))
 }
 
-fn attempts(last: &Node, tasks: usize, job: &JobStatus) -> Vec<Attempt> {
+fn attempts(last: &PhysicalPlan, tasks: usize, job: &JobStatus) -> Vec<Attempt> {
     let unfinished = match job.state {
         JobState::Running => AttemptState::Running,
         JobState::Succeeded => AttemptState::Succeeded,

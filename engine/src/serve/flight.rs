@@ -28,8 +28,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use pelton_base::columns::map_type;
 use pelton_base::{Error, ErrorKind, batch_of};
-use pelton_io::write::{map_type, without_encodings};
+use pelton_io::write::without_encodings;
 use prost::Message;
 use tonic::{Code, Request, Response, Status, Streaming};
 

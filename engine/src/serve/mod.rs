@@ -28,7 +28,7 @@ use tonic::transport::{Identity, ServerTlsConfig};
 use self::connection::Connection;
 use self::flight::Flight;
 use self::sessions::Sessions;
-use crate::Session;
+use crate::session::Session;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// A client's machine can vanish without closing its connection. The kernel asks after it once the

@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use super::key::SessionKey;
 use super::statements::Statements;
-use crate::Session;
+use crate::session::Session;
 
 const MAX_SESSIONS: usize = 1024;
 

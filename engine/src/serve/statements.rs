@@ -13,8 +13,7 @@ use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
-use crate::session::{Job, Outline};
-use crate::{BatchStream, CancelHandle, DataFrame, Session};
+use crate::session::{BatchStream, CancelHandle, DataFrame, Job, Outline, Session};
 
 /// So many statements can be prepared, and as many queries can wait for their client to fetch them.
 const MAX_KEPT: usize = 1024;

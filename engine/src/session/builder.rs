@@ -1,22 +1,19 @@
 //! Describes a session, and puts one together.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::SessionState;
 use pelton_base::threads::ThreadPool;
 use pelton_base::{Error, Result};
 use pelton_operators::GpuMode;
-use pelton_plan::optimizer;
-use pelton_sql::large_values::limit_result;
-use pelton_sql::{spark, time};
 use serde::{Deserialize, Serialize};
 
 use super::settings::Settings;
 use super::{Session, Shared};
-use crate::cluster::{Cluster, Master};
-use crate::extend::add_gpu;
-use crate::{config, flow};
+use crate::cluster::Master;
+use crate::state::initial_state;
+use crate::steps::serve_if_child;
+use crate::{cluster, config};
 
 /// The settings of a [`Session`] to be. [`build`](Self::build) checks them, and the last value of
 /// each counts.
@@ -48,7 +45,7 @@ struct Submitted {
 /// Call it first in `main`. A worker runs the program too, without arguments, and there this serves
 /// tasks and never returns. So what comes before it also happens on the workers.
 pub fn init() -> Result<Session> {
-    flow::serve_if_child();
+    serve_if_child();
     let Ok(submitted) = std::env::var(SUBMITTED) else { return Session::new() };
     let Submitted { master, tls, worker_program, settings } = serde_json::from_str(&submitted)
         .map_err(|cause| {
@@ -130,7 +127,7 @@ impl SessionBuilder {
         let threads = master.threads();
         let mut state = self.state(threads)?;
         let (tls, program) = (self.tls.as_deref(), self.worker_program.as_deref());
-        let cluster = Cluster::connect(master, tls, program, &state)?;
+        let cluster = cluster::connect(master, tls, program, &state)?;
         if let Some(cluster) = &cluster {
             state = cluster.install(state);
         }
@@ -147,15 +144,4 @@ impl SessionBuilder {
         }
         .into_session())
     }
-}
-
-pub(crate) fn initial_state(threads: usize) -> Result<SessionState> {
-    let mut builder = SessionStateBuilder::new_with_default_features()
-        .with_config(config::default_config(threads))
-        .with_runtime_env(config::default_runtime()?);
-    for function in builder.scalar_functions().iter_mut().flatten() {
-        *function = limit_result(Arc::clone(function));
-    }
-    let mut state = time::install(add_gpu(optimizer::install(builder))).build();
-    spark::register_functions(&mut state).map(|()| state)
 }

@@ -19,8 +19,9 @@ use super::caching;
 use super::job::{Job, scan};
 use super::parameters::bind;
 use super::tables::Scope;
+use crate::config;
 use crate::monitor::NAME_CHARACTERS;
-use crate::{DataFrame, config};
+use crate::session::DataFrame;
 
 /// A statement that has been planned, and has had no effect yet.
 pub(super) struct Planned {

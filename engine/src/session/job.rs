@@ -21,7 +21,7 @@ use pelton_sql::statements::Bindings;
 use tokio_util::sync::CancellationToken;
 
 use super::{Session, Warnings};
-use crate::DataFrame;
+use crate::session::DataFrame;
 
 /// A statement's own view of its session.
 pub(crate) struct Job {

@@ -4,6 +4,10 @@ mod builder;
 mod caching;
 mod client;
 mod commands;
+mod frame;
+mod frame_writer;
+mod functions;
+mod handle;
 mod job;
 mod overview;
 mod parameters;
@@ -11,6 +15,7 @@ mod prepared;
 mod resolver;
 mod running;
 mod settings;
+mod stream;
 mod tables;
 mod temporary;
 mod warnings;
@@ -41,14 +46,17 @@ use self::resolver::SessionResolver;
 use self::settings::Settings;
 use self::tables::{IfExists, Scope};
 use crate::cluster::{Cluster, RetryBudget};
+use crate::config;
 use crate::monitor::Monitor;
-use crate::{DataFrame, config};
 
-pub(crate) use builder::initial_state;
 pub use builder::{SessionBuilder, init};
+pub use frame::DataFrame;
+pub use frame_writer::FrameWriter;
+pub use handle::JobHandle;
 pub(crate) use job::{Job, Plans, scan};
 pub(crate) use parameters::Outline;
 pub(crate) use running::{Adjustments, Executable};
+pub use stream::{BatchStream, CancelHandle};
 pub(crate) use warnings::Warnings;
 
 /// Tables, settings and the threads that run their queries.
@@ -61,7 +69,7 @@ pub struct Session(Arc<Shared>, Option<Arc<Client>>);
 /// What the clients of a server share too.
 struct Shared {
     workers: ThreadPool,
-    cluster: Option<Cluster>,
+    cluster: Option<Box<dyn Cluster>>,
     settings: Mutex<Settings>,
     resolver: SessionResolver,
     prepared: PreparedStatements,
@@ -197,20 +205,20 @@ impl Session {
         self.1.as_ref().map_or(&self.0.prepared, |client| &client.prepared)
     }
 
-    fn cluster(&self) -> Result<&Cluster> {
-        self.0.cluster.as_ref().ok_or_else(|| Error::setting("only a cluster keeps jobs"))
+    fn cluster(&self) -> Result<&dyn Cluster> {
+        self.cluster_if_any().ok_or_else(|| Error::setting("only a cluster keeps jobs"))
     }
 
-    pub(crate) fn cluster_if_any(&self) -> Option<&Cluster> {
-        self.0.cluster.as_ref()
+    pub(crate) fn cluster_if_any(&self) -> Option<&dyn Cluster> {
+        self.0.cluster.as_deref()
     }
 
     pub(crate) fn retries(&self) -> RetryBudget {
-        self.0.cluster.as_ref().map(Cluster::retries).unwrap_or_default()
+        self.0.cluster.as_ref().map(|cluster| cluster.losses().retries()).unwrap_or_default()
     }
 
     pub(crate) fn has_had_losses(&self) -> bool {
-        self.0.cluster.as_ref().is_some_and(Cluster::has_had_losses)
+        self.0.cluster.as_ref().is_some_and(|cluster| cluster.losses().has_any())
     }
 
     pub(crate) fn buffer_pool(&self, state: &SessionState) -> Arc<BufferPool> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use datafusion::execution::SessionState;
 use pelton_base::Result;
 use pelton_base::options::Bytes;
+use pelton_cluster::protocol::Overview;
 use pelton_cluster::protocol::{CachedTable, WorkerInfo};
-use pelton_cluster::web::Overview;
 use pelton_operators::Placement;
 
 use super::Session;

@@ -21,8 +21,8 @@ use pelton_base::{Error, Result, batch_of};
 use pelton_io::open_external;
 use pelton_sql::statements::{Definition, View, has_table, replace_table};
 
+use super::functions;
 use super::{Job, Session};
-use crate::functions;
 
 /// What to do if a table has the name already.
 #[derive(Clone, Copy, PartialEq)]

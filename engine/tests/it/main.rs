@@ -15,6 +15,7 @@ mod fuzz;
 mod gpu;
 mod memory;
 mod planner;
+mod serving;
 mod settings;
 mod slt;
 mod stock_faults;

@@ -2,9 +2,9 @@
 
 use super::writer::Writer;
 use super::{EACH_ROW, Kernel, Step};
+use crate::codegen::value::Value;
 use crate::error::{Error, Result};
 use crate::runtime::Buffer;
-use crate::value::Value;
 
 /// The 64-bit cells of local memory that a work group may use: 24 of the 32 KiB that OpenCL promises.
 pub(crate) const LOCAL_CELLS: usize = 3072;

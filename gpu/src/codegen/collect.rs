@@ -2,9 +2,10 @@
 //! where each tile's rows go, stores them. Neither depends on the timing of work items.
 
 use super::writer::Writer;
-use super::{EACH_ROW, GROUP_SIZE, Kernel, Step};
+use super::{EACH_ROW, Kernel, Step};
+use crate::codegen::value::Value;
 use crate::error::Result;
-use crate::value::Value;
+use crate::runtime::GROUP_SIZE;
 
 /// The source rows of one work group, as `collect.cl` has it.
 pub(crate) const TILE_ROWS: usize = 32 * GROUP_SIZE;

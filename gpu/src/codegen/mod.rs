@@ -8,18 +8,18 @@ mod accumulate;
 mod collect;
 #[cfg(test)]
 mod tests;
+mod user;
+pub(crate) mod value;
 mod writer;
 
 pub(crate) use accumulate::{LOCAL_CELLS, LaneKind, Tier, accumulate};
 pub(crate) use collect::{TILE_ROWS, Tile, count_rows, multiplies, write_listed, write_multiplied};
 
-use crate::error::Result;
-use crate::runtime::{Arg, Buffer};
-use crate::value::Value;
 use writer::Writer;
 
-/// The work items in a group, as `base.cl` has it.
-pub(crate) const GROUP_SIZE: usize = 256;
+use crate::codegen::value::Value;
+use crate::error::Result;
+use crate::runtime::{Arg, Buffer};
 
 /// The kernels that are the same for every query.
 pub(crate) const LIBRARY: &str = include_str!("../kernels/library.cl");

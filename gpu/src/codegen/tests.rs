@@ -2,8 +2,8 @@
 
 use super::{Kernel, Step, Tile, count_rows, each_row};
 use crate::Error;
+use crate::codegen::value::Value;
 use crate::ir::Comparison;
-use crate::value::Value;
 
 /// `row % modulus < bound`, then `100 / row > 0`.
 fn two_filters(modulus: i128, bound: i128) -> Kernel {

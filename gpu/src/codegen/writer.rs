@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use super::{Kernel, Step};
+use crate::codegen::value::{CType, Cost, Op, Search, Value};
 use crate::error::{Error, Result};
 use crate::ir::UserFunction;
 use crate::runtime::Arg;
-use crate::value::{CType, Cost, Op, Search, Value};
 
 const MAX_SOURCE_BYTES: usize = 1 << 20;
 /// Compilers stop at 256 levels of brackets.

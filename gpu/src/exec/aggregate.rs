@@ -7,9 +7,9 @@ use super::key_filter::KeyFilter;
 use super::partition::Outcome;
 use super::row_buffer::RowBuffer;
 use super::{Consumer, Pipeline, Runner};
+use crate::codegen::value::Value;
 use crate::error::Result;
 use crate::ir::{Aggregate, Measure, Reducer, Type};
-use crate::value::Value;
 
 struct Groups<'a> {
     runner: &'a Runner<'a>,

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use super::Runner;
 use super::strings::{only_text, text_literal};
+use crate::codegen::value::Value;
+use crate::codegen::value::text::literal_pieces;
 use crate::column::Encoding;
 use crate::error::Result;
 use crate::ir::{Comparison, Expr, Function, Literal, Type};
-use crate::value::text::literal_pieces;
-use crate::value::{CType, Cost, Value};
 
 /// Up to so many values of `IN` are compared one by one.
 const SHORT_LIST: usize = 8;
@@ -74,7 +74,7 @@ impl<'a> Binder<'a> {
             Expr::Constant(number) => Value::constant(*number),
             Expr::Null(data_type) => Value::null(*data_type),
             Expr::Parameter(index, data_type) => {
-                literal_or_null(self.runner.job.parameters[*index].as_ref(), *data_type)
+                literal_or_null(self.runner.parameters[*index].as_ref(), *data_type)
             }
             Expr::Subquery(plan) => {
                 literal_or_null(self.runner.subquery_value(plan)?.as_ref(), plan.types[0])
@@ -104,73 +104,30 @@ impl<'a> Binder<'a> {
 
     fn call(&self, function: &Function, values: &[Value]) -> Result<Value> {
         use Function::*;
-        let none = Value::constant(0);
-        let a = values.first().unwrap_or(&none);
-        let b = values.get(1).unwrap_or(a);
-        let formula = |text: &str| Value::float_formula(text.to_owned(), values);
+        if let User(function) = function {
+            self.runner.target.check(function)?;
+        }
+        if let Some(value) = Value::call(function, values) {
+            return Ok(value);
+        }
+        let (a, b) = (&values[0], values.get(1).unwrap_or(&values[0]));
         Ok(match function {
-            Add if a.is_float() => formula("$0 + $1"),
-            Subtract if a.is_float() => formula("$0 - $1"),
-            Multiply if a.is_float() => formula("$0 * $1"),
-            Divide if a.is_float() => formula("$0 / $1"),
-            Remainder if a.is_float() => formula("fmod($0, $1)"),
-            Negate if a.is_float() => formula("-$0"),
-            Abs if a.is_float() => formula("fabs($0)"),
-            Add => a.add(b),
-            Subtract => a.subtract(b),
-            Multiply => a.multiply(b),
-            Divide => a.divide(b),
-            Remainder => a.remainder(b),
-            FloorDivide => a.floor_divide(b),
-            FloorRemainder => a.floor_remainder(b),
-            RoundDivide => a.round_divide(b),
-            MultiplyDivide => a.multiply_divide(b, &values[2]),
-            Ratio => a.ratio(b),
-            Negate => a.negate(),
-            Abs => a.abs(),
-            BitAnd => a.bitwise(b, '&'),
-            BitOr => a.bitwise(b, '|'),
-            BitXor => a.bitwise(b, '^'),
-            Maths(maths) if values.len() == 1 => formula(&format!("{}($0)", maths.0)),
-            Maths(maths) => formula(&format!("{}($0, $1)", maths.0)),
-            Canonical => a.float_rank().float_of_rank(&a.encoding),
-            Within(limits) if a.is_float() => {
-                let whole = a.truncate();
-                let unfit = whole.is_null().and(&a.is_not_null());
-                whole.after(&unfit.raises("OVERFLOW")).within(*limits)
-            }
-            Within(limits) => a.within(*limits),
-            NullOutside(limits) if a.is_float() => a.truncate().null_outside(*limits),
-            NullOutside(limits) => a.null_outside(*limits),
-            FailIf => b.after(&a.raises("BAD_ARGUMENT")),
-            ToFloat32 => a.to_float32(),
-            ToFloat64 => a.to_float64(),
             Compare(comparison) => self.compare(a, *comparison, b)?,
             Same => {
                 let equal = self.compare(a, Comparison::Equal, b)?.or_zero();
                 equal.or(&a.is_null().and(&b.is_null()))
             }
             In(list) => self.is_in(a, list)?,
-            And => a.and(b),
-            Or => a.or(b),
-            Not => a.not(),
-            IsNull => a.is_null(),
-            If if b.is_text() => {
+            If => {
                 let branches = self.runner.with_one_encoding(&values[1..])?;
                 a.choose(&branches[0], &branches[1])
             }
-            If => a.choose(b, &values[2]),
-            DatePart(part) => a.date_part(*part),
-            MonthStart => a.month_start(),
             Slice => self.runner.decoded(a)?.slice(b, &values[2]),
             Trim { start, end } => self.runner.decoded(a)?.trim(*start, *end),
-            User(function) => {
-                function.check(&self.runner.query.device)?;
-                Value::user_call(function, values)
-            }
             Like | LikeAnyCase | CharacterLength | ByteLength | Position => {
                 self.inspect_text(function, a, values.get(1))?
             }
+            other => unreachable!("{other:?} has no rule"),
         })
     }
 
@@ -198,24 +155,15 @@ impl<'a> Binder<'a> {
                 for code in texts.filter_map(|text| dictionary.find(text).ok()) {
                     bits[code / 64] |= 1 << (code % 64);
                 }
-                if let [word] = bits[..] {
-                    let operands = [&Value::word_argument(word), value];
-                    return Ok(Value::test(Cost::Cheap, "(int)($0 >> $1) & 1", &operands));
-                }
-                let operands = [&Value::input(&runner.upload(&bits)?, "long"), value];
-                Ok(Value::test(Cost::Gather, "(int)($0[$1 >> 6] >> ($1 & 63)) & 1", &operands))
+                Ok(match bits[..] {
+                    [word] => value.is_bit_of_word(word),
+                    _ => value.is_bit_of(&runner.upload(&bits)?),
+                })
             }
             Encoding::Text(_) => {
                 let set = crate::Dictionary::new(texts);
                 let (heap, references) = runner.upload_texts(set.entries())?;
-                let operands = [
-                    &value.heap(),
-                    value,
-                    &Value::input(&heap, "ulong"),
-                    &Value::input(&runner.upload(&references)?, "long"),
-                    &Value::argument(references.len() as i128),
-                ];
-                Ok(Value::test(Cost::Loop, "text_in($0, $1, $2, $3, $4)", &operands))
+                Ok(value.is_among_texts(&heap, &runner.upload(&references)?, references.len()))
             }
             _ => {
                 let number = if value.is_float() { value.float_rank() } else { value.clone() };
@@ -223,17 +171,11 @@ impl<'a> Binder<'a> {
                 if set.len() <= SHORT_LIST {
                     let tests =
                         set.iter().map(|&n| number.compare(Comparison::Equal, &Value::argument(n)));
-                    let any = tests
-                        .reduce(|any, test| Value::test(Cost::Cheap, "$0 | $1", &[&any, &test]));
+                    let any = tests.reduce(|any, test| any.either(&test));
                     return Ok(any.unwrap_or_else(|| Value::constant(0).null_if(&value.is_null())));
                 }
                 set.sort_unstable();
-                let operands = [
-                    &number.to(CType::Wide),
-                    &Value::input(&runner.upload(&set)?, "wide"),
-                    &Value::argument(set.len() as i128),
-                ];
-                Ok(Value::test(Cost::Loop, "wide_in($0, $1, $2)", &operands))
+                Ok(number.is_among_numbers(&runner.upload(&set)?, set.len()))
             }
         }
     }

@@ -2,15 +2,19 @@
 
 use std::ops::Range;
 
-use super::launch::Compiled;
 use super::pipeline::split;
+use super::target::Compiled;
 use super::work::MOST_DEPTH;
 use super::{Pipeline, Runner};
-use crate::codegen::{self, GROUP_SIZE, Kernel, Tile};
+use crate::codegen;
+use crate::codegen::value::{Cost, Value};
+use crate::codegen::{Kernel, Tile};
 use crate::column::{Batch, Column, Encoding, MAX_BATCH_ROWS};
 use crate::error::Result;
-use crate::runtime::{Arg, Buffer};
-use crate::value::{Cost, Value};
+use crate::runtime::{Arg, Buffer, GROUP_SIZE};
+
+/// A guess at what a pipeline's steps let through, for kernels that are written ahead.
+const ROWS_PER_SURVIVOR: usize = 4;
 
 type BatchConsumer<'a> = &'a mut dyn FnMut(Batch) -> Result<bool>;
 
@@ -111,7 +115,7 @@ impl Runner<'_> {
 
     /// Reading and writing a column takes up to six arguments.
     fn columns_per_kernel(&self) -> usize {
-        self.query.device.limits().max_parameter_bytes / 80
+        self.profile().limits.max_parameter_bytes / 80
     }
 
     fn collector(&self, pipeline: &Pipeline, piece_rows: usize) -> Result<Collector> {
@@ -136,7 +140,7 @@ impl Runner<'_> {
             });
         }
         let texts: Vec<&str> = [&counter].into_iter().chain(&writers).map(|k| &*k.text).collect();
-        let compiled = self.compile(&texts.join("\n"))?;
+        let compiled = self.target.compile(&texts.join("\n"))?;
         Ok(Collector {
             compiled,
             counter,
@@ -160,7 +164,8 @@ impl Runner<'_> {
         let totals = self.alloc(tiles * 8)?;
         let leading = [status, notes.clone(), Arg::Buffer(totals.clone())];
         self.launch(&collector.compiled, &collector.counter, rows.clone(), &leading, tiles)?;
-        let totals: Vec<u64> = self.read(&totals, tiles)?;
+        let likely = collector.tile_rows.min(rows.len()).div_ceil(ROWS_PER_SURVIVOR);
+        let totals = self.read_or_guess(&totals, vec![likely as u64; tiles])?;
 
         // What one source row becomes cannot be cut.
         let limit = if rows.len() > 1 { collector.piece_rows } else { MAX_BATCH_ROWS as u64 };

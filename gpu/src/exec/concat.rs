@@ -45,10 +45,10 @@ impl Runner<'_> {
         let values = self.alloc(rows * width)?;
         let nullable = parts.iter().any(|(part, _)| part.nulls.is_some());
         let nulls = nullable.then(|| self.zeros(rows)).transpose()?;
-        let (device, mut start) = (&self.query.device, 0);
+        let mut start = 0;
         for ((part, rows), Recoding { map, shift }) in parts.iter().zip(recodings) {
             if map.is_none() && shift == 0 && part.encoding.width() == width {
-                device.copy(&part.values, 0, &values, start * width, rows * width)?;
+                self.target.copy(&part.values, &values, start * width, rows * width)?;
             } else {
                 let or_unused = |buffer: &Option<Buffer>| {
                     Arg::Buffer(buffer.as_ref().unwrap_or(&part.values).clone())
@@ -68,7 +68,7 @@ impl Runner<'_> {
                 self.launch_library("recode", *rows, &arguments, self.groups_for(*rows))?;
             }
             if let (Some(from), Some(to)) = (&part.nulls, &nulls) {
-                device.copy(from, 0, to, start, *rows)?;
+                self.target.copy(from, to, start, *rows)?;
             }
             start += rows;
         }

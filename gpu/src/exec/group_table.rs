@@ -7,12 +7,13 @@
 use super::join_table::HashSlots;
 use super::lanes::{Lanes, capacity_for, needs_best_row};
 use super::{Pipeline, Runner};
-use crate::codegen::{self, LOCAL_CELLS, Tier};
+use crate::codegen;
+use crate::codegen::value::{Search, Value, all_same};
+use crate::codegen::{LOCAL_CELLS, Tier};
 use crate::column::{Batch, Column, Encoding, MAX_BATCH_ROWS};
 use crate::error::Result;
 use crate::ir::{Comparison, Measure, Reducer};
 use crate::runtime::Buffer;
-use crate::value::{Cost, Search, Value, all_same};
 
 /// What is asked of each group.
 #[derive(Clone, Copy)]
@@ -59,11 +60,7 @@ impl Shape {
     /// Numbers the keys from zero, with null first.
     fn number(key: &Value) -> Value {
         let position = key.position_in(key.range());
-        if key.nullable {
-            Value::index(Cost::Cheap, "$0 + 1", &[&position]).known()
-        } else {
-            position
-        }
+        if key.nullable { position.successor().known() } else { position }
     }
 
     fn key_of(&self, number: &Value) -> Value {
@@ -211,7 +208,7 @@ impl<'a> GroupTable<'a> {
     fn slot_of(keys: &[Value]) -> Value {
         keys.iter().fold(Value::constant(0), |slot, key| {
             let radix = Value::argument(Shape::of(key).combinations().unwrap_or(1) as i128);
-            Value::index(Cost::Cheap, "$0 * $1 + $2", &[&slot, &radix, &Shape::number(key)])
+            slot.append_digit(&radix, &Shape::number(key))
         })
     }
 
@@ -220,9 +217,9 @@ impl<'a> GroupTable<'a> {
         let (mut keys, mut rest) = (Vec::new(), Value::row());
         for (at, shape) in shapes.iter().enumerate().rev() {
             let radix = Value::argument(shape.combinations().unwrap_or(1) as i128);
-            let digit = Value::index(Cost::Cheap, "$0 % $1", &[&rest, &radix]);
+            let (earlier, digit) = rest.split_digit(&radix);
             keys.insert(0, shape.key_of(if at == 0 { &rest } else { &digit }));
-            rest = Value::index(Cost::Cheap, "$0 / $1", &[&rest, &radix]);
+            rest = earlier;
         }
         keys
     }
@@ -231,7 +228,7 @@ impl<'a> GroupTable<'a> {
     fn representative(runner: &Runner, batch: &Batch, keys: &[Value]) -> Result<Value> {
         let slots = HashSlots::new(runner, batch.rows)?;
         slots.search(keys, |slot| {
-            let occupant = slots.claim(slot);
+            let occupant = slot.claim_slot(&slots.buffer);
             let columns = batch.columns[..keys.len()].iter();
             let its_keys: Vec<Value> =
                 columns.map(|column| Value::gather(column, &occupant)).collect();
@@ -242,15 +239,13 @@ impl<'a> GroupTable<'a> {
 
     /// Makes the current row its group's best, unless that has one as good.
     fn compete(column: &Column, reducer: Reducer, best_rows: &Buffer, group: &Value) -> Value {
-        let (value, best_rows) = (Value::scan(column), Value::atomics(best_rows));
+        let value = Value::scan(column);
         let seen = Value::variable(false);
         let rival = Value::gather(column, &seen.row_of_link());
         let beats = if reducer == Reducer::Max { Comparison::Greater } else { Comparison::Less };
         let is_better = rival.is_null().or(&value.compare(beats, &rival));
-        let swap = [&best_rows, group, &seen, &Value::row()];
-        let swap = Value::index(Cost::Effect, "atomic_cmpxchg($0 + $1, $2, $3 + 1)", &swap);
-        let next = is_better.choose(&swap, &seen);
-        let start = Value::index(Cost::Effect, "PEEK($0 + $1)", &[&best_rows, group]);
+        let next = is_better.choose(&group.swap_slot(best_rows, &seen), &seen);
+        let start = group.peek_slot(best_rows);
         let (start, found) =
             (start.null_if(&value.is_null()), next.compare(Comparison::Equal, &seen));
         Value::search(Search { variable: seen.clone(), start, next, found, result: seen })

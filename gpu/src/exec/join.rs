@@ -9,13 +9,13 @@ use super::key_filter::KeyFilter;
 use super::partition::{Outcome, Partition};
 use super::row_buffer::RowBuffer;
 use super::stream::filtered;
-use super::work::{MOST_DEPTH, Work, steps_per_launch};
+use super::work::{MOST_DEPTH, Work};
 use super::{Consumer, Pipeline, Runner};
+use crate::codegen::value::{Search, Value};
 use crate::column::{Batch, Encoding};
 use crate::error::{Error, Result};
 use crate::ir::{Existence, Join, JoinKind};
 use crate::runtime::Buffer;
-use crate::value::{Cost, Search, Value};
 
 /// Storing a probe row costs little beside trying so many candidates for it.
 const WORTH_STORING: u64 = 256;
@@ -185,7 +185,7 @@ impl Prober<'_> {
         let both = rows.work.around(work);
         let steps = both.steps.saturating_mul((rows.rows.len() * windows.len()) as u64);
         let is_long = work.steps >= WORTH_STORING
-            && steps / steps_per_launch(&runner.query.device) >= MANY_LAUNCHES;
+            && steps / runner.profile().steps_per_launch >= MANY_LAUNCHES;
         if both.depth > MOST_DEPTH || (is_long && !rows.steps.is_empty()) {
             return runner.collect(&rows, runner.rows_in_share(rows.row_bytes()), &mut |batch| {
                 self.meet(Pipeline::over(&batch), windows, consume)
@@ -254,7 +254,7 @@ impl Prober<'_> {
 
     fn mark(&self, row: &Value, pipeline: &mut Pipeline) {
         if let Some(matched) = &self.matched {
-            pipeline.effect(Value::effect("$0[$1] = 1", &[&Value::output(matched, "uchar"), row]));
+            pipeline.effect(row.set_flag(matched));
         }
     }
 
@@ -317,8 +317,7 @@ impl Prober<'_> {
             true => self.table.first(&self.table.build_keys(&pipeline.columns)?, &self.window)?,
             false => Value::row(),
         };
-        let operands = [&Value::input(matched, "uchar"), &marked_row];
-        let has_match = Value::test(Cost::Cheap, "$0[$1]", &operands).or_zero();
+        let has_match = marked_row.has_flag(matched).or_zero();
         match self.join.kind {
             JoinKind::Build(existence) => keep_by(existence, has_match, &mut pipeline),
             _ => {

@@ -7,12 +7,12 @@ use super::pipeline::split;
 use super::work::Work;
 use super::{Pipeline, Runner};
 use crate::codegen;
+use crate::codegen::value::{Search, Value, all_same, hash};
 use crate::column::{Batch, Encoding};
 use crate::error::Result;
 use crate::ir::{Comparison, Join, JoinKind};
 use crate::range::Range;
 use crate::runtime::Buffer;
-use crate::value::{Cost, Search, Value, all_same, hash};
 
 /// The most bytes of slots, chains and their counters for each row of a hash table.
 pub(super) const TABLE_BYTES_PER_ROW: usize = 24;
@@ -44,16 +44,10 @@ impl HashSlots {
         visit: impl FnOnce(&Value) -> Result<(Value, Value)>,
     ) -> Result<Value> {
         let variable = Value::variable(false);
-        let start = Value::index(Cost::Cheap, "(int)$0 & $1", &[&hash(keys), &self.mask]);
-        let next = Value::index(Cost::Cheap, "(int)((uint)$0 + 1) & $1", &[&variable, &self.mask]);
+        let start = hash(keys).first_slot(&self.mask);
+        let next = variable.next_slot(&self.mask);
         let (found, result) = visit(&variable)?;
         Ok(Value::search(Search { variable, start, next, found, result }))
-    }
-
-    /// Puts the current row in the slot if that is empty, and gives the slot's row.
-    pub fn claim(&self, slot: &Value) -> Value {
-        let operands = [&Value::atomics(&self.buffer), slot, &Value::row()];
-        Value::index(Cost::Effect, "claim_slot($0 + $1, $2)", &operands)
     }
 }
 
@@ -144,12 +138,8 @@ impl<'a> JoinTable<'a> {
         let next = runner.zeros(table.batch.rows * 4)?;
         // At most half as many keys as rows can be repeated.
         let bits = (table.batch.rows / 2).next_power_of_two().ilog2();
-        let counters = Value::atomics(&runner.zeros(4 << bits)?);
-        let chain = |slots: &Buffer, slot: &Value| {
-            let (next, bits) = (Value::output(&next, "int"), Value::argument(bits.into()));
-            let operands = [&Value::atomics(slots), slot, &next, &Value::row(), &counters, &bits];
-            Value::effect("chain_row($0, $1, $2, $3, $4, $5, &raised)", &operands)
-        };
+        let counters = runner.zeros(4 << bits)?;
+        let chain = |slots: &Buffer, slot: &Value| slot.chain_row(slots, &next, &counters, bits);
         table.index = match ranges[..] {
             [Some(range)] if range.span() < (128 * rows).max(1 << 25).min(share / 4) => {
                 let slots = runner.zeros((range.span() as usize + 1) * 4)?;
@@ -159,7 +149,7 @@ impl<'a> JoinTable<'a> {
             _ => {
                 let slots = HashSlots::new(runner, table.batch.rows)?;
                 let shared_slot = slots.search(&keys, |slot| {
-                    let occupant = slots.claim(slot);
+                    let occupant = slot.claim_slot(&slots.buffer);
                     let is_first = occupant.compare(Comparison::Equal, &Value::row());
                     let found = is_first.or(&table.has_keys(&occupant, &keys)?);
                     Ok((found, slot.null_if(&is_first)))
@@ -170,7 +160,8 @@ impl<'a> JoinTable<'a> {
         };
         let repeats = runner.zeros(4)?;
         runner.run_kernel(&codegen::each_row(&pipeline.steps)?, &pipeline, &repeats)?;
-        let repeats = runner.read::<u32>(&repeats, 1)?[0] as usize;
+        let must_repeat = matches!(ranges[..], [Some(range)] if rows > range.span() + 1);
+        let repeats = runner.read_or_guess(&repeats, vec![u32::from(must_repeat)])?[0] as usize;
         table.longest_chain = (repeats + 1).min(table.batch.rows);
         let is_chained = repeats != 0 || always_chains(join, rows, &ranges);
         table.next = is_chained.then_some(next);
@@ -239,8 +230,7 @@ impl<'a> JoinTable<'a> {
                 Self::row_if_within(&Value::constant(0), window)
             }
             Index::Everything => {
-                let start =
-                    Value::index(Cost::Cheap, "$0", &[&Value::argument(window.start as i128)]);
+                let start = Value::position_argument(window.start);
                 Self::row_if_within(&start, window)
             }
             Index::Bitmap => Value::constant(0).null_if(&self.filters[0].contains(&keys[0]).not()),
@@ -256,7 +246,7 @@ impl<'a> JoinTable<'a> {
     pub fn after(&self, row: &Value, window: &Window) -> Value {
         match &self.next {
             Some(next) => row.linked_row(next),
-            None => Self::row_if_within(&Value::index(Cost::Cheap, "$0 + 1", &[row]), window),
+            None => Self::row_if_within(&row.successor(), window),
         }
     }
 

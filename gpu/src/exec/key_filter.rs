@@ -1,9 +1,9 @@
 //! Bitmaps of a join's build keys, which drop the rows with no match as early as can be.
 
 use super::Pipeline;
+use crate::codegen::value::Value;
 use crate::range::Range;
 use crate::runtime::Buffer;
-use crate::value::{Cost, Value};
 
 /// Keeps the rows whose value in an integer column is in a set. No null is.
 #[derive(Clone)]
@@ -24,14 +24,12 @@ impl KeyFilter {
 
     /// The statement that adds a key of the range to the set.
     pub fn insert(&self, key: &Value) -> Value {
-        let operands = [&Value::atomics(&self.bits), &key.position_in(self.range)];
-        Value::effect("set_bits($0 + ($1 >> 5), 1 << ($1 & 31))", &operands)
+        key.position_in(self.range).set_in_bitmap(&self.bits)
     }
 
     /// Never null.
     pub fn contains(&self, key: &Value) -> Value {
-        let operands = [&Value::input(&self.bits, "int"), &key.position_in(self.range)];
-        Value::test(Cost::Gather, "$0[$1 >> 5] >> ($1 & 31) & 1", &operands).or_zero()
+        key.position_in(self.range).is_in_bitmap(&self.bits).or_zero()
     }
 }
 

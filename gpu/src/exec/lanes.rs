@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 
 use crate::codegen::LaneKind;
+use crate::codegen::value::{CType, Value};
 use crate::column::Encoding;
 use crate::ir::{Measure, Reducer};
 use crate::range::Range;
 use crate::runtime::Buffer;
-use crate::value::{CType, Cost, Value};
 
 /// The rows that a table can take, and the bits of a limb that this leaves.
 const CAPACITIES: [(u64, u32); 2] = [((1 << 31) - 1, 32), ((1 << 47) - 1, 16)];
@@ -51,10 +51,6 @@ pub(super) struct Lanes {
     occupancy: Lane,
 }
 
-fn order_mask(reducer: Reducer) -> &'static str {
-    if reducer == Reducer::Max { "$0 ^ LONG_MIN" } else { "$0 ^ LONG_MAX" }
-}
-
 impl Lanes {
     /// The layout depends only on the columns' encodings and on which may be null.
     pub fn new(columns: &[Value], keys: usize, measures: &[Measure], capacity: u64) -> Self {
@@ -75,7 +71,7 @@ impl Lanes {
             let reading = match reducer {
                 Reducer::Count => Reading::Count(lanes.count(Some((column, value)))),
                 Reducer::Sum if value.is_float() => {
-                    let bits = Value::word(Cost::Cheap, "as_long($0)", &[&value.to_float64()]);
+                    let bits = value.bits_of_double();
                     Reading::FloatSum(lanes.add(LaneKind::AddFloat, &bits))
                 }
                 Reducer::Sum => Reading::Sum(lanes.limbs(value), value.range()),
@@ -83,7 +79,7 @@ impl Lanes {
                 _ => {
                     let rank =
                         if value.is_float() { value.float_rank() } else { value.to(CType::Long) };
-                    let word = Value::word(Cost::Cheap, order_mask(reducer), &[&rank]);
+                    let word = rank.best_last(reducer);
                     Reading::Extreme(
                         lanes.add(LaneKind::Max, &word),
                         reducer,
@@ -153,13 +149,12 @@ impl Lanes {
     fn load(&self, table: &Buffer, lane: Lane) -> Value {
         let place = |lane: Lane| (self.words[lane].0, lane);
         let position = (0..self.len()).filter(|&other| place(other) < place(lane)).count();
-        let template = format!("$0[(long)$1 * {} + {position}]", self.len());
-        Value::word(Cost::Cheap, template, &[&Value::input(table, "long"), &Value::row()])
+        Value::lane(table, position, self.len())
     }
 
     /// Whether the current row of the table is a group with rows.
     pub fn is_occupied(&self, table: &Buffer) -> Value {
-        Value::test(Cost::Cheap, "$0 != 0", &[&self.load(table, self.occupancy)])
+        self.load(table, self.occupancy).is_not_zero()
     }
 
     /// The bounds of a sum of values in `range`, if it has any.
@@ -183,15 +178,9 @@ impl Lanes {
                     limbs.iter().rev().map(|&(lane, range)| self.bounded(load(lane), range));
                 self.bounded(limbs.reduce(|high, low| high.multiply(&unit).add(&low))?, *range)
             }
-            Reading::FloatSum(lane) => Value::apply(
-                Cost::Cheap,
-                "as_double($0)",
-                &[&load(*lane)],
-                CType::Double,
-                Encoding::Float64,
-            ),
+            Reading::FloatSum(lane) => load(*lane).double_of_bits(),
             Reading::Extreme(lane, reducer, encoding) => {
-                let rank = Value::word(Cost::Cheap, order_mask(*reducer), &[&load(*lane)]);
+                let rank = load(*lane).best_last(*reducer);
                 match encoding {
                     Encoding::Float32 | Encoding::Float64 => rank.float_of_rank(encoding),
                     _ => rank.assume(encoding.clone()),
@@ -202,9 +191,9 @@ impl Lanes {
         if self.capacity > CAPACITIES[0].0 {
             // Nothing bounds what a join may multiply rows to, so the count is checked afterwards.
             let too_many = load(self.occupancy).is_outside(Range::new(0, self.capacity.into()));
-            value = value.after(&too_many.raises("OVERFLOW"));
+            value = value.overflows_if(&too_many);
         }
-        let is_empty = present.map(|count| Value::test(Cost::Cheap, "!$0", &[&load(count)]));
+        let is_empty = present.map(|count| load(count).is_zero());
         Some(is_empty.map_or_else(|| value.clone(), |is_empty| value.null_if(&is_empty)))
     }
 }

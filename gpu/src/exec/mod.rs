@@ -1,4 +1,4 @@
-//! Runs a plan on a device.
+//! Takes a plan through its operators, on a device or in a dry run.
 //!
 //! An operator hands [`Pipeline`]s to its consumer: rows of a source, with the steps and columns
 //! that have been asked of them so far. Nothing runs until a sink turns one into a kernel, so each
@@ -12,6 +12,7 @@ mod aggregate;
 mod bind;
 mod collect;
 mod concat;
+mod dry_run;
 mod group_table;
 mod join;
 mod join_table;
@@ -19,6 +20,7 @@ mod key_filter;
 mod lanes;
 mod launch;
 mod limit;
+mod on_device;
 mod partition;
 mod pipeline;
 mod row_buffer;
@@ -26,6 +28,7 @@ mod sharing;
 mod sort;
 mod stream;
 mod strings;
+mod target;
 mod work;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -37,11 +40,15 @@ use crate::column::{Batch, Column};
 use crate::dictionary::Dictionary;
 use crate::error::{Error, Result};
 use crate::ir::{Literal, Plan};
-use crate::runtime::Buffer;
+use crate::runtime::{Buffer, Device};
 use crate::source::{Query, Source};
-use launch::{Compiled, Launched};
+use dry_run::DryRun;
+use on_device::OnDevice;
+pub use on_device::check_function;
 use pipeline::Pipeline;
 use sharing::Shared;
+pub use target::Profile;
+use target::{Compiled, Target};
 
 /// How often a query starts again, each time with shares of half the size.
 const RETRIES: u32 = 5;
@@ -68,16 +75,41 @@ pub trait Output {
     fn restart(&mut self) -> bool;
 }
 
+/// The programs that a plan is likely to need, in the order of their use. It takes no device, and
+/// `tables` need only be [shapes](Column::unallocated) of what its scans will give.
+///
+/// Some programs depend on results, as a join's do on the number of its rows. Those are a guess.
+pub fn generate(
+    plan: &Arc<Plan>,
+    tables: &[Batch],
+    parameters: &[Option<Literal>],
+    profile: &Profile,
+) -> Result<Vec<String>> {
+    let target = DryRun::new(profile, tables);
+    let outcome = Runner::new(&target, plan, parameters, 0)?.run(&mut |_| Ok(true));
+    match outcome {
+        Err(error @ Error::Unsupported(_)) => Err(error),
+        // Any other error comes of a guess.
+        _ => Ok(target.into_programs()),
+    }
+}
+
+/// Builds programs, so that [`execute`] finds them ready. Any thread may call it.
+pub fn compile(programs: &[String], device: &Device) -> Result<()> {
+    programs.iter().try_for_each(|source| device.program(source).map(drop))
+}
+
 /// Runs a job to its end. Blocks, and needs stack in proportion to the plan's depth.
 pub fn execute(job: &Job, query: &Query, output: &mut dyn Output) -> Result<()> {
     let mut attempt = 0;
     loop {
         let turn = query.device.take_turn(attempt > 0, &query.cancelled)?;
         let mut hopeless = false;
-        let outcome = Runner::new(query, job, attempt).and_then(|runner| {
-            let outcome = runner.run(output);
+        let target = OnDevice::new(query, job.sources, job.dump_source);
+        let outcome = Runner::new(&target, job.plan, job.parameters, attempt).and_then(|runner| {
+            let outcome = runner.run(&mut |batch| output.push(batch));
             hopeless = runner.cannot_split.get() && turn.was_alone();
-            runner.record_launches();
+            target.record_launches();
             outcome
         });
         match outcome {
@@ -91,18 +123,13 @@ pub fn execute(job: &Job, query: &Query, output: &mut dyn Output) -> Result<()> 
 
 /// Joins batches end to end, whatever their encodings. There is at least one.
 pub fn concat(query: &Query, batches: Vec<Batch>) -> Result<Batch> {
-    without_plan(query, |runner| runner.concat(batches))
+    let (target, plan) = (OnDevice::new(query, &[], None), Plan::scan(0, Vec::new()));
+    Runner::new(&target, &plan, &[], 0)?.concat(batches)
 }
 
 /// Compiles the kernels that nearly every query needs, ahead of their use.
 pub fn warm_up(query: &Query) -> Result<()> {
-    without_plan(query, |runner| runner.compile(codegen::LIBRARY).map(drop))
-}
-
-fn without_plan<T>(query: &Query, work: impl FnOnce(&Runner) -> Result<T>) -> Result<T> {
-    let plan = Plan::scan(0, Vec::new());
-    let job = Job { plan: &plan, sources: &[], parameters: &[], dump_source: None };
-    work(&Runner::new(query, &job, 0)?)
+    OnDevice::new(query, &[], None).compile(codegen::LIBRARY).map(drop)
 }
 
 /// Takes pipelines, and says whether it wants more.
@@ -110,14 +137,14 @@ type Consumer<'a> = &'a mut dyn FnMut(Pipeline) -> Result<bool>;
 
 /// One attempt at a job.
 struct Runner<'a> {
-    job: &'a Job<'a>,
-    query: &'a Query,
+    target: &'a dyn Target,
+    plan: &'a Arc<Plan>,
+    parameters: &'a [Option<Literal>],
     attempt: u32,
     /// Set when work does not fit and smaller shares would not help.
     cannot_split: Cell<bool>,
     /// The word in which kernels raise errors.
     status: Buffer,
-    launched: RefCell<Vec<Launched>>,
     /// The steps of the kernels that have been queued since the last wait.
     queued_steps: Cell<u64>,
     library: OnceCell<Compiled>,
@@ -127,30 +154,35 @@ struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    fn new(query: &'a Query, job: &'a Job<'a>, attempt: u32) -> Result<Self> {
+    fn new(
+        target: &'a dyn Target,
+        plan: &'a Arc<Plan>,
+        parameters: &'a [Option<Literal>],
+        attempt: u32,
+    ) -> Result<Self> {
         Ok(Self {
-            job,
-            query,
+            target,
+            plan,
+            parameters,
             attempt,
             cannot_split: Cell::new(false),
-            status: query.device.filled(4, 0)?,
-            launched: RefCell::default(),
+            status: target.zeros(4)?,
             queued_steps: Cell::new(0),
             library: OnceCell::new(),
-            shared: Shared::find(job.plan),
+            shared: Shared::find(plan),
             dictionaries: RefCell::default(),
         })
     }
 
-    fn run(&self, output: &mut dyn Output) -> Result<()> {
+    fn run(&self, output: &mut dyn FnMut(Batch) -> Result<bool>) -> Result<()> {
         /// The host holds each piece twice while it converts it.
         const MAX_PIECE_ROWS: usize = 1 << 22;
-        self.stream(self.job.plan, Vec::new(), &mut |pipeline| {
+        self.stream(self.plan, Vec::new(), &mut |pipeline| {
             let piece_rows = self.rows_in_share(pipeline.row_bytes()).min(MAX_PIECE_ROWS);
             self.collect(&pipeline, piece_rows, &mut |batch| {
                 let batch = self.compact(batch)?;
                 self.check_status()?;
-                output.push(batch)
+                output(batch)
             })
         })?;
         self.check_status()
@@ -158,8 +190,7 @@ impl<'a> Runner<'a> {
 
     /// The bytes that an operator may take now.
     fn share(&self) -> u64 {
-        let device = &self.query.device;
-        ((device.available() / 3) >> self.attempt).min(device.limits().max_buffer)
+        ((self.target.available() / 3) >> self.attempt).min(self.profile().limits.max_buffer)
     }
 
     /// How many rows of this size make a piece of work.

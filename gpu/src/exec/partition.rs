@@ -1,8 +1,8 @@
 //! Splits work that does not fit by a hash of its keys. Each part reads the input again.
 
 use super::{Pipeline, Runner};
+use crate::codegen::value::hash;
 use crate::error::Result;
-use crate::value::{Cost, Value, hash};
 
 /// A part that does not fit is split in so many.
 const FAN_OUT: u64 = 4;
@@ -55,9 +55,7 @@ impl Runner<'_> {
         }
         let keys = keys.iter().map(|&key| self.decoded(&pipeline.columns[key]));
         let hash = hash(&keys.collect::<Result<Vec<_>>>()?);
-        let [mask, index] = [to.parts - 1, to.index].map(|n| Value::argument(n.into()));
-        // Hash tables use the low bits.
-        pipeline.filter(Value::test(Cost::Cheap, "($0 >> 40 & $1) == $2", &[&hash, &mask, &index]));
+        pipeline.filter(hash.is_in_partition(to.index, to.parts));
         Ok(())
     }
 }

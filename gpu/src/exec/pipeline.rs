@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::work::Work;
 use crate::codegen::Step;
+use crate::codegen::value::{Cost, Value};
 use crate::column::Batch;
-use crate::value::{Cost, Value};
 
 /// A range of source rows, the steps that they go through, and the columns that come out.
 #[derive(Clone)]

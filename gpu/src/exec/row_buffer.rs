@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::key_filter::KeyFilter;
 use super::{Pipeline, Runner};
+use crate::codegen::value::Value;
 use crate::column::{Batch, Column, MAX_BATCH_ROWS};
 use crate::error::Result;
 use crate::ir::{Plan, Type};
 use crate::runtime::Buffer;
-use crate::value::Value;
 
 pub(super) struct RowBuffer<'a> {
     runner: &'a Runner<'a>,

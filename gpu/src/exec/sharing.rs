@@ -10,6 +10,7 @@ use super::Runner;
 use crate::column::{Batch, Encoding, text_span};
 use crate::error::{Error, Result};
 use crate::ir::{Expr, Literal, Operator, Plan};
+use crate::runtime::Read;
 
 enum Rows {
     NotComputed,
@@ -121,13 +122,17 @@ impl Runner<'_> {
             Encoding::Int(_) => Literal::Int(stored),
             Encoding::Float32 => Literal::Float32(stored as u32),
             Encoding::Float64 => Literal::Float64(stored as u64),
-            Encoding::Coded(dictionary) => {
-                Literal::Text((*dictionary.entries()[stored as usize]).into())
-            }
+            Encoding::Coded(dictionary) => Literal::Text(
+                dictionary.entries().get(stored as usize).map_or("", |text| text).into(),
+            ),
             Encoding::Text(heap) => {
                 let span = text_span(stored as u64);
                 let mut text = vec![0; span.len()];
-                self.query.device.read(heap, span.start, &mut text)?;
+                self.target.read(&mut [Read {
+                    from: heap,
+                    offset: span.start,
+                    into: &mut text,
+                }])?;
                 Literal::Text(String::from_utf8_lossy(&text).into())
             }
         }))

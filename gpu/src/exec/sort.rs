@@ -2,12 +2,11 @@
 
 use super::row_buffer::RowBuffer;
 use super::{Consumer, Pipeline, Runner};
-use crate::codegen::GROUP_SIZE;
+use crate::codegen::value::Value;
 use crate::column::{Batch, Column, Encoding};
 use crate::error::Result;
 use crate::ir::{Sort, SortKey};
-use crate::runtime::{Arg, Buffer};
-use crate::value::Value;
+use crate::runtime::{Arg, Buffer, GROUP_SIZE};
 
 /// The entries that one work item merges, as `library.cl` has it.
 const MERGE_STEP: usize = 8;

@@ -1,7 +1,6 @@
 //! Walks a plan, and carries key filters down as far as they keep their meaning.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use super::key_filter::KeyFilter;
 use super::{Consumer, Pipeline, Runner};
@@ -37,7 +36,7 @@ impl Runner<'_> {
         filters: Vec<KeyFilter>,
         consume: Consumer,
     ) -> Result<bool> {
-        self.query.check_cancelled()?;
+        self.target.check_cancelled()?;
         match self.shared_rows(plan)? {
             Some(batch) => filtered(filters, consume)(Pipeline::over(&batch)),
             None => self.stream_operator(plan, filters, consume),
@@ -53,11 +52,7 @@ impl Runner<'_> {
         match &plan.operator {
             Operator::Scan(source) => {
                 let (mut consume, mut more) = (filtered(filters, consume), true);
-                self.job.sources[*source].scan(self.query, self.share(), &mut |batch| {
-                    self.query
-                        .counters
-                        .rows_scanned
-                        .fetch_add(batch.rows as u64, Ordering::Relaxed);
+                self.target.scan(*source, self.share(), &mut |batch| {
                     more = consume(Pipeline::over(&batch))?;
                     Ok(more)
                 })?;

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use super::Runner;
-use crate::codegen::GROUP_SIZE;
+use crate::codegen::value::Value;
 use crate::column::{Batch, Column, Encoding, TEXT_LENGTH_BITS, text_reference};
 use crate::dictionary::Dictionary;
 use crate::error::{Error, Result};
-use crate::runtime::{Arg, Buffer};
-use crate::value::{Cost, Value};
+use crate::runtime::{Arg, Buffer, GROUP_SIZE};
 
 /// A string as the only entry of a dictionary.
 pub(super) fn text_literal(text: &str) -> Value {
@@ -92,10 +91,7 @@ impl Runner<'_> {
             let code = match &translation(dictionary, &all)[..] {
                 _ if Arc::ptr_eq(dictionary, &all) => value.clone(),
                 &[only] => Value::argument(only.into()).null_if(&value.is_null()),
-                codes => {
-                    let codes = Value::input(&self.upload(codes)?, "long");
-                    Value::word(Cost::Gather, "$0[$1]", &[&codes, value])
-                }
+                codes => value.look_up(&self.upload(codes)?),
             };
             Ok(code.assume(Encoding::Coded(all.clone())))
         };
@@ -105,10 +101,10 @@ impl Runner<'_> {
     fn in_one_heap(&self, values: &[Value]) -> Result<Vec<Value>> {
         let values = values.iter().map(|value| self.decoded(value)).collect::<Result<Vec<_>>>()?;
         let (heap, shifts) = self.join_heaps(values.iter().map(|value| &value.encoding))?;
-        let moved = values.iter().zip(shifts).map(|(value, shift)| {
-            Value::word(Cost::Cheap, "$0 + $1", &[value, &Value::word_argument(shift)])
-                .assume(Encoding::Text(heap.clone()))
-        });
+        let moved = values
+            .iter()
+            .zip(shifts)
+            .map(|(value, shift)| value.shifted(shift).assume(Encoding::Text(heap.clone())));
         Ok(moved.collect())
     }
 
@@ -134,7 +130,7 @@ impl Runner<'_> {
         }
         let joined = self.alloc(bytes)?;
         for (heap, offset) in placed {
-            self.query.device.copy(heap, 0, &joined, offset, heap.len())?;
+            self.target.copy(heap, &joined, offset, heap.len())?;
         }
         Ok((joined, shifts))
     }

@@ -3,8 +3,6 @@
 //!
 //! Work is counted in steps. A step looks at one row or one pair, and takes about one random read.
 
-use crate::runtime::{Device, DeviceKind};
-
 /// The most steps that one work item may take in a launch. Each can wait half a microsecond for
 /// memory, however fast the device is.
 pub(super) const MOST_DEPTH: u64 = 1 << 19;
@@ -15,19 +13,6 @@ const NEIGHBOURS_PER_WAIT: u64 = 8;
 /// The bound on a short chain is mostly rounding, so such a chain counts as a typical one.
 const SHORT_CHAIN: u64 = 32;
 const TYPICAL_CHAIN: u64 = 8;
-
-/// The most steps of a launch: tenths of a second at worst, and yet enough for a GPU to scan and
-/// join any table that fits its memory at once.
-pub(super) fn steps_per_launch(device: &Device) -> u64 {
-    let (info, units) = (device.info(), device.limits().compute_units as u64);
-    match (info.kind, info.shares_host_memory) {
-        // A GPU's bandwidth grows with its memory.
-        (DeviceKind::Gpu, false) => (units << 26).min(info.memory / 8),
-        (DeviceKind::Gpu, true) => units << 21,
-        // A launch of few rows runs on one core.
-        _ => 1 << 25,
-    }
-}
 
 /// What one source row can take.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,16 +1,16 @@
 //! Which OpenCL devices there are, and which of them to use.
 
 use std::ffi::{c_char, c_void};
-use std::fmt;
-use std::ptr;
 use std::sync::LazyLock;
+use std::{fmt, ptr};
 
-use opencl3::device::{self, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
+use opencl3::device;
+use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 use opencl3::platform::{Platform, get_platforms};
 use opencl3::types::{cl_int, cl_platform_id, cl_uint};
 
-use crate::codegen::GROUP_SIZE;
 use crate::error::{Error, Result};
+use crate::runtime::GROUP_SIZE;
 
 /// Containers often have NVIDIA's driver without the file that registers it with the loader.
 const NVIDIA_DRIVERS: [&str; 2] =

@@ -36,10 +36,16 @@ struct Lease {
     handle: Option<Handle>,
     len: usize,
     capacity: usize,
-    memory: Arc<Memory>,
+    /// Absent for a buffer that is on no device.
+    memory: Option<Arc<Memory>>,
 }
 
 impl Buffer {
+    /// One that has only a size, for [`generate`](crate::generate).
+    pub fn unallocated(len: usize) -> Self {
+        Self(Arc::new(Lease { handle: None, len, capacity: len, memory: None }))
+    }
+
     /// The bytes that were asked for.
     pub fn len(&self) -> usize {
         self.0.len
@@ -90,7 +96,8 @@ impl fmt::Debug for Buffer {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut ledger = self.memory.ledger.lock();
+        let Some(memory) = &self.memory else { return };
+        let mut ledger = memory.ledger.lock();
         ledger.live -= self.capacity as u64;
         ledger.pooled += self.capacity as u64;
         ledger.pool.entry(self.capacity).or_default().extend(self.handle.take());
@@ -165,7 +172,12 @@ impl Memory {
             if is_small { (len + SLACK).next_power_of_two() } else { size_class(len + SLACK) };
         let capacity = capacity.min(max_buffer as usize + 2 * SLACK);
         let lease = |handle, capacity| {
-            Buffer(Arc::new(Lease { handle: Some(handle), len, capacity, memory: self.clone() }))
+            Buffer(Arc::new(Lease {
+                handle: Some(handle),
+                len,
+                capacity,
+                memory: Some(self.clone()),
+            }))
         };
         loop {
             let mut ledger = self.ledger.lock();

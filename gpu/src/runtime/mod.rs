@@ -25,3 +25,6 @@ pub use memory::{Buffer, Reclaimer};
 pub use program::{Arg, Program};
 pub use staging::STAGING_BYTES;
 pub use turns::Turn;
+
+/// The work items in a group, as `base.cl` has it.
+pub(crate) const GROUP_SIZE: usize = 256;

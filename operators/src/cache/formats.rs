@@ -11,10 +11,18 @@ use crate::DecodedSource;
 /// A reader of all rows and columns.
 pub(super) struct Format {
     pub source: Arc<dyn FileSource>,
-    /// The options that decide what the files' bytes mean.
-    pub dialect: String,
+    pub dialect: Dialect,
     /// A filter that the original applied itself, so that no operator above repeats it.
     pub exact_filter: Option<Arc<dyn PhysicalExpr>>,
+}
+
+/// The options that decide what the files' bytes mean.
+#[derive(Hash)]
+pub(super) enum Dialect {
+    Parquet { int96: Option<String> },
+    Decoded { format: String, fingerprint: u64 },
+    Csv { signs: [Option<u8>; 5], switches: [Option<bool>; 3] },
+    Json,
 }
 
 impl Format {
@@ -28,12 +36,15 @@ impl Format {
             }
             Some(Self {
                 source: Arc::new(source),
-                dialect: format!("parquet {:?}", options.global.coerce_int96),
+                dialect: Dialect::Parquet { int96: options.global.coerce_int96.clone() },
                 exact_filter: original.filter().filter(|_| options.global.pushdown_filters),
             })
         } else if let Some(decoded) = original.downcast_ref::<DecodedSource>() {
             let decoder = decoded.decoder();
-            let dialect = format!("{} {}", decoder.format(), decoder.fingerprint());
+            let dialect = Dialect::Decoded {
+                format: decoder.format().into(),
+                fingerprint: decoder.fingerprint(),
+            };
             let source = Arc::new(DecodedSource::new(Arc::clone(decoder), schema));
             Some(Self { source, dialect, exact_filter: None })
         } else if let Some(csv) = original.downcast_ref::<CsvSource>() {
@@ -48,7 +59,16 @@ impl Format {
                 newlines_in_values: Some(csv.newlines_in_values()),
                 ..CsvOptions::default()
             };
-            let dialect = format!("{options:?}");
+            let dialect = Dialect::Csv {
+                signs: [
+                    Some(csv.delimiter()),
+                    Some(csv.quote()),
+                    csv.terminator(),
+                    csv.escape(),
+                    csv.comment(),
+                ],
+                switches: [options.has_header, options.truncated_rows, options.newlines_in_values],
+            };
             let source = Arc::new(CsvSource::new(schema).with_csv_options(options));
             Some(Self { source, dialect, exact_filter: None })
         } else {
@@ -56,7 +76,7 @@ impl Format {
             // load, and its query then runs on the CPU.
             original.downcast_ref::<JsonSource>()?;
             let source = Arc::new(JsonSource::new(schema));
-            Some(Self { source, dialect: "json".into(), exact_filter: None })
+            Some(Self { source, dialect: Dialect::Json, exact_filter: None })
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The files that a scan reads, apart from what its query wants of them.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -9,12 +10,13 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanC
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
+use object_store::ObjectMeta;
 use pelton_gpu::Range;
 use pelton_gpu::ir::Literal;
 use sha2::{Digest, Sha256};
 
 use super::formats::Format;
-use crate::lower::literal;
+use crate::transfer::literal;
 
 /// A table is read in about so many parts, unless they would be too small or too large.
 const PARTS: u64 = 256;
@@ -24,6 +26,20 @@ const TEXT_BYTES_PER_VALUE: u64 = 8;
 
 /// Differs between any two versions of a table.
 pub(super) type TableId = [u8; 32];
+
+/// A hash so long that two tables never share it.
+#[derive(Default)]
+struct Fingerprint(Sha256);
+
+impl Hasher for Fingerprint {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        bytemuck::pod_read_unaligned(&self.0.clone().finalize()[..8])
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct DeviceTable {
@@ -46,15 +62,15 @@ impl DeviceTable {
         }
         let (format, files) = (Format::of(&scan.file_source)?, joined_ranges(scan)?);
 
-        let mut id = Sha256::new();
-        let mut add = |text: &str| id.update([&text.len().to_le_bytes(), text.as_bytes()].concat());
-        add(scan.object_store_url.as_str());
-        add(&format!("{} {:?}", format.dialect, scan.file_compression_type));
-        for field in schema.table_schema().fields() {
-            add(&format!("{:?} {}", field.name(), field.data_type()));
-        }
+        let mut id = Fingerprint::default();
+        let compression = scan.file_compression_type.get_variant();
+        (scan.object_store_url.as_str(), &format.dialect, compression).hash(&mut id);
+        let fields = schema.table_schema().fields().iter();
+        Vec::from_iter(fields.map(|field| (field.name(), field.data_type()))).hash(&mut id);
         for file in &files {
-            add(&format!("{:?} {:?} {:?}", file.object_meta, file.range, file.partition_values));
+            let ObjectMeta { location, last_modified, size, e_tag, version } = &file.object_meta;
+            (location, last_modified, size, e_tag, version).hash(&mut id);
+            (&file.range, &file.partition_values).hash(&mut id);
         }
 
         let file_bytes = files.iter().map(PartitionedFile::effective_size).sum();
@@ -62,7 +78,7 @@ impl DeviceTable {
             .with_file_compression_type(scan.file_compression_type)
             .with_file_group(FileGroup::new(files))
             .build();
-        let (id, exact_filter) = (id.finalize().into(), format.exact_filter);
+        let (id, exact_filter) = (id.0.finalize().into(), format.exact_filter);
         Some((Self { id, whole, exact_filter, statistics: scan.statistics(), file_bytes }, scan))
     }
 

@@ -7,13 +7,14 @@
 use std::sync::Arc;
 
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::ir::{Expr, Join, JoinKind, Plan, Reducer};
 
 use super::measure::{Measure, Pass};
 use super::operators::{imposed_order, moved_rows};
 use super::relation::Relation;
 use super::types::Typed;
-use super::{Lowered, Lowering, Node, refuse};
+use super::{Lowered, Lowering, refuse};
 
 /// The aggregate that reads the rows whose groups `last` gives.
 fn first_stage(last: &AggregateExec) -> Lowered<&AggregateExec> {
@@ -24,7 +25,7 @@ fn first_stage(last: &AggregateExec) -> Lowered<&AggregateExec> {
         AggregateMode::Final | AggregateMode::FinalPartitioned => {}
         _ => return refuse!("its final stage runs on the CPU"),
     }
-    let mut node: &Node = last.input();
+    let mut node: &PhysicalPlan = last.input();
     loop {
         node = match node.downcast_ref::<AggregateExec>() {
             Some(stage) if *stage.mode() == AggregateMode::Partial => return Ok(stage),

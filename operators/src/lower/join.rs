@@ -9,12 +9,13 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec,
 };
+use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::ir::{Comparison, Existence, Expr, Join, JoinKind, Plan, Reducer, SortKey};
 
 use super::relation::Relation;
 use super::scalar::Scope;
 use super::types::{Typed, unify};
-use super::{Lowered, Lowering, Node};
+use super::{Lowered, Lowering};
 
 /// What DataFusion's join operators have in common.
 pub(super) struct Sides<'a> {
@@ -28,7 +29,7 @@ pub(super) struct Sides<'a> {
 }
 
 impl<'a> Sides<'a> {
-    pub fn of(node: &'a Node) -> Option<Self> {
+    pub fn of(node: &'a PhysicalPlan) -> Option<Self> {
         let cross = Self {
             join_type: JoinType::Inner,
             on: &[],
@@ -92,7 +93,7 @@ fn without_unknowns(build: Arc<Plan>, probe: &Arc<Plan>, keys: (usize, usize)) -
 }
 
 impl Lowering {
-    pub(super) fn join(&mut self, node: &Node, sides: &Sides) -> Lowered<Relation> {
+    pub(super) fn join(&mut self, node: &PhysicalPlan, sides: &Sides) -> Lowered<Relation> {
         let mut side = |at: usize| {
             let relation = self.input(node.children()[at])?;
             // A sort may have been pushed below the join.

@@ -18,22 +18,20 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::DataFusionError;
 use datafusion::physical_expr::{AcrossPartitions, PhysicalExpr};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::ir::Plan;
-
-pub use operators::computes;
-pub(crate) use operators::{Role, ends_recursion, role};
 use relation::Relation;
 use scalar::Scope;
 use subquery::Subqueries;
-pub(crate) use types::literal;
 
 use crate::cache::DeviceTable;
 
+pub use operators::computes;
+pub(crate) use operators::{Role, ends_recursion, role};
+
 /// The most operators on a path through one offloaded plan. Those below form another.
 const MAX_DEPTH: usize = 500;
-
-pub(crate) type Node = Arc<dyn ExecutionPlan>;
 
 /// Why something stays on the CPU.
 #[derive(Debug)]
@@ -60,7 +58,7 @@ pub(crate) enum Input {
     /// These columns of some files.
     Files(Arc<DeviceTable>, Vec<usize>),
     /// An operator that runs on the CPU.
-    Cpu(Node),
+    Cpu(PhysicalPlan),
 }
 
 /// A plan for the device, with all that it refers to.
@@ -99,7 +97,7 @@ struct Lowering {
 }
 
 /// Translates `root` and as much below it as can be. The rows come in the order that it promises.
-pub(crate) fn lower(root: &Node) -> Lowered<Translation> {
+pub(crate) fn lower(root: &PhysicalPlan) -> Lowered<Translation> {
     let mut lowering = Lowering::default();
     let mut relation = lowering.operator(root)?;
     if root.output_partitioning().partition_count() > 1 {
@@ -119,7 +117,7 @@ pub(crate) fn lower(root: &Node) -> Lowered<Translation> {
 }
 
 /// Whether one stream of rows, dealt out again, keeps all that `root` says of its partitions.
-fn check_divisible(root: &Node) -> Lowered<()> {
+fn check_divisible(root: &PhysicalPlan) -> Lowered<()> {
     let properties = root.equivalence_properties();
     let mut constants = properties.constants().into_iter().map(|known| known.across_partitions);
     let is_plain = matches!(
@@ -139,7 +137,7 @@ fn check_divisible(root: &Node) -> Lowered<()> {
 
 impl Lowering {
     /// The rows of an operator's input, whether or not the device can compute them.
-    fn input(&mut self, node: &Node) -> Lowered<Relation> {
+    fn input(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {
         let before = (self.inputs.len(), self.subqueries.parameters.len(), self.effort);
         self.depth += 1;
         let relation = (self.depth < MAX_DEPTH).then(|| self.operator(node));

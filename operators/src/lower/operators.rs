@@ -21,11 +21,12 @@ use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
+use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::ir::Plan;
 
 use super::join::Sides;
 use super::relation::Relation;
-use super::{Lowered, Lowering, Node, refuse, scan};
+use super::{Lowered, Lowering, refuse, scan};
 use crate::reuse::ReuseExec;
 
 /// What an operator does with rows.
@@ -38,7 +39,7 @@ pub(crate) enum Role {
     Computes,
 }
 
-pub(crate) fn role(node: &Node) -> Role {
+pub(crate) fn role(node: &PhysicalPlan) -> Role {
     let computes = match node.downcast_ref::<ProjectionExec>() {
         Some(projection) => is_computed(projection.projection_expr()),
         None => ["Filter", "Join", "Aggregate", "Window", "TopK"].iter().any(|kind| {
@@ -56,12 +57,12 @@ pub(crate) fn role(node: &Node) -> Role {
 }
 
 /// Whether the operator does more than read, move, cut off or write rows.
-pub fn computes(node: &Node) -> bool {
+pub fn computes(node: &PhysicalPlan) -> bool {
     role(node) != Role::Carries
 }
 
 /// Whether it is a limit over a recursive query. The device would wait for all of that query's rows.
-pub(crate) fn ends_recursion(node: &Node) -> bool {
+pub(crate) fn ends_recursion(node: &PhysicalPlan) -> bool {
     node.fetch().is_some()
         && imposed_order(node).is_none()
         && node.exists(|step| Ok(step.is::<RecursiveQueryExec>())).unwrap_or(true)
@@ -72,7 +73,7 @@ pub(super) fn is_computed(projection: &ProjectionExprs) -> bool {
 }
 
 /// The input of an operator that hands on the same rows.
-pub(super) fn moved_rows(node: &Node) -> Option<&Node> {
+pub(super) fn moved_rows(node: &PhysicalPlan) -> Option<&PhysicalPlan> {
     let moves = node.is::<RepartitionExec>()
         || node.is::<CoalescePartitionsExec>()
         || node.is::<CooperativeExec>()
@@ -83,14 +84,14 @@ pub(super) fn moved_rows(node: &Node) -> Option<&Node> {
 }
 
 /// The order that an operator puts its input in.
-pub(super) fn imposed_order(node: &Node) -> Option<&LexOrdering> {
+pub(super) fn imposed_order(node: &PhysicalPlan) -> Option<&LexOrdering> {
     (node.downcast_ref::<SortExec>().map(SortExec::expr))
         .or_else(|| node.downcast_ref().map(SortPreservingMergeExec::expr))
         .or_else(|| node.downcast_ref().map(PartialSortExec::expr))
 }
 
 impl Lowering {
-    pub(super) fn operator(&mut self, node: &Node) -> Lowered<Relation> {
+    pub(super) fn operator(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {
         if node.boundedness().is_unbounded() {
             return refuse!("its input has no end");
         }
@@ -111,7 +112,7 @@ impl Lowering {
         })
     }
 
-    fn without_fetch(&mut self, node: &Node) -> Lowered<Relation> {
+    fn without_fetch(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {
         if let Some(input) = moved_rows(node) {
             let relation = self.input(input)?;
             Ok(if node.maintains_input_order()[0] { relation } else { relation.unordered() })
@@ -166,7 +167,7 @@ impl Lowering {
         Ok(relation.order_by(keys))
     }
 
-    fn union(&mut self, node: &Node) -> Lowered<Relation> {
+    fn union(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {
         let inputs = node.children();
         if let [rows, nothing] = inputs.as_slice()
             && nothing.is::<EmptyExec>()

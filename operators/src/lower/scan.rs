@@ -8,16 +8,17 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, ParquetSo
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::ExecutionPlanProperties;
+use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::ir::{Expr, Plan};
 
 use super::operators::is_computed;
 use super::relation::Relation;
 use super::types::{Typed, ir_type};
-use super::{Input, Lowered, Lowering, Node, Refusal, refuse};
+use super::{Input, Lowered, Lowering, Refusal, refuse};
 use crate::cache::DeviceTable;
 
 /// Whether a filter or a computed column has been pushed into a scan.
-pub(super) fn computes(node: &Node) -> bool {
+pub(super) fn computes(node: &PhysicalPlan) -> bool {
     let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
     let Some(scan) = source.and_then(|source| source.downcast_ref::<FileScanConfig>()) else {
         return false;
@@ -42,7 +43,7 @@ fn scan_of<'a>(source: usize, fields: impl Iterator<Item = &'a FieldRef>) -> Low
 }
 
 impl Lowering {
-    pub(super) fn scan(&mut self, node: &Node) -> Lowered<Relation> {
+    pub(super) fn scan(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {
         let Some((table, scan)) = DeviceTable::of(node.as_ref()) else {
             return refuse!("the GPU cannot read this source itself");
         };
@@ -84,7 +85,7 @@ impl Lowering {
     }
 
     /// Its rows arrive in their order, but a join would lose that if it were not known.
-    pub(super) fn cpu_input(&mut self, node: &Node) -> Lowered<Relation> {
+    pub(super) fn cpu_input(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {
         if node.boundedness().is_unbounded() {
             return refuse!("its input has no end");
         }

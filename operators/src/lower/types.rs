@@ -5,8 +5,8 @@ use datafusion::common::ScalarValue;
 use pelton_gpu::Range;
 use pelton_gpu::ir::{Expr, Literal, Type};
 
-use super::{Lowered, refuse};
-use crate::transfer::device_type_supported;
+use super::{Lowered, Refusal, refuse};
+use crate::transfer::{device_type_supported, literal};
 
 /// An IR expression with the SQL type that gives it its meaning.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ impl Typed {
     pub fn literal(value: &ScalarValue) -> Lowered<Self> {
         let data_type = value.data_type();
         let null = Expr::Null(ir_type(&data_type)?);
-        Ok(Self::new(literal(value)?.map_or(null, Expr::Literal), &data_type))
+        Ok(Self::new(literal(value).map_err(Refusal)?.map_or(null, Expr::Literal), &data_type))
     }
 
     /// The integer, if the query's text gives it.
@@ -162,48 +162,4 @@ pub(super) fn float(value: f64, data_type: &DataType) -> Expr {
         DataType::Float32 => Expr::Literal(Literal::Float32((value as f32).to_bits())),
         _ => Expr::float64(value),
     }
-}
-
-/// `None` for a null.
-pub(crate) fn literal(value: &ScalarValue) -> Lowered<Option<Literal>> {
-    use ScalarValue::*;
-    fn int(value: Option<impl Into<i128>>) -> Option<Literal> {
-        value.map(|value| Literal::Int(value.into()))
-    }
-    Ok(match *value {
-        Null => None,
-        Boolean(value) => int(value),
-        Int8(value) => int(value),
-        Int16(value) => int(value),
-        UInt8(value) => int(value),
-        UInt16(value) => int(value),
-        UInt32(value) => int(value),
-        UInt64(value) => int(value),
-        Decimal128(value, ..) => int(value),
-        Int32(value)
-        | Date32(value)
-        | Time32Second(value)
-        | Time32Millisecond(value)
-        | Decimal32(value, ..) => int(value),
-        Int64(value)
-        | Date64(value)
-        | Decimal64(value, ..)
-        | Time64Microsecond(value)
-        | Time64Nanosecond(value)
-        | TimestampSecond(value, _)
-        | TimestampMillisecond(value, _)
-        | TimestampMicrosecond(value, _)
-        | TimestampNanosecond(value, _)
-        | DurationSecond(value)
-        | DurationMillisecond(value)
-        | DurationMicrosecond(value)
-        | DurationNanosecond(value) => int(value),
-        Float32(value) => value.map(|value| Literal::Float32(value.to_bits())),
-        Float64(value) => value.map(|value| Literal::Float64(value.to_bits())),
-        Utf8(ref text) | LargeUtf8(ref text) | Utf8View(ref text) => {
-            text.as_deref().map(|text| Literal::Text(text.into()))
-        }
-        Dictionary(_, ref value) => literal(value)?,
-        _ => return refuse!("the GPU has no type for {}", value.data_type()),
-    })
 }

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use datafusion::common::{Result, internal_datafusion_err};
+use pelton_base::plans::PhysicalPlan;
 
 use super::{GpuExec, Recording, Smaller};
-use crate::lower::{Input, Node};
+use crate::lower::Input;
 
 impl GpuExec {
     /// Applies `rewrite` to the plans that this one falls back on, and so to its inputs from the
     /// CPU. It must keep every `GpuInput`, and the rows of each.
     pub fn map_cpu_plans(
         &self,
-        rewrite: impl Fn(Node) -> Result<Node> + Send + Sync + 'static,
+        rewrite: impl Fn(PhysicalPlan) -> Result<PhysicalPlan> + Send + Sync + 'static,
     ) -> Result<Self> {
         let replaced = rewrite(Arc::clone(&self.replaced))?;
         let (before, after) = (recordings(&self.replaced), recordings(&replaced));
@@ -30,7 +31,7 @@ impl GpuExec {
     }
 }
 
-fn recordings(plan: &Node) -> Vec<&Node> {
+fn recordings(plan: &PhysicalPlan) -> Vec<&PhysicalPlan> {
     if plan.is::<Recording>() {
         return vec![plan];
     }

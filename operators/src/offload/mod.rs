@@ -3,7 +3,6 @@
 mod cpu_plans;
 mod metrics;
 mod recording;
-mod rows;
 mod run;
 mod thread;
 
@@ -19,13 +18,13 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{TryStreamExt, stream};
-
-pub(crate) use recording::Recording;
-pub(crate) use rows::{Downloads, Uploads};
-pub(crate) use thread::on_own_thread;
+use pelton_base::plans::PhysicalPlan;
 
 use crate::cache::DeviceStores;
-use crate::lower::{Node, Translation};
+use crate::lower::Translation;
+
+pub(crate) use recording::Recording;
+pub(crate) use thread::on_own_thread;
 
 /// A part of a plan that runs on the GPU. It has one partition.
 ///
@@ -34,7 +33,7 @@ use crate::lower::{Node, Translation};
 #[derive(Clone, Debug)]
 pub struct GpuExec {
     translation: Arc<Translation>,
-    replaced: Node,
+    replaced: PhysicalPlan,
     smaller: Option<Smaller>,
     stores: Arc<DeviceStores>,
     properties: Arc<PlanProperties>,
@@ -43,7 +42,7 @@ pub struct GpuExec {
 
 /// Makes a plan for the same rows that leaves their sort to the CPU, which can spill.
 #[derive(Clone)]
-pub(crate) struct Smaller(pub Arc<dyn Fn() -> Result<Node> + Send + Sync>);
+pub(crate) struct Smaller(pub Arc<dyn Fn() -> Result<PhysicalPlan> + Send + Sync>);
 
 impl fmt::Debug for Smaller {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -55,7 +54,7 @@ impl GpuExec {
     /// `replaced` has one partition. The translation's inputs from the CPU are [`Recording`]s in it.
     pub(crate) fn new(
         translation: Translation,
-        replaced: Node,
+        replaced: PhysicalPlan,
         smaller: Option<Smaller>,
         stores: Arc<DeviceStores>,
     ) -> Self {
@@ -89,7 +88,7 @@ impl ExecutionPlan for GpuExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Node> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.replaced]
     }
 
@@ -109,7 +108,7 @@ impl ExecutionPlan for GpuExec {
     }
 
     /// Another child is not what was translated, so it runs on the CPU.
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Node>) -> Result<Node> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         let child = children.remove(0);
         Ok(if Arc::ptr_eq(&child, &self.replaced) { self } else { child })
     }

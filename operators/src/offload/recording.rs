@@ -19,8 +19,7 @@ use datafusion::physical_plan::{
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-
-use crate::lower::Node;
+use pelton_base::plans::PhysicalPlan;
 
 /// What has been read of one partition.
 struct Track {
@@ -32,12 +31,12 @@ struct Track {
 
 /// Gives the rows of its input, starting with those that have been recorded.
 pub(crate) struct Recording {
-    input: Node,
+    input: PhysicalPlan,
     tracks: Mutex<Vec<Option<Track>>>,
 }
 
 impl Recording {
-    pub fn new(input: Node) -> Self {
+    pub fn new(input: PhysicalPlan) -> Self {
         Self { input, tracks: Mutex::default() }
     }
 
@@ -113,7 +112,7 @@ impl ExecutionPlan for Recording {
         self.input.properties()
     }
 
-    fn children(&self) -> Vec<&Node> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
@@ -128,7 +127,7 @@ impl ExecutionPlan for Recording {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Node>) -> Result<Node> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         Ok(Arc::new(Self::new(children.remove(0))))
     }
 

@@ -17,19 +17,20 @@ use pelton_gpu::{Counters, Error, Job, Query, Source, execute};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
-use super::rows::{Downloads, Uploads};
 use super::{GpuExec, Recording, metrics, on_own_thread};
 use crate::cache::{CachedScan, while_prefetching};
 use crate::failure::failure;
-use crate::lower::{Input, literal};
+use crate::lower::Input;
 use crate::options::{GpuMode, GpuOptions};
+use crate::transfer::literal;
+use crate::transfer::{Downloads, Uploads};
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 fn parameter(subquery: &Arc<dyn PhysicalExpr>) -> Result<Option<Literal>> {
     let value = subquery.evaluate(&RecordBatch::new_empty(Arc::new(Schema::empty())))?;
     let value = ScalarValue::try_from_array(&value.into_array(1)?, 0)?;
-    literal(&value).or_else(|refusal| internal_err!("{}", refusal.0))
+    literal(&value).or_else(|refusal| internal_err!("{}", refusal))
 }
 
 impl GpuExec {

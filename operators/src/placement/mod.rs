@@ -17,13 +17,14 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::runtime::choose;
 
 use self::payoff::Ledger;
 use crate::cache::DeviceStores;
 use crate::failure::failure;
 use crate::kernel::calls_kernel;
-use crate::lower::{Input, Node, Refusal, Role, Translation, ends_recursion, lower, role};
+use crate::lower::{Input, Refusal, Role, Translation, ends_recursion, lower, role};
 use crate::offload::{GpuExec, Recording, Smaller};
 use crate::options::{GpuMode, GpuOptions};
 
@@ -46,7 +47,7 @@ impl PhysicalOptimizerRule for Placement {
         true
     }
 
-    fn optimize(&self, plan: Node, config: &ConfigOptions) -> Result<Node> {
+    fn optimize(&self, plan: PhysicalPlan, config: &ConfigOptions) -> Result<PhysicalPlan> {
         let options = GpuOptions::of(config);
         if options.mode == GpuMode::Off {
             return Ok(plan);
@@ -75,7 +76,7 @@ struct Context {
 }
 
 impl Context {
-    fn below(self, node: &Node) -> Self {
+    fn below(self, node: &PhysicalPlan) -> Self {
         let is_limited = self.is_limited || node.fetch().is_some();
         Self {
             is_inner: self.is_inner || is_limited || role(node) != Role::Carries,
@@ -85,7 +86,7 @@ impl Context {
 }
 
 impl Placer {
-    fn place(&self, node: Node, context: Context) -> Result<Node> {
+    fn place(&self, node: PhysicalPlan, context: Context) -> Result<PhysicalPlan> {
         if node.is::<RecursiveQueryExec>() || ends_recursion(&node) {
             let reason = "a recursive query runs again in each round";
             self.permit_on_cpu(&node, context, reason)?;
@@ -133,9 +134,9 @@ impl Placer {
         self.offload(node, translation, smaller)
     }
 
-    fn place_children(&self, node: Node, context: Context) -> Result<Node> {
+    fn place_children(&self, node: PhysicalPlan, context: Context) -> Result<PhysicalPlan> {
         let context = context.below(&node);
-        let place = |child: Node| {
+        let place = |child: PhysicalPlan| {
             let placed = self.place(Arc::clone(&child), context)?;
             let changed = !Arc::ptr_eq(&placed, &child);
             Ok(Transformed::new_transformed(placed, changed))
@@ -143,7 +144,7 @@ impl Placer {
         node.map_children(place).data()
     }
 
-    fn permit_on_cpu(&self, node: &Node, context: Context, reason: &str) -> Result<()> {
+    fn permit_on_cpu(&self, node: &PhysicalPlan, context: Context, reason: &str) -> Result<()> {
         let is_last_sort = role(node) == Role::Sorts && node.fetch().is_none() && !context.is_inner;
         // The partial aggregate answers for itself. On a cluster it runs in another task.
         let finishes = node.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
@@ -161,10 +162,10 @@ impl Placer {
     /// makes of each in its stead, in the order of the translation's inputs.
     fn place_inputs(
         &self,
-        node: Node,
+        node: PhysicalPlan,
         translation: &Translation,
-        wrap: &mut dyn FnMut(Node) -> Node,
-    ) -> Result<Node> {
+        wrap: &mut dyn FnMut(PhysicalPlan) -> PhysicalPlan,
+    ) -> Result<PhysicalPlan> {
         let mut replacements = Vec::new();
         for input in &translation.inputs {
             if let Input::Cpu(input) = input {
@@ -175,7 +176,7 @@ impl Placer {
         if replacements.is_empty() {
             return Ok(node);
         }
-        let replace = |node: Node| {
+        let replace = |node: PhysicalPlan| {
             Ok(match replacements.iter().position(|(input, _)| Arc::ptr_eq(input, &node)) {
                 Some(at) => {
                     Transformed::new(replacements.remove(at).1, true, TreeNodeRecursion::Jump)
@@ -188,13 +189,13 @@ impl Placer {
 
     fn offload(
         &self,
-        node: Node,
+        node: PhysicalPlan,
         mut translation: Translation,
         smaller: Option<Smaller>,
-    ) -> Result<Node> {
+    ) -> Result<PhysicalPlan> {
         let mut recordings = Vec::new();
         let node = self.place_inputs(node, &translation, &mut |input| {
-            let recording: Node = Arc::new(Recording::new(input));
+            let recording: PhysicalPlan = Arc::new(Recording::new(input));
             recordings.push(Arc::clone(&recording));
             recording
         })?;
@@ -219,7 +220,7 @@ impl Placer {
 }
 
 /// All rows of an operator in one partition, in their order.
-fn merged(node: Node) -> Node {
+fn merged(node: PhysicalPlan) -> PhysicalPlan {
     match node.output_ordering().cloned() {
         _ if node.output_partitioning().partition_count() == 1 => node,
         Some(order) => Arc::new(SortPreservingMergeExec::new(order, node)),

@@ -11,14 +11,14 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
+use pelton_base::plans::PhysicalPlan;
 
 use super::payoff::Ledger;
-use crate::lower::Node;
 
 /// Gives the rows of its input.
 #[derive(Clone, Debug)]
 pub struct Note {
-    input: Node,
+    input: PhysicalPlan,
     name: &'static str,
     reason: String,
     charge_to: Option<Arc<Ledger>>,
@@ -26,11 +26,15 @@ pub struct Note {
 
 impl Note {
     /// `name` says where its input runs.
-    pub fn new(input: Node, name: &'static str, reason: String) -> Self {
+    pub fn new(input: PhysicalPlan, name: &'static str, reason: String) -> Self {
         Self { input, name, reason, charge_to: None }
     }
 
-    pub(super) fn on_cpu(input: Node, reason: String, charge_to: Option<Arc<Ledger>>) -> Self {
+    pub(super) fn on_cpu(
+        input: PhysicalPlan,
+        reason: String,
+        charge_to: Option<Arc<Ledger>>,
+    ) -> Self {
         Self { charge_to, ..Self::new(input, "OnCpu", reason) }
     }
 }
@@ -53,7 +57,7 @@ impl ExecutionPlan for Note {
         self.input.properties()
     }
 
-    fn children(&self) -> Vec<&Node> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
@@ -72,7 +76,7 @@ impl ExecutionPlan for Note {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Node>) -> Result<Node> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         Ok(Arc::new(Self { input: children.remove(0), ..Arc::unwrap_or_clone(self) }))
     }
 

@@ -10,10 +10,11 @@ use std::time::Duration;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::EmissionType;
 use parking_lot::Mutex;
+use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::runtime::choose;
 
 use crate::cache::Store;
-use crate::lower::{Effort, Node};
+use crate::lower::Effort;
 use crate::options::GpuOptions;
 
 /// Below this, the CPU ends a query about as soon as launches and transfers would.
@@ -36,12 +37,12 @@ pub(super) struct Objection {
 }
 
 /// Whether the operator gives rows before it has read all of its input.
-pub(super) fn streams(node: &Node) -> bool {
+pub(super) fn streams(node: &PhysicalPlan) -> bool {
     node.pipeline_behavior() != EmissionType::Final
 }
 
 /// Whether a limit ends the plan before it has read much.
-fn ends_early(node: &Node, is_limited: bool) -> bool {
+fn ends_early(node: &PhysicalPlan, is_limited: bool) -> bool {
     let is_limited = is_limited || node.fetch().is_some();
     match node.children()[..] {
         _ if !streams(node) => false,
@@ -59,7 +60,7 @@ impl Ledger {
     /// Why the plan should stay on the CPU, if it should. OpenCL is loaded only when all else holds.
     pub fn objection(
         self: &Arc<Self>,
-        node: &Node,
+        node: &PhysicalPlan,
         effort: Effort,
         is_limited: bool,
         options: &GpuOptions,

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
+use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::{Counters, Error, Query, Source};
 
 use super::Placement;
 use crate::cache::{CachedScan, DeviceTable};
 use crate::failure::failure;
-use crate::lower::Node;
 use crate::offload::on_own_thread;
 use crate::options::{GpuMode, GpuOptions};
 use crate::transfer::device_type_supported;
 
 /// The tables of files that a plan reads, each with the columns that it uses and a device can hold.
-fn tables(node: &Node, found: &mut Vec<(DeviceTable, Vec<usize>)>) {
+fn tables(node: &PhysicalPlan, found: &mut Vec<(DeviceTable, Vec<usize>)>) {
     if let Some((table, scan)) = DeviceTable::of(node.as_ref()) {
         let used = scan.file_source.projection().map(|projection| projection.column_indices());
         let fits =
@@ -29,7 +29,7 @@ fn tables(node: &Node, found: &mut Vec<(DeviceTable, Vec<usize>)>) {
 impl Placement {
     /// Loads the columns of files that `plan` reads onto the device. Gives `false` if the session
     /// uses no device.
-    pub async fn cache(&self, plan: &Node, context: Arc<TaskContext>) -> Result<bool> {
+    pub async fn cache(&self, plan: &PhysicalPlan, context: Arc<TaskContext>) -> Result<bool> {
         let options = GpuOptions::of(context.session_config().options());
         if options.mode == GpuMode::Off {
             return Ok(false);
@@ -68,7 +68,7 @@ impl Placement {
     }
 
     /// Drops the cached columns of the files that `plan` reads.
-    pub fn uncache(&self, plan: &Node) {
+    pub fn uncache(&self, plan: &PhysicalPlan) {
         let mut found = Vec::new();
         tables(plan, &mut found);
         found.iter().for_each(|(table, _)| self.stores.forget(table));

@@ -3,16 +3,20 @@
 //! Each array is first narrowed by itself, on the thread that decoded it. Once all pieces of a
 //! column are known they get one encoding, and are widened to it on their way into pinned memory.
 
+mod batches;
 mod download;
 mod encode;
+mod literal;
 mod numbers;
 mod strings;
 mod upload;
 
 use arrow::datatypes::DataType;
 
-pub(crate) use download::download;
+pub(crate) use batches::{Downloads, Uploads};
+use download::download;
 pub(crate) use encode::{Encoder, Piece};
+pub(crate) use literal::literal;
 pub(crate) use upload::{HostColumn, stream_slices};
 
 /// Whether a column of this type can lie on a device.

@@ -4,8 +4,10 @@ mod expanding;
 mod expressions;
 mod materialized;
 mod rules;
+mod windows;
 
 pub use expanding::{EXPANDING, can_expand};
 pub use expressions::{input_schema, keep_name, rewrite_expressions};
 pub use materialized::Materialized;
 pub use rules::{PhysicalPlan, PhysicalRule, amend, check_logical_rules, physical_rule, wrap};
+pub use windows::windows_of;

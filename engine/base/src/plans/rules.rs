@@ -4,7 +4,7 @@
 //! silently bring a mended fault back.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::common::Result;
 use datafusion::config::ConfigOptions;
@@ -47,8 +47,8 @@ pub fn amend(
     name: &str,
     hook: fn(&PhysicalRule, PhysicalPlan, &ConfigOptions) -> Result<PhysicalPlan>,
 ) {
-    let stock = PhysicalOptimizer::new().rules;
-    assert!(stock.iter().any(|rule| rule.name() == name), "DataFusion has no rule {name}");
+    static STOCK: LazyLock<Vec<PhysicalRule>> = LazyLock::new(|| PhysicalOptimizer::new().rules);
+    assert!(STOCK.iter().any(|rule| rule.name() == name), "DataFusion has no rule {name}");
     rules.iter_mut().filter(|rule| rule.name() == name).for_each(|rule| wrap(rule, hook));
 }
 

@@ -35,16 +35,13 @@ use datafusion::physical_plan::{
 };
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
-use pelton_base::plans::PhysicalPlan as Node;
+use pelton_base::plans::PhysicalPlan;
+use pelton_base::retry::{STAGE_ATTEMPTS, TASK_ATTEMPTS};
 use pelton_base::{Error, Result};
 use tokio::sync::{OwnedRwLockWriteGuard, mpsc};
 use tonic::Request;
 
 use crate::protocol::{AttemptId, StageSpec};
-
-/// How often a task is tried after passing faults, and a stage after losing its input.
-const TASK_TRIES: usize = 4;
-const STAGE_TRIES: usize = 10;
 
 /// Where an attempt stands in its graph.
 #[derive(Clone, Copy, Debug)]
@@ -83,8 +80,8 @@ impl Graphs {
         let config = SchedulerConfig {
             scheduling_policy: TaskSchedulingPolicy::PullStaged,
             on_work_available: Some(Arc::new(move |_| wake())),
-            task_max_failures: TASK_TRIES,
-            stage_max_failures: STAGE_TRIES,
+            task_max_failures: TASK_ATTEMPTS,
+            stage_max_failures: STAGE_ATTEMPTS,
             // A worker's stream tells of its loss, and carries all that it is told.
             executor_timeout_seconds: u32::MAX.into(),
             no_executors_grace_period_seconds: u32::MAX.into(),
@@ -111,13 +108,14 @@ impl Graphs {
         stages: &[StageSpec],
         on_failure: impl FnOnce(String, String) + Send + 'static,
     ) -> Result<String> {
-        let mut outlines: Vec<Node> = Vec::new();
+        let mut outlines: Vec<PhysicalPlan> = Vec::new();
         let last = [stages.len().saturating_sub(1)];
         let shapes = stages.iter().map(|stage| (stage.files.len(), stage.inputs.as_slice()));
         for (stage, (tasks, inputs)) in shapes.chain([(1, last.as_slice())]).enumerate() {
             // Ballista ends a stage below each of these.
             let cut = |&input: &usize| {
-                Some(Arc::new(CoalescePartitionsExec::new(outlines.get(input)?.clone())) as Node)
+                Some(Arc::new(CoalescePartitionsExec::new(outlines.get(input)?.clone()))
+                    as PhysicalPlan)
             };
             let inputs = inputs.iter().map(cut).collect::<Option<_>>();
             let inputs = inputs.ok_or_else(|| failed("a stage comes before its input"))?;
@@ -271,12 +269,12 @@ impl Graph {
 #[derive(Debug)]
 struct Outline {
     stage: usize,
-    inputs: Vec<Node>,
+    inputs: Vec<PhysicalPlan>,
     properties: Arc<PlanProperties>,
 }
 
 impl Outline {
-    fn new(stage: usize, tasks: usize, inputs: Vec<Node>) -> Self {
+    fn new(stage: usize, tasks: usize, inputs: Vec<PhysicalPlan>) -> Self {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::new(Schema::empty())),
             Partitioning::UnknownPartitioning(tasks),
@@ -286,7 +284,7 @@ impl Outline {
         Self { stage, inputs, properties: Arc::new(properties) }
     }
 
-    fn stage_of(plan: &Node) -> Option<usize> {
+    fn stage_of(plan: &PhysicalPlan) -> Option<usize> {
         match plan.downcast_ref::<Self>() {
             Some(outline) => Some(outline.stage),
             None => Self::stage_of(plan.children().first()?),
@@ -309,7 +307,7 @@ impl ExecutionPlan for Outline {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Node> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         self.inputs.iter().collect()
     }
 
@@ -324,7 +322,10 @@ impl ExecutionPlan for Outline {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, inputs: Vec<Node>) -> datafusion::common::Result<Node> {
+    fn with_new_children(
+        self: Arc<Self>,
+        inputs: Vec<PhysicalPlan>,
+    ) -> datafusion::common::Result<PhysicalPlan> {
         Ok(Arc::new(Self { stage: self.stage, inputs, properties: Arc::clone(&self.properties) }))
     }
 

@@ -12,8 +12,8 @@ use crate::protocol::{Source, ToWorker};
 pub(super) struct Holdings {
     /// Each with the number of clients that hold it.
     artifacts: HashMap<String, (Bytes, usize)>,
-    /// By the job that made them, whose stream stays open.
-    rows: HashMap<String, (Vec<Source>, Outgoing)>,
+    /// By the job that made them, whose stream stays open, and by stage.
+    rows: HashMap<String, (Vec<Vec<Source>>, Outgoing)>,
 }
 
 impl Holdings {
@@ -46,11 +46,17 @@ impl Holdings {
         }
     }
 
-    pub fn hold_rows(&mut self, job: &str, rows: Vec<Source>, client: Outgoing) {
+    pub fn hold_rows(&mut self, job: &str, rows: Vec<Vec<Source>>, client: Outgoing) {
         self.rows.insert(job.into(), (rows, client));
     }
 
+    pub fn release_stage(&mut self, job: &str, stage: usize, workers: &WorkerRegistry) {
+        if let Some(rows) = self.rows.get_mut(job).and_then(|(stages, _)| stages.get_mut(stage)) {
+            workers.forget(&std::mem::take(rows));
+        }
+    }
+
     pub fn release_rows(&mut self, job: &str, workers: &WorkerRegistry) {
-        self.rows.remove(job).inspect(|(rows, _)| workers.forget(rows));
+        self.rows.remove(job).inspect(|(rows, _)| workers.forget(rows.iter().flatten()));
     }
 }

@@ -8,7 +8,7 @@ use pelton_base::jobs::{Attempt, AttemptState, JobState, JobStatus, StageStatus}
 
 use super::graph::Slot;
 use crate::net::Outgoing;
-use crate::protocol::{AttemptId, Failure, Findings, JobSpec, Report, Source, ToClient};
+use crate::protocol::{AttemptId, Failure, Findings, JobSpec, Locality, Report, Source, ToClient};
 
 pub(super) struct ScheduledJob {
     pub spec: JobSpec,
@@ -69,6 +69,22 @@ impl ScheduledJob {
         self.runs.values().filter(|run| run.state == AttemptState::Running)
     }
 
+    /// Oldest first.
+    fn succeeded(&self) -> impl DoubleEndedIterator<Item = &TaskAttempt> {
+        self.runs.values().filter(|run| run.state == AttemptState::Succeeded)
+    }
+
+    /// The worker that keeps a task's input.
+    pub fn near(&self, (stage, task): (usize, usize)) -> Option<&String> {
+        match self.spec.stages[stage].near[task].as_ref()? {
+            Locality::Worker(worker) => Some(worker),
+            &Locality::Task { stage, task } => {
+                let input = self.succeeded().rfind(|run| (run.stage, run.task) == (stage, task));
+                input.map(|run| &run.source.worker)
+            }
+        }
+    }
+
     pub fn uses(&self, worker: &str) -> bool {
         self.runs.values().any(|run| run.source.worker == worker)
     }
@@ -123,16 +139,20 @@ impl ScheduledJob {
             let runs = self.runs.values().filter(|run| run.stage == stage);
             runs.filter_map(|run| run.report.plan.clone()).next()
         };
-        let last =
-            self.fetching.as_ref().and_then(|(_, runs)| self.sources(self.plans.len() - 1, runs));
+        let latest = Vec::from_iter(self.succeeded().map(|run| run.source.run));
+        let fetched = self.fetching.as_ref().map_or(&[][..], |(_, runs)| runs);
         let with_chunks = |source: Source| {
             let chunks = self.runs[&source.run].report.chunks;
             (source, chunks)
         };
+        let rows_of = |stage| {
+            let runs = if stage + 1 == self.plans.len() { fetched } else { &latest };
+            self.sources(stage, runs).into_iter().flatten().map(with_chunks).collect()
+        };
         Findings {
             plans: (0..self.plans.len()).map(plan_of).collect(),
             tallies: self.runs.values().flat_map(|run| run.report.tallies.clone()).collect(),
-            rows: last.into_iter().flatten().map(with_chunks).collect(),
+            rows: (0..self.plans.len()).filter(|_| self.spec.retains).map(rows_of).collect(),
         }
     }
 }

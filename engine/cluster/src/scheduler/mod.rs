@@ -19,8 +19,8 @@ use tonic::Status;
 
 use self::dispatcher::{Dispatcher, Event};
 use crate::net::{Frames, Incoming, Network, Outgoing, Security, Service, cause, frame};
+use crate::protocol::Overview;
 use crate::protocol::{JobSpec, Request, WorkerInfo};
-use crate::web::Overview;
 
 /// Gives the tasks of clients' jobs to workers, until it is dropped.
 pub struct Scheduler {

@@ -94,7 +94,7 @@ impl WorkerRegistry {
             own.get(worker.info.id.as_str()).copied().unwrap_or_default()
         };
         let (able, files) = (self.able(job), &job.spec.stages[stage].files);
-        let near = job.spec.stages[stage].near[task].as_ref();
+        let near = job.near((stage, task));
         let home = near.or(files[task].and_then(|files| self.homes.get(&files)));
         let home = able.iter().find(|worker| Some(&worker.info.id) == home);
         // Past its share, a home would leave idle the workers that have joined since.

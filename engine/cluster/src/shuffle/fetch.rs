@@ -8,27 +8,19 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::buffer::Buffer;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::StreamDecoder;
+use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 
 use super::BlockStore;
-use crate::net::{Network, cause};
-use crate::protocol::{AttemptId, Request, Source};
-
-/// Rows that could not be fetched. The scheduler has them made again.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct LostRows {
-    pub run: AttemptId,
-    pub message: String,
-}
+use crate::protocol::{LostRows, Request, Source};
 
 impl LostRows {
     fn new(source: &Source, cause: impl fmt::Display) -> Self {
         let message = format!("cannot fetch rows from the worker at {}: {cause}", source.address);
-        Self { run: source.run, message }
+        Self { worker: source.worker.clone(), run: source.run, message }
     }
 }
 
@@ -40,9 +32,18 @@ impl From<LostRows> for DataFusionError {
 
 pub type Chunks = BoxStream<'static, Result<Bytes, LostRows>>;
 
+/// A way to other workers. Its errors are their causes, in words.
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// The bodies of the answers to a request.
+    async fn bodies(&self, address: &str, request: &Request) -> Result<Bodies, String>;
+}
+
+pub type Bodies = BoxStream<'static, Result<Bytes, String>>;
+
 #[derive(Clone)]
 pub struct Fetcher {
-    pub network: Arc<Network>,
+    pub transport: Arc<dyn Transport>,
     /// This process's own rows.
     pub blocks: Arc<BlockStore>,
 }
@@ -79,13 +80,9 @@ impl Fetcher {
     }
 
     async fn ask(&self, request: &Request, source: Source) -> Result<Chunks, LostRows> {
-        let opened = self.network.open(&source.address, request).await;
-        let lost = move |status| LostRows::new(&source, cause(&status));
-        let (_, incoming) = opened.map_err(&lost)?;
-        let bodies = stream::try_unfold(incoming, |mut incoming| async move {
-            Ok(incoming.next::<()>().await?.map(|((), body)| (body, incoming)))
-        });
-        Ok(bodies.map_err(lost).boxed())
+        let bodies = self.transport.bodies(&source.address, request).await;
+        let lost = move |cause| LostRows::new(&source, cause);
+        Ok(bodies.map_err(&lost)?.map_err(lost).boxed())
     }
 }
 

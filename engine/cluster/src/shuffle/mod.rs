@@ -9,9 +9,8 @@ mod read;
 mod store;
 mod write;
 
-pub use fetch::{Fetcher, Inputs, LostRows, decode as decode_batch};
+pub use fetch::{Bodies, Fetcher, Inputs, Transport, decode as decode_batch};
 pub use ranges::can_divide_by;
 pub use read::{Part, ShuffleReadExec};
-pub use store::BlockStore;
-pub use store::{BufferPool, TaskOutput, TaskOutputBuilder};
+pub use store::{BlockStore, BufferPool, TaskOutput, TaskOutputBuilder};
 pub use write::{encode as encode_batch, run_and_keep};

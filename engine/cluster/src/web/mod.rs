@@ -12,12 +12,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use futures::future::BoxFuture;
 use pelton_base::Result;
-use pelton_base::jobs::{JobStatus, Totals};
-use serde::Serialize;
 use tonic::service::Routes;
 
 use crate::owner::is_grpc;
-use crate::protocol::WorkerInfo;
+use crate::protocol::Overview;
 
 /// Nothing but the daemon's own files can run, or be fetched.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
@@ -28,14 +26,6 @@ const FILES: [(&str, &str, &str); 3] = [
     ("/page.css", "text/css", include_str!("page.css")),
     ("/page.js", "text/javascript", include_str!("page.js")),
 ];
-
-/// All that the page shows.
-#[derive(Serialize)]
-pub struct Overview {
-    pub jobs: Vec<JobStatus>,
-    pub workers: Vec<WorkerInfo>,
-    pub totals: Totals,
-}
 
 pub type OverviewSource = Arc<dyn Fn() -> BoxFuture<'static, Result<Overview>> + Send + Sync>;
 

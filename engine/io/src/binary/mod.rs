@@ -36,10 +36,9 @@ use self::parquet_footers::Int96;
 use crate::blob::Blob;
 use crate::conform::{conform, strict_cast};
 use crate::findings::Finding;
-use crate::format::Format;
+use crate::format::{Batches, Format};
 use crate::names;
-use crate::readers::Batches;
-use crate::schema::merge_statistics;
+use crate::statistics::merge_statistics;
 use crate::struct_nulls::loosen;
 
 pub(super) use self::parquet::WHOLE_BYTES;

@@ -17,6 +17,7 @@ use orc_rust::schema::TimestampPrecision;
 use orc_rust::statistics::{ColumnStatistics, TypeStatistics};
 use parking_lot::Mutex;
 use pelton_base::batch_of;
+use pelton_base::columns::map_type;
 use pelton_operators::Wanted;
 
 use super::julian::to_gregorian;
@@ -25,7 +26,6 @@ use super::orc_stripes::StripeChecks;
 use super::{Decoded, Selection, StoredBatches};
 use crate::blob::Blob;
 use crate::conform::{Cast, conform, strict_cast};
-use crate::write::map_type;
 
 /// Seconds and nanoseconds. As a timestamp, the decoder gives either far years or fine fractions.
 const SECONDS: DataType = DataType::Decimal128(38, 9);

@@ -9,8 +9,8 @@ use pelton_base::{Error, Result};
 
 use super::pattern::Fit;
 use super::{Found, Location, lakehouses, parts_below};
+use crate::commit::CONTROL;
 use crate::stores::{Place, cause_of};
-use crate::write::commit::CONTROL;
 
 const LISTINGS_AT_ONCE: usize = 16;
 /// Iceberg's other files can come before the one that gives it away.

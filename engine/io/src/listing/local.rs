@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 
 use super::pattern::{Fit, is_wild};
 use super::{Found, Location, lakehouses};
-use crate::write::commit::CONTROL;
+use crate::commit::CONTROL;
 use crate::{stores, version};
 
 /// The longest that a file system's clock stands still.

@@ -24,9 +24,9 @@ use url::Url;
 
 use self::pattern::{Fit, Pattern, is_wild};
 use self::single::{Download, Pipe};
-use crate::bundles::Members;
+use crate::commit::{Seen, View};
+use crate::file::{File, is_hidden};
 use crate::stores::{Address, Place, Spooled};
-use crate::write::commit::{Seen, View};
 use crate::{Access, stores};
 
 /// A file, a folder or a pattern.
@@ -68,23 +68,6 @@ impl Listing {
             (name, location, last_modified, size, e_tag, version).hash(&mut hasher);
         }
         hasher.finish()
-    }
-}
-
-/// One version of a data file, or of a bundle of them.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct File {
-    /// The path as the user would write it.
-    pub name: String,
-    /// The folders between the location and the file.
-    pub folders: Vec<String>,
-    pub meta: ObjectMeta,
-    pub members: Option<Members>,
-}
-
-impl File {
-    pub fn new(name: String, folders: Vec<String>, meta: ObjectMeta) -> Self {
-        Self { name, folders, meta, members: None }
     }
 }
 
@@ -285,12 +268,4 @@ pub(super) async fn lakehouse_around(folder: &Place) -> object_store::Result<Opt
         Some(path) => Ok(local::table_around(&path)),
         None => bucket::format_above(folder).await,
     }
-}
-
-/// Markers, checksums and unfinished work, as Hadoop and Spark name them.
-pub(super) fn is_hidden(name: &str) -> bool {
-    name.starts_with('.')
-        || (name.starts_with('_') && !name.contains('='))
-        || name.ends_with("_$folder$")
-        || name.ends_with("._COPYING_")
 }

@@ -13,7 +13,8 @@ use pelton_base::{Error, Result};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::{File, Listing, stamp};
+use super::{Listing, stamp};
+use crate::file::File;
 use crate::stores;
 use crate::stores::{Spooled, cause_of};
 

@@ -28,8 +28,7 @@ use self::pieces::Layout;
 use self::window::{Fault, Window};
 use crate::blob::Blob;
 use crate::findings::Finding;
-use crate::format::Format;
-use crate::readers::Batches;
+use crate::format::{Batches, Format};
 
 pub(super) use self::csv::Style;
 pub(super) use self::input::Input;

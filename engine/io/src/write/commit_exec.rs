@@ -17,12 +17,11 @@ use datafusion::physical_plan::{
     PlanProperties, collect_partitioned,
 };
 use futures::stream;
+use pelton_base::plans::PhysicalPlan;
 
-use super::commit::{NewFile, Output, Rules, Target, Transaction};
 use super::task::{Instructions, Task, Written};
 use super::write_exec::from_batch;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::commit::{NewFile, Output, Rules, Target, Transaction};
 
 /// What the client needs to know of a write.
 #[derive(Debug)]
@@ -40,13 +39,13 @@ pub(super) struct Commit {
 /// Runs the writers below it, commits their files, and gives the count of their rows.
 #[derive(Debug)]
 pub(super) struct CommitExec {
-    input: Plan,
+    input: PhysicalPlan,
     commit: Arc<Commit>,
     properties: Arc<PlanProperties>,
 }
 
 impl CommitExec {
-    pub fn new(input: Plan, commit: Arc<Commit>) -> Self {
+    pub fn new(input: PhysicalPlan, commit: Arc<Commit>) -> Self {
         let schema = Schema::new(vec![Field::new("count", DataType::UInt64, false)]);
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::new(schema)),
@@ -59,7 +58,7 @@ impl CommitExec {
 }
 
 impl Commit {
-    async fn run(&self, writers: Plan, context: Arc<TaskContext>) -> Result<u64> {
+    async fn run(&self, writers: PhysicalPlan, context: Arc<TaskContext>) -> Result<u64> {
         let failure = |cause| self.instructions.failure(cause);
         let begun = Transaction::begin(self.target.clone(), self.job.clone(), self.rules.clone());
         let Some(transaction) = begun.await.map_err(failure)? else { return Ok(0) };
@@ -74,7 +73,11 @@ impl Commit {
         }
     }
 
-    async fn write(&self, writers: Plan, context: Arc<TaskContext>) -> Result<(Output, u64)> {
+    async fn write(
+        &self,
+        writers: PhysicalPlan,
+        context: Arc<TaskContext>,
+    ) -> Result<(Output, u64)> {
         let mut files = Vec::new();
         for batch in collect_partitioned(writers, Arc::clone(&context)).await?.iter().flatten() {
             files.extend(from_batch(batch)?);
@@ -126,7 +129,7 @@ impl ExecutionPlan for CommitExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
@@ -141,7 +144,7 @@ impl ExecutionPlan for CommitExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         Ok(Arc::new(Self::new(children.remove(0), Arc::clone(&self.commit))))
     }
 

@@ -16,12 +16,12 @@ use datafusion::sql::sqlparser::ast::Value;
 use pelton_base::options::Bytes;
 use pelton_base::{Error, Result};
 
-use super::commit::{Target, WriteMode};
 use super::formats::{Kind, extensions};
 use super::options::{Options, WriteSettings};
 use super::plan::{Write, check_output, executed, unwritable};
 use super::task::Column;
 use crate::Access;
+use crate::commit::{Target, WriteMode};
 use crate::stores::resolve;
 
 #[derive(Clone, Debug, Default)]

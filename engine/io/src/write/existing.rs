@@ -11,8 +11,8 @@ use datafusion::logical_expr::LogicalPlan;
 use pelton_base::Result;
 use pelton_base::error::Plain;
 
-use super::commit::{Target, WriteMode};
 use super::plan::{Write, unwritable};
+use crate::commit::{Target, WriteMode};
 use crate::listing::lakehouse_around;
 use crate::{FileTable, stores};
 

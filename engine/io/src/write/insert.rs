@@ -9,13 +9,13 @@ use pelton_base::error::Plain;
 use pelton_base::options::session_zone;
 use pelton_base::{Error, Result};
 
-use super::commit::WriteMode;
 use super::copy::unknown_format;
 use super::formats::Kind;
 use super::joining::{adopt, joined_type};
 use super::options::{Options, WriteSettings};
 use super::plan::Write;
 use super::task::Column;
+use crate::commit::WriteMode;
 use crate::{FileTable, names, stores};
 
 /// Options of text that only say what a reader is to put up with.

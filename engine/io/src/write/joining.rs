@@ -10,11 +10,11 @@ use itertools::Itertools;
 use pelton_base::Result;
 use pelton_base::error::Plain;
 
-use super::commit::{Target, WriteMode};
 use super::formats::Kind;
 use super::options::Options;
 use super::plan::{Write, unwritable};
 use super::task::Instructions;
+use crate::commit::{Target, WriteMode};
 use crate::schema::common;
 use crate::text::Style;
 use crate::{Declaration, FileTable, Source, names};

@@ -1,10 +1,9 @@
 //! Writes files: `COPY`, `INSERT` and `FrameWriter`.
 //!
 //! Each becomes a plan in which a `WriteExec` writes hidden files from every partition, and above
-//! it one `CommitExec` makes them the output. [`commit`] owns what a crash or a rival can do to
+//! it one `CommitExec` makes them the output. [`commit`](crate::commit) owns what a crash or a rival can do to
 //! that, and `formats` owns the bytes.
 
-pub mod commit;
 mod commit_exec;
 mod copy;
 mod exact;
@@ -27,7 +26,6 @@ use std::fmt;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 
 pub use copy::CopyRequest;
-pub use formats::map_type;
 pub use formats::without_encodings;
 pub use options::WriteSettings;
 pub use parts::{Naming, PartFiles, PartsWrite};

@@ -11,9 +11,9 @@ use datafusion::common::{Result, ScalarValue, exec_err};
 use pelton_base::Error;
 use percent_encoding::percent_decode_str;
 
-use super::commit::Layout;
 use super::formats::{Cells, Kind, extensions, without_encodings};
-use crate::listing::is_hidden;
+use crate::commit::Layout;
+use crate::file::is_hidden;
 use crate::partitions::NULL;
 
 /// What file systems allow.

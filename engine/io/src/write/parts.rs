@@ -11,11 +11,11 @@ use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::commit::{NewFile, Output, Rules, Sink, Target, Transaction, WriteMode, new_job, stage};
 use super::existing::refuse_lakehouse;
 use super::formats::Kind;
 use super::partitions::Arrangement;
 use super::plan::{check_output, unwritable};
+use crate::commit::{NewFile, Output, Rules, Sink, Target, Transaction, WriteMode, new_job, stage};
 use crate::compression::Compression;
 use crate::stores::{Place, resolve};
 

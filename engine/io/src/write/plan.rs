@@ -16,7 +16,6 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
 
-use super::commit::{Rules, Target, WriteMode, new_job};
 use super::commit_exec::{Commit, CommitExec};
 use super::formats::{Format, Kind};
 use super::options::Options;
@@ -25,6 +24,7 @@ use super::task::{Column, Instructions};
 use super::write_exec::WriteExec;
 use super::{CopyRequest, existing, insert, joining, order, partitions};
 use crate::FileTable;
+use crate::commit::{Rules, Target, WriteMode, new_job};
 use crate::stores::Place;
 
 /// A write, whichever statement asked for it.

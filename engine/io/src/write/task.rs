@@ -16,10 +16,10 @@ use object_store::path::Path;
 use pelton_base::machine::budget_of;
 use serde::{Deserialize, Serialize};
 
-use super::commit::{Sink, stage};
 use super::formats::{Encoder, Format, without_encodings};
 use super::rows::{BATCH_ROWS, bytes_of, count_rows, take_rows};
 use super::{exact, partitions};
+use crate::commit::{Sink, stage};
 use crate::stores::Place;
 
 /// The least and the most memory for a task's open files.

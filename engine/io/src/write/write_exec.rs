@@ -20,10 +20,9 @@ use datafusion::physical_plan::{
     InputDistributionRequirements, Partitioning, PlanProperties,
 };
 use futures::{TryStreamExt, stream};
+use pelton_base::plans::PhysicalPlan;
 
 use super::task::{Instructions, Task, Written};
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 static FILES: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(vec![
@@ -36,7 +35,7 @@ static FILES: LazyLock<SchemaRef> = LazyLock::new(|| {
 /// Each partition writes its rows into files that no reader sees yet, and gives a row for each file.
 #[derive(Debug)]
 pub(super) struct WriteExec {
-    input: Plan,
+    input: PhysicalPlan,
     pub instructions: Arc<Instructions>,
     /// The order that the optimizer must keep.
     order: Option<LexOrdering>,
@@ -45,7 +44,11 @@ pub(super) struct WriteExec {
 }
 
 impl WriteExec {
-    pub fn new(input: Plan, instructions: Arc<Instructions>, order: Option<LexOrdering>) -> Self {
+    pub fn new(
+        input: PhysicalPlan,
+        instructions: Arc<Instructions>,
+        order: Option<LexOrdering>,
+    ) -> Self {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::clone(&FILES)),
             Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
@@ -106,7 +109,7 @@ impl ExecutionPlan for WriteExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
@@ -133,7 +136,7 @@ impl ExecutionPlan for WriteExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         Ok(Arc::new(Self::new(
             children.remove(0),
             Arc::clone(&self.instructions),

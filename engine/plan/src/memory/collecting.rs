@@ -14,8 +14,8 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::metrics::MetricsSet;
 use futures::StreamExt;
 use pelton_base::columns::used_bytes;
+use pelton_base::plans::PhysicalPlan;
 
-use super::Plan;
 use super::budget::Budget;
 use super::compact::compact_for;
 use super::feed::{Batches, Feed, batches, private_context};
@@ -61,13 +61,13 @@ fn holds_views(data_type: &DataType) -> bool {
 /// One with no `GROUP BY`. It cannot spill, and is only counted.
 pub(super) struct Collecting {
     /// Reads from the feed.
-    operator: Plan,
+    operator: PhysicalPlan,
     feed: Arc<Feed>,
     budget: Budget,
 }
 
 impl Collecting {
-    pub fn of(operator: &Plan, budget: &Budget) -> Result<Option<Self>> {
+    pub fn of(operator: &PhysicalPlan, budget: &Budget) -> Result<Option<Self>> {
         let collects = operator.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
             aggregate.group_expr().is_true_no_grouping() && growing_state(aggregate).is_some()
         });

@@ -10,9 +10,8 @@ use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::MetricsSet;
 use futures::{TryStreamExt, stream};
-use pelton_base::plans::can_expand;
+use pelton_base::plans::{PhysicalPlan, can_expand};
 
-use super::Plan;
 use super::compact::{compact, row_bytes};
 use super::feed::{Batches, Feed, batches};
 use super::guarded::Remedy;
@@ -22,13 +21,13 @@ const GROWTH: usize = 8;
 
 pub(super) struct Expanding {
     /// Reads from the feed.
-    operator: Plan,
+    operator: PhysicalPlan,
     feed: Arc<Feed>,
     batch_bytes: usize,
 }
 
 impl Expanding {
-    pub fn of(operator: &Plan, batch_bytes: usize) -> Result<Option<Self>> {
+    pub fn of(operator: &PhysicalPlan, batch_bytes: usize) -> Result<Option<Self>> {
         if !operator.downcast_ref().is_some_and(can_expand) {
             return Ok(None);
         }

@@ -18,8 +18,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{Stream, stream};
 use parking_lot::Mutex;
-
-use super::Plan;
+use pelton_base::plans::PhysicalPlan;
 
 pub(super) type Batches = SendableRecordBatchStream;
 
@@ -55,29 +54,29 @@ pub(super) fn private_context(
 
 /// Looks like its input, but gives the streams that were put into it.
 pub(super) struct Feed {
-    input: Plan,
+    input: PhysicalPlan,
     streams: Mutex<HashMap<usize, Batches>>,
 }
 
 impl Feed {
-    pub fn in_place_of(input: &Plan) -> Arc<Self> {
+    pub fn in_place_of(input: &PhysicalPlan) -> Arc<Self> {
         Arc::new(Self { input: Arc::clone(input), streams: Mutex::default() })
     }
 
     /// A copy of an operator with one input, that reads from a feed.
-    pub fn beneath(operator: &Plan) -> Result<(Plan, Arc<Self>)> {
+    pub fn beneath(operator: &PhysicalPlan) -> Result<(PhysicalPlan, Arc<Self>)> {
         let feed = Self::in_place_of(operator.children()[0]);
         Ok((replace_children_if_necessary(Arc::clone(operator), vec![feed.clone()])?, feed))
     }
 
     /// A plan with this one stream.
-    pub fn of(stream: Batches) -> Plan {
-        let feed = Self::in_place_of(&(Arc::new(EmptyExec::new(stream.schema())) as Plan));
+    pub fn of(stream: Batches) -> PhysicalPlan {
+        let feed = Self::in_place_of(&(Arc::new(EmptyExec::new(stream.schema())) as PhysicalPlan));
         feed.put(0, stream);
         feed
     }
 
-    pub fn input(&self) -> &Plan {
+    pub fn input(&self) -> &PhysicalPlan {
         &self.input
     }
 
@@ -108,7 +107,7 @@ impl ExecutionPlan for Feed {
     }
 
     /// A hash join looks here for the scans that use its filter.
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
@@ -119,7 +118,7 @@ impl ExecutionPlan for Feed {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, _: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         internal_err!("a feed cannot be rewritten")
     }
 

@@ -14,7 +14,9 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use pelton_base::plans::PhysicalPlan;
 
+use super::Guard;
 use super::collecting::Collecting;
 use super::expanding::Expanding;
 use super::feed::Batches;
@@ -22,7 +24,6 @@ use super::join::Join;
 use super::sorted_runs::SortedRuns;
 use super::top_k::TopK;
 use super::window::{SlidingFrames, WholeGroups};
-use super::{Guard, Plan};
 
 /// A way to give an operator's rows, in its partitions and its order, in less memory.
 pub(super) trait Remedy: Send + Sync {
@@ -31,7 +32,7 @@ pub(super) trait Remedy: Send + Sync {
     fn metrics(&self) -> Option<MetricsSet>;
 }
 
-fn remedy(operator: &Plan, guard: &Guard) -> Result<Option<Arc<dyn Remedy>>> {
+fn remedy(operator: &PhysicalPlan, guard: &Guard) -> Result<Option<Arc<dyn Remedy>>> {
     Ok(Some(if let Some(join) = Join::of(operator, guard) {
         Arc::new(join)
     } else if let Some(runs) = SortedRuns::of(operator, guard)? {
@@ -52,7 +53,7 @@ fn remedy(operator: &Plan, guard: &Guard) -> Result<Option<Arc<dyn Remedy>>> {
 }
 
 pub(super) struct Guarded {
-    operator: Plan,
+    operator: PhysicalPlan,
     remedy: Option<Arc<dyn Remedy>>,
     /// In a run with wide rows, each operator has its own size of batch.
     batch_rows: Option<usize>,
@@ -61,7 +62,7 @@ pub(super) struct Guarded {
 
 impl Guarded {
     /// Leaves an operator as it is if that holds no rows, and gives a batch for each that it reads.
-    pub fn wrap(mut operator: Plan, guard: &Guard) -> Result<Plan> {
+    pub fn wrap(mut operator: PhysicalPlan, guard: &Guard) -> Result<PhysicalPlan> {
         let batch_rows = guard.widths.batch_rows(&operator);
         if let Some((filter, rows)) = operator.downcast_ref::<FilterExec>().zip(batch_rows) {
             operator = Arc::new(filter.with_batch_size(rows)?);
@@ -113,7 +114,7 @@ impl ExecutionPlan for Guarded {
         self.operator.properties()
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         self.operator.children()
     }
 
@@ -128,17 +129,17 @@ impl ExecutionPlan for Guarded {
         self.operator.apply_expressions(visit)
     }
 
-    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         let operator = replace_children_if_necessary(Arc::clone(&self.operator), children)?;
         Self::wrap(operator, &self.guard)
     }
 
-    fn reset_state(self: Arc<Self>) -> Result<Plan> {
+    fn reset_state(self: Arc<Self>) -> Result<PhysicalPlan> {
         Self::wrap(Arc::clone(&self.operator).reset_state()?, &self.guard)
     }
 
     /// A recursive query finds the reader of its last round so.
-    fn with_new_state(&self, state: Arc<dyn Any + Send + Sync>) -> Option<Plan> {
+    fn with_new_state(&self, state: Arc<dyn Any + Send + Sync>) -> Option<PhysicalPlan> {
         Self::wrap(self.operator.with_new_state(state)?, &self.guard).ok()
     }
 

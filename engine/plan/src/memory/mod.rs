@@ -9,6 +9,7 @@ mod collecting;
 mod compact;
 mod expanding;
 mod feed;
+mod first_merge;
 mod guarded;
 mod join;
 mod shared_table;
@@ -26,7 +27,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::TaskContext;
 use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::physical_plan::ExecutionPlan;
+use pelton_base::plans::PhysicalPlan;
 use pelton_base::preemption::Preemption;
 use pelton_base::read_buffers::Readers;
 use pelton_operators::GpuExec;
@@ -37,8 +38,6 @@ pub use self::shared_table::SharedTableExec;
 use self::spill_files::SpillFiles;
 pub use self::wide_rows::BatchSizes;
 use self::wide_rows::WidthWatch;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// The same runtime, with a new budget that all of its queries share.
 pub fn with_budget(runtime: &RuntimeEnv, bytes: usize) -> Result<Arc<RuntimeEnv>> {
@@ -72,7 +71,7 @@ impl Guard {
     }
 
     /// No rule may follow, since the result can be neither optimized nor serialized.
-    pub fn protect(&self, plan: Plan) -> Result<Plan> {
+    pub fn protect(&self, plan: PhysicalPlan) -> Result<PhysicalPlan> {
         if let Some(offloaded) = plan.downcast_ref::<GpuExec>() {
             let guard = self.clone();
             return Ok(Arc::new(offloaded.map_cpu_plans(move |plan| guard.protect(plan))?));

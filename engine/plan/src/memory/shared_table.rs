@@ -15,22 +15,22 @@ use datafusion::physical_plan::{
 };
 use futures::StreamExt;
 use pelton_base::batch_of;
+use pelton_base::plans::PhysicalPlan;
 use pelton_operators::HeldRows;
 
-use super::Plan;
 use super::feed::batches;
 
 /// One reading of the table. Its input runs only if no other reading's has.
 #[derive(Debug)]
 pub struct SharedTableExec {
-    input: Plan,
+    input: PhysicalPlan,
     table: Arc<HeldRows>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl SharedTableExec {
-    pub fn new(input: Plan, table: Arc<HeldRows>) -> Self {
+    pub fn new(input: PhysicalPlan, table: Arc<HeldRows>) -> Self {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(input.schema()),
             Partitioning::UnknownPartitioning(1),
@@ -56,7 +56,7 @@ impl ExecutionPlan for SharedTableExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
@@ -71,7 +71,7 @@ impl ExecutionPlan for SharedTableExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut inputs: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, mut inputs: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         Ok(Arc::new(Self::new(inputs.swap_remove(0), Arc::clone(&self.table))))
     }
 

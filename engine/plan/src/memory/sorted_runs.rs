@@ -22,14 +22,16 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, stream};
+use pelton_base::plans::PhysicalPlan;
 
+use super::Guard;
 use super::budget::Claim;
 use super::collecting::{COPIES, growing_state, keeps_views, viewed_bytes};
 use super::compact::compact_for;
 use super::feed::{Batches, Feed, batches, private_context};
+use super::first_merge::{FirstMerge, MergeTurn};
 use super::guarded::Remedy;
-use super::{Guard, Plan};
 
 /// A merge holds this many batches of each run: two that are read ahead, one in use, and its keys.
 const BATCHES_PER_RUN: usize = 4;
@@ -40,14 +42,15 @@ const FEW_GROUPS: usize = 16;
 
 pub(super) struct SortedRuns {
     /// Reads from the feed.
-    operator: Plan,
+    operator: PhysicalPlan,
     feed: Arc<Feed>,
     growing_state: Option<DataType>,
+    first_merge: FirstMerge,
     guard: Guard,
 }
 
 impl SortedRuns {
-    pub fn of(operator: &Plan, guard: &Guard) -> Result<Option<Self>> {
+    pub fn of(operator: &PhysicalPlan, guard: &Guard) -> Result<Option<Self>> {
         let sorts = operator.is::<SortExec>() && operator.fetch().is_none();
         let aggregate = operator.downcast_ref::<AggregateExec>();
         if !sorts && aggregate.is_none_or(|aggregate| aggregate.group_expr().is_true_no_grouping())
@@ -56,7 +59,17 @@ impl SortedRuns {
         }
         let growing_state = aggregate.and_then(growing_state);
         let (operator, feed) = Feed::beneath(operator)?;
-        Ok(Some(Self { operator, feed, growing_state, guard: guard.clone() }))
+        Ok(Some(Self {
+            operator,
+            feed,
+            growing_state,
+            first_merge: FirstMerge::default(),
+            guard: guard.clone(),
+        }))
+    }
+
+    fn has_spilled(&self) -> bool {
+        self.metrics().and_then(|metrics| metrics.spill_count()) > Some(0)
     }
 
     /// A merge holds a batch of each run, and a batch of few large groups is the whole run.
@@ -64,7 +77,7 @@ impl SortedRuns {
         if let (DataFusionError::ResourcesExhausted(_), Some(state)) =
             (error.find_root(), &self.growing_state)
             && batch_rows > FEW_GROUPS
-            && self.metrics().and_then(|metrics| metrics.spill_count()) > Some(0)
+            && self.has_spilled()
         {
             self.guard.widths.request(state, FEW_GROUPS);
         }
@@ -96,14 +109,22 @@ impl Remedy for SortedRuns {
             rows: 0,
             bytes: 0,
         };
-        self.feed.put(partition, batches(intake.input.schema(), intake));
+        let (schema, turn) = (intake.input.schema(), MergeTurn::default());
+        let (this, own_turn) = (Arc::clone(&self), turn.clone());
+        let wait = stream::once(async move {
+            if this.growing_state.is_some() && this.has_spilled() {
+                this.first_merge.wait(own_turn).await;
+            }
+        });
+        self.feed
+            .put(partition, batches(schema, intake.chain(wait.filter_map(|()| async { None }))));
         let runtime = RuntimeEnv { disk_manager, ..runtime.as_ref().clone() };
         let output = self.operator.execute(partition, private_context(&context, &runtime, pool))?;
         let finish = move |batch: Result<RecordBatch>| {
             let batch = batch.inspect_err(|error| self.note_failure(error, batch_rows))?;
             compact_for(&self.guard.budget, batch)
         };
-        Ok(batches(output.schema(), output.map(finish)))
+        Ok(turn.within(batches(output.schema(), output.map(finish))))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

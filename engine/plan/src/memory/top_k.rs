@@ -10,11 +10,12 @@ use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use futures::{StreamExt, TryStreamExt, stream};
+use pelton_base::plans::PhysicalPlan;
 
+use super::Guard;
 use super::compact::row_bytes;
 use super::feed::{Batches, Feed, batches};
 use super::guarded::{Guarded, Remedy};
-use super::{Guard, Plan};
 
 /// A heap of no more rows is smaller than a batch.
 const FEW_ROWS: usize = 100;
@@ -24,14 +25,14 @@ const ENTRY_BYTES: usize = 100;
 
 pub(super) struct TopK {
     /// Both read from the feed, and they share their metrics.
-    heap: Plan,
-    whole_sort: Plan,
+    heap: PhysicalPlan,
+    whole_sort: PhysicalPlan,
     feed: Arc<Feed>,
     bytes_per_row: usize,
 }
 
 impl TopK {
-    pub fn of(operator: &Plan, guard: &Guard) -> Result<Option<Self>> {
+    pub fn of(operator: &PhysicalPlan, guard: &Guard) -> Result<Option<Self>> {
         let is_large = |rows: &usize| operator.is::<SortExec>() && *rows > FEW_ROWS;
         let Some(rows) = operator.fetch().filter(is_large) else { return Ok(None) };
         let (heap, feed) = Feed::beneath(operator)?;

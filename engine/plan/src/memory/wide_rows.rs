@@ -15,8 +15,8 @@ use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use pelton_base::columns::used_bytes;
+use pelton_base::plans::PhysicalPlan;
 
-use super::Plan;
 use super::budget::Budget;
 use super::collecting::state_types;
 use super::compact::row_bytes;
@@ -65,7 +65,7 @@ impl WidthWatch {
     }
 
     /// The rows of an operator's batches, unless the whole run has the usual number.
-    pub fn batch_rows(&self, operator: &Plan) -> Option<usize> {
+    pub fn batch_rows(&self, operator: &PhysicalPlan) -> Option<usize> {
         if self.sizes.by_type.is_empty() {
             return None;
         }

@@ -1,19 +1,14 @@
 //! DataFusion's physical rules, with its choice of build sides only where the planner made none, and
 //! with the optional ones only under `optimizer.rewrites`.
 
-use std::sync::Arc;
-
 use datafusion::config::ConfigOptions;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
-use pelton_base::plans::{PhysicalRule, amend, physical_rule, wrap};
+use pelton_base::plans::{PhysicalPlan, PhysicalRule, amend, physical_rule, wrap};
 
 use super::PlannerOptions;
 use super::optional::has_rewrites;
 use super::recursion::limit_rounds;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// A plan cannot run without these.
 const NEEDED: [&str; 4] =
@@ -46,14 +41,14 @@ pub fn rules() -> Vec<PhysicalRule> {
 }
 
 /// DataFusion's choice of build sides would undo the planner's.
-fn has_unchosen_build_sides(plan: &Plan, config: &ConfigOptions) -> bool {
-    let unchosen = |node: &Plan| {
+fn has_unchosen_build_sides(plan: &PhysicalPlan, config: &ConfigOptions) -> bool {
+    let unchosen = |node: &PhysicalPlan| {
         node.downcast_ref::<HashJoinExec>().is_some_and(|join| join.mode == PartitionMode::Auto)
     };
     let is_unordered = has_rewrites(config) && !PlannerOptions::of(config).reorder_joins;
     is_unordered || any(plan, &unchosen)
 }
 
-fn any(plan: &Plan, test: &dyn Fn(&Plan) -> bool) -> bool {
+fn any(plan: &PhysicalPlan, test: &dyn Fn(&PhysicalPlan) -> bool) -> bool {
     test(plan) || plan.children().into_iter().any(|child| any(child, test))
 }

@@ -14,20 +14,19 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, replace_children_if_necessary,
 };
 use pelton_base::Error;
+use pelton_base::plans::PhysicalPlan;
 
 use super::PlannerOptions;
 
-type Plan = Arc<dyn ExecutionPlan>;
-
 /// Must follow the rules that move operators.
-pub(super) fn limit_rounds(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+pub(super) fn limit_rounds(plan: PhysicalPlan, config: &ConfigOptions) -> Result<PhysicalPlan> {
     let most = PlannerOptions::of(config).max_recursion;
-    let count_rounds = |plan: Plan| {
+    let count_rounds = |plan: PhysicalPlan| {
         let Some(query) = plan.downcast_ref::<RecursiveQueryExec>() else {
             return Ok(Transformed::no(plan));
         };
         let rounds = Arc::new(Rounds { table: query.name().into(), most, begun: 0.into() });
-        let term = |input: &Plan, is_first| -> Plan {
+        let term = |input: &PhysicalPlan, is_first| -> PhysicalPlan {
             Arc::new(RoundExec { input: Arc::clone(input), is_first, rounds: rounds.clone() })
         };
         let terms = vec![term(query.static_term(), true), term(query.recursive_term(), false)];
@@ -46,7 +45,7 @@ struct Rounds {
 /// One of a recursive query's two terms. The first starts the count, and the second adds to it.
 #[derive(Debug)]
 struct RoundExec {
-    input: Plan,
+    input: PhysicalPlan,
     is_first: bool,
     rounds: Arc<Rounds>,
 }
@@ -69,7 +68,7 @@ impl ExecutionPlan for RoundExec {
         self.input.properties()
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
@@ -80,7 +79,7 @@ impl ExecutionPlan for RoundExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut inputs: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, mut inputs: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         let rounds = Arc::clone(&self.rounds);
         Ok(Arc::new(Self { input: inputs.swap_remove(0), is_first: self.is_first, rounds }))
     }

@@ -25,7 +25,9 @@ use self::faults::{
     sliced_lists, union_names,
 };
 use self::growth::{nested_casts, repeated_operands};
-use self::meaning::{branches, float_keys, operand_types, subquery_orders, volatile};
+use self::meaning::{
+    branches, float_keys, operand_types, ordered_lists, subquery_orders, volatile,
+};
 use crate::intrinsic::Intrinsic;
 use crate::{casts, numbers, time};
 
@@ -40,8 +42,13 @@ pub use self::meaning::mixed_numbers::{IsUndeclared, MixedNumbers};
 pub use self::meaning::quantifiers::Quantifiers;
 pub use self::meaning::volatile::{draw, is_volatile};
 
-pub static INTRINSICS: &[&Intrinsic] =
-    &[&nested_casts::UNCHANGED, &null_structs::NULL_FIELDS, &sliced_lists::UNSLICED];
+pub static INTRINSICS: &[&Intrinsic] = &[
+    &nested_casts::UNCHANGED,
+    &null_structs::NULL_FIELDS,
+    &ordered_lists::JOINED_VALUES,
+    &ordered_lists::SORTED_VALUES,
+    &sliced_lists::UNSLICED,
+];
 
 /// Adds the corrections to a session.
 pub fn install(

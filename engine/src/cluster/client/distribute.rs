@@ -17,12 +17,13 @@ use datafusion::physical_plan::{
     ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
 use pelton_base::options::ClusterOptions;
+use pelton_base::plans::PhysicalPlan;
 use pelton_base::{Error, ErrorKind};
 use pelton_operators::{GpuMode, GpuOptions, Note, computes};
 
 use super::Connection;
 use super::exec::ClusterExec;
-use crate::cluster::plan::{Node, Shape, Stages, hash_keys, merged, why_not_sendable};
+use crate::cluster::plan::{PlainWindows, Shape, Stages, hash_keys, merged, why_not_sendable};
 
 /// The rule that swaps the largest parts of a plan that workers can run for [`ClusterExec`]s. It must
 /// come after all other rules.
@@ -43,7 +44,7 @@ impl PhysicalOptimizerRule for Distribute {
         true
     }
 
-    fn optimize(&self, plan: Node, config: &ConfigOptions) -> Result<Node> {
+    fn optimize(&self, plan: PhysicalPlan, config: &ConfigOptions) -> Result<PhysicalPlan> {
         let ClusterOptions {
             tasks: Some(tasks),
             task_threads: Some(threads),
@@ -54,9 +55,11 @@ impl PhysicalOptimizerRule for Distribute {
             return Ok(plan);
         };
         let gpu = config.extensions.get::<GpuOptions>();
+        let no_windows = PlainWindows::default();
         let splitter = Splitter {
             connection: &self.0,
             shape: Shape { tasks, threads, single_task_bytes: bytes.0 },
+            windows: config.extensions.get().unwrap_or(&no_windows),
             is_strict: gpu.is_some_and(|options| options.mode == GpuMode::Strict),
         };
         match splitter.keep(&plan)? {
@@ -70,13 +73,14 @@ impl PhysicalOptimizerRule for Distribute {
 struct Splitter<'a> {
     connection: &'a Connection,
     shape: Shape,
+    windows: &'a PlainWindows,
     is_strict: bool,
 }
 
 impl Splitter<'_> {
     /// What the client runs in place of `node`, or `None` if workers can run all of it.
-    fn keep(&self, node: &Node) -> Result<Option<Node>> {
-        let reason = why_not_sendable(node);
+    fn keep(&self, node: &PhysicalPlan) -> Result<Option<PhysicalPlan>> {
+        let reason = why_not_sendable(node, self.windows);
         if node.is::<RecursiveQueryExec>() {
             return self.on_client(Arc::clone(node), reason).map(Some);
         }
@@ -96,7 +100,7 @@ impl Splitter<'_> {
         self.on_client(node, reason).map(Some)
     }
 
-    fn on_client(&self, node: Node, reason: Option<&str>) -> Result<Node> {
+    fn on_client(&self, node: PhysicalPlan, reason: Option<&str>) -> Result<PhysicalPlan> {
         if self.is_strict && (computes(&node) || node.is::<RecursiveQueryExec>()) {
             let (name, reason) = (node.name(), reason.unwrap_or("a part of its input does"));
             let message =
@@ -112,8 +116,8 @@ impl Splitter<'_> {
     }
 
     /// Whether it only hands on rows that the client already has.
-    fn is_trivial(&self, plan: &Node) -> Result<bool> {
-        let is_work = |node: &Node| {
+    fn is_trivial(&self, plan: &PhysicalPlan) -> Result<bool> {
+        let is_work = |node: &PhysicalPlan| {
             let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
             let only_projects = node.is::<ProjectionExec>() && !self.is_strict;
             Ok(source.is_some_and(|source| !source.is::<MemorySourceConfig>())
@@ -123,13 +127,13 @@ impl Splitter<'_> {
     }
 
     /// Its rows, in one partition.
-    fn send(&self, plan: Node) -> Node {
+    fn send(&self, plan: PhysicalPlan) -> PhysicalPlan {
         let stages = Stages::of(&plan, self.shape);
         Arc::new(ClusterExec::new(&plan, stages, self.connection.clone()))
     }
 
     /// With the order and the partitions that the operator above may rely on.
-    fn send_as_it_is(&self, plan: &Node) -> Result<Node> {
+    fn send_as_it_is(&self, plan: &PhysicalPlan) -> Result<PhysicalPlan> {
         let count = plan.output_partitioning().partition_count();
         let rows = match count > 1 && plan.output_ordering().is_some() {
             true => self.send(merged(Arc::clone(plan))),

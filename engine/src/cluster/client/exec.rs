@@ -17,11 +17,12 @@ use futures::{TryStreamExt, stream};
 use parking_lot::Mutex;
 use pelton_base::Error;
 use pelton_base::jobs::JobStatus;
+use pelton_base::plans::PhysicalPlan;
 use pelton_cluster::shuffle::decode_batch;
 
 use super::submission::Submission;
 use super::{Connection, Statement};
-use crate::cluster::plan::{Node, Stages};
+use crate::cluster::plan::Stages;
 
 /// A job as it ended, with a plan that ran for each stage.
 pub(super) type Analysis = Arc<Mutex<Option<(JobStatus, Vec<Option<String>>)>>>;
@@ -35,7 +36,7 @@ pub(super) struct ClusterExec {
 }
 
 impl ClusterExec {
-    pub fn new(plan: &Node, stages: Stages, connection: Connection) -> Self {
+    pub fn new(plan: &PhysicalPlan, stages: Stages, connection: Connection) -> Self {
         let mut known = plan.equivalence_properties().clone();
         if plan.output_partitioning().partition_count() > 1 {
             known.clear_orderings();
@@ -95,7 +96,7 @@ impl ExecutionPlan for ClusterExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Node> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         Vec::new()
     }
 
@@ -106,7 +107,7 @@ impl ExecutionPlan for ClusterExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Node>) -> Result<Node> {
+    fn with_new_children(self: Arc<Self>, _: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         Ok(self)
     }
 

@@ -14,8 +14,8 @@ use pelton_operators::{GpuMode, GpuOptions};
 
 use super::TIME_TO_JOIN;
 use crate::cluster::options::{changed_settings, travels};
-use crate::cluster::start_scheduler;
-use crate::cluster::worker::usable_gpus;
+use crate::cluster::processes::start_scheduler;
+use crate::cluster::processes::usable_gpus;
 
 /// The share of a GPU that workers divide among them. Each one's context takes some of the rest.
 const SHARED_PERCENT: u64 = 80;

@@ -1,12 +1,9 @@
-//! A session's side of its cluster.
+//! The client of a scheduler.
 
 mod distribute;
 mod exec;
-mod flows;
-mod handle;
 mod holdings;
 mod local;
-mod master;
 mod prepare;
 mod submission;
 
@@ -14,25 +11,33 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use async_trait::async_trait;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use pelton_base::error::Plain;
 use pelton_base::jobs::JobStatus;
+use pelton_base::machine::cores;
+use pelton_base::options::ClusterOptions;
+use pelton_base::plans::PhysicalPlan;
 use pelton_base::{Error, Result, Wait};
 use pelton_cluster::net::{Network, cause};
-use pelton_cluster::protocol::{Request, WorkerInfo};
+use pelton_cluster::protocol::{Layout, Request, WorkerInfo};
 use pelton_cluster::shuffle::Fetcher;
 use pelton_operators::Placement;
 use serde::de::DeserializeOwned;
 use tonic::Status;
 
 use self::distribute::Distribute;
-pub use self::handle::JobHandle;
+use self::exec::ClusterExec;
 use self::holdings::Holdings;
-pub(crate) use self::holdings::{Retained, RetryBudget};
 use self::local::LocalCluster;
-pub(crate) use self::master::Master;
-pub(super) use self::master::scheduler_address;
 use super::options::{changed_settings, travels};
+use super::plan::Stage;
+use super::processes::VERSION;
+use super::{Cluster, FlowJob, Losses, Retained};
+use crate::steps::Artifact;
 
 const TIME_TO_JOIN: Duration = Duration::from_secs(60);
 
@@ -47,14 +52,14 @@ pub(super) struct Connection {
 impl Connection {
     fn new(tls: Option<&Path>, scheduler: String) -> Result<Self> {
         Ok(Self {
-            network: Network::start(tls, super::VERSION)?.into(),
+            network: Network::start(tls, VERSION)?.into(),
             scheduler,
             holdings: Arc::default(),
         })
     }
 
     fn fetcher(&self) -> Fetcher {
-        Fetcher { network: Arc::clone(&self.network), blocks: Arc::default() }
+        Fetcher { transport: Arc::clone(&self.network) as _, blocks: Arc::default() }
     }
 
     /// All the answers to a request.
@@ -102,37 +107,35 @@ impl Statement {
     }
 }
 
-pub(crate) struct Cluster {
+pub(super) struct Client {
     connection: Connection,
     _processes: Option<LocalCluster>,
 }
 
-impl Cluster {
-    /// Returns once the scheduler has answered. A local master has no cluster.
-    pub fn connect(
-        master: Master,
+impl Client {
+    pub fn connect(scheduler: String, tls: Option<&Path>) -> Result<Self> {
+        let connection = Connection::new(tls, scheduler)?;
+        connection.workers().wait()?;
+        Ok(Self { connection, _processes: None })
+    }
+
+    /// Starts a cluster of its own, and returns once all workers have joined.
+    pub fn start(
+        workers: usize,
         tls: Option<&Path>,
         program: Option<&Path>,
         state: &SessionState,
-    ) -> Result<Option<Self>> {
-        Ok(Some(match master {
-            Master::Local(_) => return Ok(None),
-            Master::Scheduler(scheduler) => {
-                let connection = Connection::new(tls, scheduler)?;
-                connection.workers().wait()?;
-                Self { connection, _processes: None }
-            }
-            Master::LocalCluster(workers) => {
-                let mut processes = LocalCluster::start(workers, tls, program, state)?;
-                let connection = Connection::new(tls, processes.address())?;
-                processes.wait_until(|| Ok(connection.workers().wait()?.len() == workers))?;
-                Self { connection, _processes: Some(processes) }
-            }
-        }))
+    ) -> Result<Self> {
+        let mut processes = LocalCluster::start(workers, tls, program, state)?;
+        let connection = Connection::new(tls, processes.address())?;
+        processes.wait_until(|| Ok(connection.workers().wait()?.len() == workers))?;
+        Ok(Self { connection, _processes: Some(processes) })
     }
+}
 
-    /// The state whose plans go to the workers, which place them on their own devices.
-    pub fn install(&self, state: SessionState) -> SessionState {
+#[async_trait]
+impl Cluster for Client {
+    fn install(&self, state: SessionState) -> SessionState {
         let placement = Placement::default();
         let mut rules = state.physical_optimizers().to_vec();
         rules.retain(|rule| rule.name() != placement.name());
@@ -140,18 +143,65 @@ impl Cluster {
         SessionStateBuilder::from(state).with_physical_optimizer_rules(rules).build()
     }
 
-    pub async fn jobs(&self) -> Result<Vec<JobStatus>> {
+    async fn prepare(
+        &self,
+        state: &SessionState,
+        plan: &LogicalPlan,
+        title: &str,
+    ) -> Result<SessionState> {
+        self.fit_to_workers(state, plan, title).await
+    }
+
+    async fn jobs(&self) -> Result<Vec<JobStatus>> {
         self.connection.ask(Request::Jobs).await
     }
 
-    pub async fn workers(&self) -> Result<Vec<WorkerInfo>> {
-        self.connection.workers().await
-    }
-
-    pub async fn kill(&self, job: &str) -> Result<()> {
+    async fn kill(&self, job: &str) -> Result<()> {
         match self.connection.ask(Request::Kill(job.into())).await?[..] {
             [true] => Ok(()),
             _ => Err(Error::cluster(format!("no job '{job}' is running"))),
         }
+    }
+
+    async fn workers(&self) -> Result<Vec<WorkerInfo>> {
+        self.connection.workers().await
+    }
+
+    async fn threads(&self, state: &SessionState) -> Result<usize> {
+        let workers = self.at_least(ClusterOptions::of(state.config_options()).min_workers).await?;
+        Ok(workers.iter().map(|worker| worker.threads).reduce(|a, b| a + b).unwrap_or_else(cores))
+    }
+
+    async fn send(&self, artifact: &Arc<Artifact>) -> Result<()> {
+        self.connection.send(artifact).await
+    }
+
+    async fn keep(&self, state: &SessionState, job: FlowJob) -> Result<Vec<Vec<Retained>>> {
+        let stage = |(tasks, inputs): (Vec<_>, _)| {
+            let plans = tasks.into_iter().map(|task| DataSourceExec::from_data_source(task) as _);
+            Stage { plans: plans.collect(), inputs, layout: Layout::Blocks }
+        };
+        let stages = Vec::from_iter(job.stages.into_iter().map(stage));
+        let (statement, context) = (Statement::new(job.name, state), state.task_ctx());
+        let submission =
+            self.connection.submission(&stages, job.is_repeatable, &statement, &context);
+        submission.plain()?.keep().await
+    }
+
+    async fn keep_result(
+        &self,
+        plan: &PhysicalPlan,
+        context: &TaskContext,
+    ) -> Result<Option<Vec<Retained>>> {
+        let Some(job) = plan.downcast_ref::<ClusterExec>() else { return Ok(None) };
+        Ok(job.submission(context).plain()?.keep().await?.pop())
+    }
+
+    fn fetcher(&self) -> Fetcher {
+        self.connection.fetcher()
+    }
+
+    fn losses(&self) -> &Losses {
+        &self.connection.holdings.losses
     }
 }

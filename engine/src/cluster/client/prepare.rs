@@ -18,9 +18,11 @@ use pelton_cluster::shuffle::Inputs;
 use pelton_operators::{GpuMode, GpuOptions};
 use pelton_plan::optimizer::PlannerOptions;
 
-use super::{Cluster, Statement, TIME_TO_JOIN};
+use super::{Client, Statement, TIME_TO_JOIN};
+use crate::cluster::plan::PlainWindows;
+use crate::functions;
 use crate::monitor::NAME_CHARACTERS;
-use crate::{flow, functions};
+use crate::steps::this_program;
 
 /// On the CPU, dividing less than this costs more than it gains.
 const SINGLE_TASK_BYTES: u64 = 4 << 20;
@@ -30,7 +32,7 @@ const FILE_BYTES_OF_DEVICE: u64 = 8;
 /// A worker gets another task for so much of the largest table, so that a loss costs little.
 const TASK_BYTES: usize = 8 << 30;
 
-impl Cluster {
+impl Client {
     pub(super) async fn at_least(&self, wanted: usize) -> Result<Vec<WorkerInfo>> {
         let start = Instant::now();
         loop {
@@ -47,8 +49,7 @@ impl Cluster {
         }
     }
 
-    /// The state in which to make a statement's physical plan, for the workers that there are now.
-    pub async fn prepare(
+    pub(super) async fn fit_to_workers(
         &self,
         state: &SessionState,
         plan: &LogicalPlan,
@@ -72,7 +73,7 @@ impl Cluster {
             let message = "an OpenCL function needs a device, and no worker has one";
             return Err(Error::new(ErrorKind::Device, message));
         } else if calls.rust {
-            self.send(&flow::this_program()?).await?;
+            self.connection.send(&this_program()?).await?;
         }
         let needs_device = mode == GpuMode::Strict || calls.kernel;
         workers.retain(|worker| !needs_device || has_device(worker));
@@ -84,9 +85,10 @@ impl Cluster {
         let mut state = state.clone();
         state.config_mut().set_extension(Arc::new(statement));
         // For what stays on the client, and reads a dataset.
-        state
-            .config_mut()
-            .set_extension(Arc::new(Inputs { fetcher: self.fetcher(), stages: Vec::new() }));
+        state.config_mut().set_extension(Arc::new(Inputs {
+            fetcher: self.connection.fetcher(),
+            stages: Vec::new(),
+        }));
         let options = state.config_mut().options_mut();
         let mut shape = ClusterOptions::of(options);
         let count = workers.len().max(1);
@@ -101,6 +103,7 @@ impl Cluster {
         let on_one_gpu = gpu_bytes.min().unwrap_or(0) / FILE_BYTES_OF_DEVICE;
         shape.single_task_bytes.get_or_insert(Bytes(SINGLE_TASK_BYTES.max(on_one_gpu)));
         options.extensions.insert(shape);
+        options.extensions.insert(PlainWindows::of(plan).plain()?);
 
         options.execution.target_partitions = tasks * threads;
         // These share state between operators, or take the files' folders for hash partitions.

@@ -7,19 +7,22 @@ use datafusion::common::DataFusionError;
 use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
 use pelton_base::jobs::JobStatus;
+use pelton_base::retry::JOB_RESTARTS;
 use pelton_base::{Error, Result};
 use pelton_cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing};
-use pelton_cluster::protocol::{FromClient, JobSpec, Request, Source, StageSpec, ToClient};
-use pelton_cluster::shuffle::{BufferPool, LostRows, TaskOutput, TaskOutputBuilder};
+use pelton_cluster::protocol::{
+    FromClient, JobSpec, LostRows, Request, Source, StageSpec, ToClient,
+};
+use pelton_cluster::shuffle::{BufferPool, TaskOutput, TaskOutputBuilder};
 
 use super::exec::Analysis;
-use super::handle::Watcher;
-use super::holdings::Retained;
 use super::{Connection, Statement};
+use crate::cluster::Retained;
 use crate::cluster::plan::{Stage, encode, files_of, near_of};
-use crate::{config, flow, monitor};
+use crate::monitor::Watcher;
+use crate::steps::record;
+use crate::{config, monitor};
 
-const MAX_RESTARTS: usize = 3;
 /// Leaves room for the rest of a task's message.
 const MAX_PLAN_BYTES: usize = MAX_MESSAGE_BYTES / 2;
 
@@ -89,7 +92,7 @@ impl Connection {
 
 impl Submission {
     /// Runs the job, and leaves its rows on the workers.
-    pub async fn keep(mut self) -> Result<Vec<Retained>> {
+    pub async fn keep(mut self) -> Result<Vec<Vec<Retained>>> {
         self.spec.retains = true;
         loop {
             if let Some(rows) = self.listen().await? {
@@ -118,7 +121,7 @@ impl Submission {
                     }
                     return Ok(Some(rows));
                 }
-                Err(LostRows { run, message }) => {
+                Err(LostRows { run, message, .. }) => {
                     self.tell(&FromClient::Lost(run, message));
                     self.sources = None;
                 }
@@ -153,7 +156,7 @@ impl Submission {
     }
 
     /// Takes in the scheduler's next message. After the last, it gives the rows that are retained.
-    async fn listen(&mut self) -> Result<Option<Vec<Retained>>> {
+    async fn listen(&mut self) -> Result<Option<Vec<Vec<Retained>>>> {
         let (outgoing, mut incoming) = match self.stream.take() {
             Some(stream) => stream,
             None => self.submit().await?,
@@ -164,15 +167,16 @@ impl Submission {
             ToClient::Succeeded(status, findings) => {
                 self.show(&status);
                 *self.analysis.lock() = Some((status, findings.plans));
-                flow::record(findings.tallies);
-                let rows = findings.rows.into_iter().filter(|_| self.spec.retains);
-                return Ok(Some(self.connection.holdings.retain(rows, (outgoing, incoming))));
+                record(findings.tallies);
+                return Ok(Some(
+                    self.connection.holdings.retain(findings.rows, (outgoing, incoming)),
+                ));
             }
             ToClient::LostHeld(worker, failure) => {
-                self.connection.holdings.note_loss(&worker);
+                self.connection.holdings.losses.note(&worker);
                 return Err(failure.into_error());
             }
-            ToClient::Restart(_) if self.given == 0 && self.restarts < MAX_RESTARTS => {
+            ToClient::Restart(_) if self.given == 0 && self.restarts < JOB_RESTARTS => {
                 self.restarts += 1;
                 return Ok(None);
             }

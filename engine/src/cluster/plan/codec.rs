@@ -28,37 +28,41 @@ use datafusion_proto::protobuf::{
     PhysicalExprNode, PhysicalExtensionExprNode, PhysicalExtensionNode, PhysicalPlanNode,
 };
 use pelton_base::Error;
+use pelton_base::plans::PhysicalPlan;
 use pelton_io::stores::is_shared;
 use pelton_io::write::wire::{decode_writer, encode_writer};
 use pelton_sql::wire as built_in;
 use prost::Message;
 
 use super::facts::source_of;
-use super::losses::loss;
 use super::sources::{Flow, Scan, ShuffleRead};
-use super::{Node, leaves};
-use crate::flow::FlowSource;
+use super::unsendable::loss;
+use super::{PlainWindows, leaves};
 use crate::functions::wire as users;
+use crate::task::FlowSource;
 
 /// Protobuf reads at most 100 messages inside each other, so every few levels start a new one.
 const LEVELS_A_MESSAGE: usize = 12;
 
-pub(in crate::cluster) fn encode(plan: &Node) -> Result<Bytes> {
+pub(crate) fn encode(plan: &PhysicalPlan) -> Result<Bytes> {
     Ok(Converter::default().execution_plan_to_proto(plan, &ENCODER)?.encode_to_vec().into())
 }
 
-pub(in crate::cluster) fn decode(
+pub(crate) fn decode(
     plan: &[u8],
     context: &TaskContext,
     allows_user_code: bool,
-) -> Result<Node> {
+) -> Result<PhysicalPlan> {
     let functions = Functions { allows_user_code };
     let context = PhysicalPlanDecodeContext::new(context, &functions);
     Converter { functions, ..Converter::default() }.proto_to_execution_plan(&read(plan)?, &context)
 }
 
 /// Why this one operator cannot run on a worker, whatever its inputs.
-pub(in crate::cluster) fn why_not_sendable(node: &Node) -> Option<&'static str> {
+pub(crate) fn why_not_sendable(
+    node: &PhysicalPlan,
+    windows: &PlainWindows,
+) -> Option<&'static str> {
     const NO_FORM: &str = "it cannot be sent to a worker";
     if let Some(scan) = source_of::<FileScanConfig>(node) {
         return (!is_shared(&scan.object_store_url))
@@ -70,7 +74,7 @@ pub(in crate::cluster) fn why_not_sendable(node: &Node) -> Option<&'static str> 
     if node.is::<AnalyzeExec>() || node.is::<ExplainExec>() || node.is::<DataSinkExec>() {
         return Some(NO_FORM);
     }
-    if let Some(reason) = loss(node) {
+    if let Some(reason) = loss(node, windows) {
         return Some(reason);
     }
     let alone = Converter { skips_inputs: true, ..Converter::default() };
@@ -129,7 +133,7 @@ impl Converter {
         Ok((converted?, depth.is_multiple_of(LEVELS_A_MESSAGE)))
     }
 
-    fn plan_to_proto(&self, plan: &Node) -> Result<PhysicalPlanNode> {
+    fn plan_to_proto(&self, plan: &PhysicalPlan) -> Result<PhysicalPlanNode> {
         if let Some(scan) = source_of(plan) {
             Ok(Own::Scan(Scan::of(plan, scan, self)?.into()).over(Vec::new()))
         } else if let Some(table) = source_of::<MemorySourceConfig>(plan) {
@@ -146,7 +150,7 @@ impl Converter {
         }
     }
 
-    pub fn as_stock(&self, plan: &Node) -> Result<PhysicalPlanNode> {
+    pub fn as_stock(&self, plan: &PhysicalPlan) -> Result<PhysicalPlanNode> {
         PhysicalPlanNode::try_from_physical_plan_with_converter(Arc::clone(plan), &ENCODER, self)
     }
 }
@@ -154,7 +158,7 @@ impl Converter {
 impl PhysicalProtoConverterExtension for Converter {
     fn execution_plan_to_proto(
         &self,
-        plan: &Node,
+        plan: &PhysicalPlan,
         _: &dyn PhysicalExtensionCodec,
     ) -> Result<PhysicalPlanNode> {
         if self.skips_inputs {
@@ -170,7 +174,7 @@ impl PhysicalProtoConverterExtension for Converter {
         &self,
         proto: &PhysicalPlanNode,
         context: &PhysicalPlanDecodeContext,
-    ) -> Result<Node> {
+    ) -> Result<PhysicalPlan> {
         let Some(PhysicalPlanType::Extension(extension)) = &proto.physical_plan_type else {
             return self.default_proto_to_execution_plan(proto, context);
         };
@@ -242,7 +246,7 @@ impl Functions {
 impl PhysicalExtensionCodec for Functions {
     fn try_encode(
         &self,
-        node: Node,
+        node: PhysicalPlan,
         _: &mut Vec<u8>,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
@@ -252,10 +256,10 @@ impl PhysicalExtensionCodec for Functions {
     fn try_decode(
         &self,
         _: &[u8],
-        _: &[Node],
+        _: &[PhysicalPlan],
         _: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
-    ) -> Result<Node> {
+    ) -> Result<PhysicalPlan> {
         internal_err!("a plan has an unknown node")
     }
 

@@ -19,31 +19,32 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
     ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
+use pelton_base::plans::PhysicalPlan;
 use pelton_cluster::protocol::Layout;
 use pelton_cluster::shuffle::{Part, ShuffleReadExec, can_divide_by};
 use pelton_io::write::wire::writes_any_partitions;
 
 use super::facts::{can_broadcast_left, is_arbitrary, pairs_partitions, scanned_bytes};
-use super::{Node, leaves};
+use super::leaves;
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::cluster) struct Shape {
+pub(crate) struct Shape {
     pub tasks: usize,
     pub threads: usize,
     pub single_task_bytes: u64,
 }
 
 #[derive(Debug)]
-pub(in crate::cluster) struct Stage {
+pub(crate) struct Stage {
     /// One for each task.
-    pub plans: Vec<Node>,
+    pub plans: Vec<PhysicalPlan>,
     pub inputs: Vec<usize>,
     pub layout: Layout,
 }
 
 /// The plan's rows are those of the last stage's tasks, one after the other.
 #[derive(Debug)]
-pub(in crate::cluster) struct Stages {
+pub(crate) struct Stages {
     shape: Shape,
     pub stages: Vec<Stage>,
     /// False if several tasks read rows that could be others when they are made again.
@@ -53,7 +54,7 @@ pub(in crate::cluster) struct Stages {
 /// The part of a plan that lies above the stages cut so far.
 struct Piece {
     /// One for each task, or one that is whole.
-    plans: Vec<Node>,
+    plans: Vec<PhysicalPlan>,
     inputs: Vec<usize>,
     is_arbitrary: bool,
 }
@@ -63,19 +64,19 @@ impl Piece {
         self.plans.len() == 1
     }
 
-    fn map(self, change: impl FnMut(Node) -> Result<Node>) -> Result<Self> {
+    fn map(self, change: impl FnMut(PhysicalPlan) -> Result<PhysicalPlan>) -> Result<Self> {
         Ok(Self { plans: self.plans.into_iter().map(change).collect::<Result<_>>()?, ..self })
     }
 }
 
 impl Shape {
-    pub fn is_single_task(&self, plan: &Node) -> bool {
+    pub fn is_single_task(&self, plan: &PhysicalPlan) -> bool {
         self.tasks == 1 || scanned_bytes(plan) < self.single_task_bytes
     }
 }
 
 impl Stages {
-    pub fn of(plan: &Node, shape: Shape) -> Self {
+    pub fn of(plan: &PhysicalPlan, shape: Shape) -> Self {
         let empty = || Self { shape, stages: Vec::new(), is_repeatable: true };
         let mut stages = empty();
         let last = stages.cut(plan, true).unwrap_or_else(|cause| {
@@ -88,7 +89,7 @@ impl Stages {
     }
 
     /// With `is_last`, no operator above needs its rows together, though it may need their order.
-    fn cut(&mut self, node: &Node, is_last: bool) -> Result<Piece> {
+    fn cut(&mut self, node: &PhysicalPlan, is_last: bool) -> Result<Piece> {
         let children = node.children();
         if self.shape.is_single_task(node) || children.is_empty() {
             let is_arbitrary = node.exists(|node| Ok(is_arbitrary(node)))?;
@@ -115,7 +116,7 @@ impl Stages {
         }
         let same_partitions = children.len() == 1 && partitions(node) == partitions(children[0]);
         let can_broadcast = can_broadcast_left(node) && pieces[0].is_whole();
-        let is_hashed = |child: &&Node| hash_keys(child).is_some();
+        let is_hashed = |child: &&PhysicalPlan| hash_keys(child).is_some();
         let is_paired = pairs_partitions(node) && children.iter().all(is_hashed);
         let inputs =
             children.iter().zip(pieces).enumerate().map(|(at, (child, piece))| {
@@ -133,8 +134,8 @@ impl Stages {
     }
 
     /// The plan for one task's threads.
-    fn narrowed(&self, plan: &Node) -> Result<Node> {
-        let narrow = |node: Node| {
+    fn narrowed(&self, plan: &PhysicalPlan) -> Result<PhysicalPlan> {
+        let narrow = |node: PhysicalPlan| {
             let Some(exchange) = node.downcast_ref::<RepartitionExec>() else {
                 return Ok(Transformed::no(node));
             };
@@ -148,7 +149,7 @@ impl Stages {
             };
             let narrow = RepartitionExec::try_new(input, partitioning)?;
             Ok(Transformed::yes(match exchange.preserve_order() {
-                true => Arc::new(narrow.with_preserve_order()) as Node,
+                true => Arc::new(narrow.with_preserve_order()) as PhysicalPlan,
                 false => Arc::new(narrow),
             }))
         };
@@ -159,7 +160,7 @@ impl Stages {
     }
 
     /// What stands for a round-robin `exchange` within a task.
-    fn on_all_threads(&self, exchange: &Node, input: Node) -> Result<Node> {
+    fn on_all_threads(&self, exchange: &PhysicalPlan, input: PhysicalPlan) -> Result<PhysicalPlan> {
         let loses_order = exchange.output_ordering().is_some() && partitions(&input) > 1;
         if partitions(&input) >= self.shape.threads || loses_order {
             return Ok(input);
@@ -168,7 +169,7 @@ impl Stages {
         Ok(Arc::new(RepartitionExec::try_new(input, partitioning)?))
     }
 
-    fn repartition(&mut self, exchange: &Node, input: Piece) -> Result<Piece> {
+    fn repartition(&mut self, exchange: &PhysicalPlan, input: Piece) -> Result<Piece> {
         match exchange.output_partitioning() {
             Partitioning::Hash(..) => self.spread(exchange, input),
             Partitioning::RoundRobinBatch(_) => {
@@ -179,7 +180,7 @@ impl Stages {
     }
 
     /// Shuffles rows into the hash partitions and the order that `like` has.
-    fn spread(&mut self, like: &Node, piece: Piece) -> Result<Piece> {
+    fn spread(&mut self, like: &PhysicalPlan, piece: Piece) -> Result<Piece> {
         let Some(keys) = hash_keys(like) else { return internal_err!("the rows have no keys") };
         let Shape { tasks, threads, .. } = self.shape;
         let keeps_order = piece.is_whole() && partitions(&piece.plans[0]) == 1;
@@ -203,14 +204,14 @@ impl Stages {
                 Some(order) => {
                     Arc::new(SortExec::new(order.clone(), rows).with_preserve_partitioning(true))
                 }
-                None => rows as Node,
+                None => rows as PhysicalPlan,
             }
         };
         Ok(self.read(hashed, Layout::Hashed, tasks, reader))
     }
 
     /// Each task merges its own partitions. One task, or one for each range, then merges theirs.
-    fn merge(&mut self, merge: &Node, piece: Piece, is_last: bool) -> Result<Piece> {
+    fn merge(&mut self, merge: &PhysicalPlan, piece: Piece, is_last: bool) -> Result<Piece> {
         let order = merge.downcast_ref().map(SortPreservingMergeExec::expr);
         let ranged = order.filter(|order| {
             is_last && merge.fetch().is_none() && can_divide_by(order, &merge.schema())
@@ -236,7 +237,7 @@ impl Stages {
     }
 
     /// All the rows of `like` in one task, with its order and its keys.
-    fn collect(&mut self, like: &Node, piece: Piece) -> Result<Piece> {
+    fn collect(&mut self, like: &PhysicalPlan, piece: Piece) -> Result<Piece> {
         let whole = self.merge(&merged(Arc::clone(like)), piece, false)?;
         let Some(keys) = hash_keys(like) else { return Ok(whole) };
         let own = Partitioning::Hash(keys, self.shape.threads);
@@ -244,7 +245,7 @@ impl Stages {
     }
 
     /// All the rows of `like` in every task. Each computes them itself if that is as cheap.
-    fn broadcast(&mut self, like: &Node, piece: Piece) -> Result<Piece> {
+    fn broadcast(&mut self, like: &PhysicalPlan, piece: Piece) -> Result<Piece> {
         let plan = Arc::clone(&piece.plans[0]);
         let is_kept = plan.is::<CoalescePartitionsExec>()
             && plan.fetch().is_none()
@@ -270,7 +271,7 @@ impl Stages {
         piece: Piece,
         layout: Layout,
         tasks: usize,
-        reader: impl Fn(usize, usize) -> Node,
+        reader: impl Fn(usize, usize) -> PhysicalPlan,
     ) -> Piece {
         let (stage, is_arbitrary) = (self.stages.len(), piece.is_arbitrary);
         self.end_stage(piece, layout);
@@ -284,7 +285,7 @@ impl Stages {
 }
 
 /// Puts `node` over pieces that have the same number of tasks.
-fn combine(node: &Node, pieces: Vec<Piece>) -> Result<Piece> {
+fn combine(node: &PhysicalPlan, pieces: Vec<Piece>) -> Result<Piece> {
     let plan = |task: usize| {
         let inputs = pieces.iter().map(|piece| Arc::clone(&piece.plans[task])).collect();
         let plan = replace_children_if_necessary(Arc::clone(node), inputs)?;
@@ -309,17 +310,17 @@ fn task_reader(
     keys: Option<&LexOrdering>,
     known: &EquivalenceProperties,
     tasks: usize,
-) -> Node {
+) -> PhysicalPlan {
     let partitioning = Partitioning::UnknownPartitioning(tasks);
     Arc::new(ShuffleReadExec::new(part, keys.cloned(), known.clone(), partitioning))
 }
 
-fn partitions(node: &Node) -> usize {
+fn partitions(node: &PhysicalPlan) -> usize {
     node.output_partitioning().partition_count()
 }
 
 /// The keys that its partitions are known by, unless some are no longer among its columns.
-pub(in crate::cluster) fn hash_keys(node: &Node) -> Option<Vec<PhysicalExprRef>> {
+pub(crate) fn hash_keys(node: &PhysicalPlan) -> Option<Vec<PhysicalExprRef>> {
     match node.output_partitioning() {
         Partitioning::Hash(keys, _) if !keys.iter().any(|key| key.is::<UnKnownColumn>()) => {
             Some(keys.clone())
@@ -329,7 +330,7 @@ pub(in crate::cluster) fn hash_keys(node: &Node) -> Option<Vec<PhysicalExprRef>>
 }
 
 /// All rows of an operator in one partition, in their order.
-pub(in crate::cluster) fn merged(node: Node) -> Node {
+pub(crate) fn merged(node: PhysicalPlan) -> PhysicalPlan {
     match node.output_ordering().cloned() {
         Some(order) => Arc::new(SortPreservingMergeExec::new(order, node)),
         None => Arc::new(CoalescePartitionsExec::new(node)),

@@ -16,15 +16,16 @@ use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::union::InterleaveExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use pelton_base::plans::PhysicalPlan;
+use pelton_cluster::protocol::Locality;
 use pelton_plan::optimizer::gives_no_left_row_alone;
 
-use super::Node;
-use crate::flow::FlowSource;
+use crate::task::FlowSource;
 
 /// The aggregates that the order of their rows does not change, apart from rounding.
 const ORDERLESS: &[&str] = &["avg", "bool_and", "bool_or", "count", "max", "min", "sum"];
 
-pub(in crate::cluster) fn source_of<S: DataSource>(node: &Node) -> Option<&S> {
+pub(crate) fn source_of<S: DataSource>(node: &PhysicalPlan) -> Option<&S> {
     node.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
@@ -33,7 +34,7 @@ pub(super) fn file_bytes(groups: &[FileGroup]) -> u64 {
 }
 
 /// About how many bytes its leaves read. One that does not say counts as endless.
-pub(super) fn scanned_bytes(node: &Node) -> u64 {
+pub(super) fn scanned_bytes(node: &PhysicalPlan) -> u64 {
     if let Some(scan) = source_of::<FileScanConfig>(node) {
         let all = scan.file_schema().fields().len().max(1);
         let read = match scan.file_source.is::<ParquetSource>() {
@@ -55,9 +56,9 @@ pub(super) fn scanned_bytes(node: &Node) -> u64 {
 }
 
 /// A number that is the same for plans whose largest scan is of the same bytes.
-pub(in crate::cluster) fn files_of(plan: &Node) -> Option<u64> {
+pub(crate) fn files_of(plan: &PhysicalPlan) -> Option<u64> {
     let mut largest = None;
-    let visit = |node: &Node| {
+    let visit = |node: &PhysicalPlan| {
         if let Some(scan) = source_of::<FileScanConfig>(node) {
             let files = scan.file_groups.iter().flat_map(FileGroup::iter);
             let mut hasher = DefaultHasher::new();
@@ -73,7 +74,7 @@ pub(in crate::cluster) fn files_of(plan: &Node) -> Option<u64> {
 }
 
 /// The worker that keeps the dataset which the plan starts from.
-pub(in crate::cluster) fn near_of(plan: &Node) -> Option<String> {
+pub(crate) fn near_of(plan: &PhysicalPlan) -> Option<Locality> {
     match source_of::<FlowSource>(plan) {
         Some(flow) => flow.near(),
         None => plan.children().into_iter().find_map(near_of),
@@ -81,7 +82,7 @@ pub(in crate::cluster) fn near_of(plan: &Node) -> Option<String> {
 }
 
 /// Whether the same rows in another order could make this one operator give other rows.
-pub(super) fn is_arbitrary(node: &Node) -> bool {
+pub(super) fn is_arbitrary(node: &PhysicalPlan) -> bool {
     let mut has_volatile = false;
     let visited = node.apply_expressions(&mut |expr| {
         has_volatile |= is_volatile(expr);
@@ -100,7 +101,7 @@ pub(super) fn is_arbitrary(node: &Node) -> bool {
 }
 
 /// Whether it joins each row of its right side to all of its left, and gives no left row alone.
-pub(super) fn can_broadcast_left(node: &Node) -> bool {
+pub(super) fn can_broadcast_left(node: &PhysicalPlan) -> bool {
     let join_type = match (node.downcast_ref::<HashJoinExec>(), node.downcast_ref()) {
         (Some(join), _) if join.mode == PartitionMode::CollectLeft && !join.null_aware => {
             join.join_type
@@ -112,7 +113,7 @@ pub(super) fn can_broadcast_left(node: &Node) -> bool {
 }
 
 /// Whether each of its partitions reads only the same partition of each input.
-pub(super) fn pairs_partitions(node: &Node) -> bool {
+pub(super) fn pairs_partitions(node: &PhysicalPlan) -> bool {
     let hash_join = node.downcast_ref::<HashJoinExec>();
     hash_join.is_some_and(|join| join.mode == PartitionMode::Partitioned && !join.null_aware)
         || node.is::<SortMergeJoinExec>()

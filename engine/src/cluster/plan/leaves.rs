@@ -9,14 +9,14 @@ use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilde
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use pelton_base::batch_of;
+use pelton_base::plans::PhysicalPlan;
 use pelton_cluster::shuffle::{Part, ShuffleReadExec};
 
-use super::Node;
 use super::facts::{file_bytes, source_of};
-use crate::flow::FlowSource;
+use crate::task::FlowSource;
 
 /// A leaf for each task, or `None` if this one cannot be divided.
-pub(super) fn divide(leaf: &Node, tasks: usize) -> Result<Option<Vec<Node>>> {
+pub(super) fn divide(leaf: &PhysicalPlan, tasks: usize) -> Result<Option<Vec<PhysicalPlan>>> {
     let partitions = leaf.output_partitioning().partition_count();
     let (files, table) = (source_of::<FileScanConfig>(leaf), source_of(leaf));
     let flow = source_of::<FlowSource>(leaf);
@@ -29,7 +29,7 @@ pub(super) fn divide(leaf: &Node, tasks: usize) -> Result<Option<Vec<Node>>> {
             (Some(scan), ..) if !own.is_empty() => Ok(some_files(scan, own)),
             (_, Some(table), _) if !own.is_empty() => some_batches(table, own),
             (.., Some(flow)) if !own.is_empty() => {
-                Ok(DataSourceExec::from_data_source(flow.some_partitions(own)) as Node)
+                Ok(DataSourceExec::from_data_source(flow.some_partitions(own)) as PhysicalPlan)
             }
             _ => Ok(no_rows_like(leaf)),
         }
@@ -38,12 +38,12 @@ pub(super) fn divide(leaf: &Node, tasks: usize) -> Result<Option<Vec<Node>>> {
 }
 
 /// Unlike an `EmptyExec`, it promises the same order.
-pub(super) fn no_rows_like(node: &Node) -> Node {
+pub(super) fn no_rows_like(node: &PhysicalPlan) -> PhysicalPlan {
     let known = node.equivalence_properties().clone();
     Arc::new(ShuffleReadExec::new(Part::Nothing, None, known, Partitioning::UnknownPartitioning(1)))
 }
 
-fn some_files(scan: &FileScanConfig, groups: Range<usize>) -> Node {
+fn some_files(scan: &FileScanConfig, groups: Range<usize>) -> PhysicalPlan {
     let groups = scan.file_groups[groups].to_vec();
     let share = file_bytes(&groups) as f64 / file_bytes(&scan.file_groups).max(1) as f64;
     let mut statistics = scan.statistics().to_inexact();
@@ -56,7 +56,10 @@ fn some_files(scan: &FileScanConfig, groups: Range<usize>) -> Node {
 }
 
 /// These partitions, with only the columns that are read.
-pub(super) fn some_batches(table: &MemorySourceConfig, partitions: Range<usize>) -> Result<Node> {
+pub(super) fn some_batches(
+    table: &MemorySourceConfig,
+    partitions: Range<usize>,
+) -> Result<PhysicalPlan> {
     let mut partitions = table.partitions()[partitions].to_vec();
     let mut schema = table.original_schema();
     if let Some(columns) = table.projection() {

@@ -18,14 +18,14 @@ use datafusion_proto::physical_plan::to_proto::{
 };
 use datafusion_proto::physical_plan::{PhysicalPlanDecodeContext, PhysicalProtoConverterExtension};
 use datafusion_proto::protobuf;
+use pelton_base::plans::PhysicalPlan;
 use pelton_cluster::shuffle::ShuffleReadExec;
 use pelton_io::wire::{decode_source, encode_source, restore_fetching};
 use prost::Message;
 
-use super::Node;
 use super::codec::{Converter, ENCODER};
 use super::facts::source_of;
-use crate::flow::FlowSource;
+use crate::task::FlowSource;
 
 fn required<T>(field: Option<T>) -> Result<T> {
     field.ok_or_else(|| internal_datafusion_err!("a plan lacks a field"))
@@ -57,7 +57,7 @@ struct FileVersion {
 }
 
 impl Scan {
-    pub fn of(plan: &Node, scan: &FileScanConfig, converter: &Converter) -> Result<Self> {
+    pub fn of(plan: &PhysicalPlan, scan: &FileScanConfig, converter: &Converter) -> Result<Self> {
         let files = scan.file_groups.iter().flat_map(FileGroup::iter).map(|file| &file.object_meta);
         let versions = files
             .map(|file| FileVersion { e_tag: file.e_tag.clone(), version: file.version.clone() });
@@ -81,7 +81,7 @@ impl Scan {
         self,
         context: &PhysicalPlanDecodeContext,
         converter: &Converter,
-    ) -> Result<Node> {
+    ) -> Result<PhysicalPlan> {
         let mut scan = match self.files {
             Some(files) => {
                 let format = decode_source(&self.format, parse_table_schema_from_proto(&files)?)?;
@@ -120,7 +120,7 @@ impl Flow {
         Ok(Self { work, schema: Some(source.schema.as_ref().try_into()?) })
     }
 
-    pub fn into_plan(self) -> Result<Node> {
+    pub fn into_plan(self) -> Result<PhysicalPlan> {
         let work = postcard::from_bytes(&self.work).map_err(unreadable)?;
         let schema = Arc::new(Schema::try_from(&required(self.schema)?)?);
         Ok(DataSourceExec::from_data_source(FlowSource { work, schema }))
@@ -204,7 +204,7 @@ impl ShuffleRead {
         self,
         context: &PhysicalPlanDecodeContext,
         converter: &Converter,
-    ) -> Result<Node> {
+    ) -> Result<PhysicalPlan> {
         let schema = Arc::new(Schema::try_from(&required(self.schema)?)?);
         let order = |keys: &[_]| parse_physical_sort_exprs(keys, context, &schema, converter);
         let mut known = EquivalenceProperties::new(Arc::clone(&schema))

@@ -15,11 +15,12 @@ use pelton_base::{Error, Result, Wait};
 use pelton_cluster::shuffle::encode_batch;
 
 use self::shape::Shape;
+use super::Dataset;
 use super::items::or_fail;
-use super::{Data, Dataset};
-use crate::flow::{Block, Flow, FlowTable, Items, OrStop};
-use crate::session::scan;
-use crate::{DataFrame, FrameWriter, functions};
+use crate::flow::{Flow, FlowTable};
+use crate::functions;
+use crate::session::{DataFrame, FrameWriter, scan};
+use crate::steps::{Block, Data, Items, OrStop};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -128,7 +129,7 @@ impl<T: Data> Dataset<T> {
         };
         let arguments =
             columns.map(|field| ident(field.name())).chain(values.iter().copied().map(lit));
-        let function = ScalarUDF::from(definition.checked(&self.session)?);
+        let function = ScalarUDF::from(self.session.kernel(definition)?);
         Ok(function.call(arguments.collect()).alias("kernel result"))
     }
 

@@ -13,7 +13,7 @@ use pelton_operators::drops_fraction;
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 use serde_arrow::utils::{Item, Items};
 
-use crate::dataset::Data;
+use crate::steps::Data;
 
 pub(super) struct Shape<T> {
     /// The items as one column.

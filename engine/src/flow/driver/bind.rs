@@ -3,39 +3,44 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::stage::Stage;
+use crate::flow::Read;
 use crate::flow::lineage::{Boundary, Claim, Kind, Node};
-use crate::flow::recipe::Recipe;
-use crate::flow::task::{Output, Task};
-use crate::flow::{Artifact, Part, Read};
+use crate::steps::Artifact;
+use crate::steps::Recipe;
+use crate::task::Part;
+use crate::task::{Output, Task};
 
-/// Tasks of a boundary whose rows are wanted.
+/// Tasks of a boundary whose rows are wanted, in order.
+#[derive(Clone)]
 pub(super) struct Need {
     pub claim: Arc<Claim>,
     pub tasks: Vec<usize>,
 }
 
+/// For each boundary that is a stage of the job: the number of that, and its tasks in order.
+pub(super) type Planned = HashMap<*const Boundary, (usize, Vec<usize>)>;
+
 pub(super) struct Binder {
     output: Output,
     attempts: usize,
-    /// By the boundaries' addresses.
-    missing: HashMap<usize, (Arc<Claim>, BTreeSet<usize>)>,
+    planned: Planned,
+    missing: HashMap<*const Boundary, (Arc<Claim>, BTreeSet<usize>)>,
     /// These are of the task at hand.
     inputs: Vec<Vec<Part>>,
     artifacts: Vec<Arc<Artifact>>,
 }
 
 impl Binder {
-    pub fn new(output: Output, attempts: usize) -> Self {
+    pub fn new(output: Output, attempts: usize, planned: Planned) -> Self {
         let (missing, inputs, artifacts) = Default::default();
-        Self { output, attempts, missing, inputs, artifacts }
+        Self { output, attempts, planned, missing, inputs, artifacts }
     }
 
     pub fn bind(
         mut self,
         last: &Node,
         partitions: impl IntoIterator<Item = usize>,
-    ) -> Result<Stage, Vec<Need>> {
+    ) -> Result<Vec<Task>, Vec<Need>> {
         let task = |partition| Task {
             recipe: self.recipes(last, partition).swap_remove(0),
             inputs: std::mem::take(&mut self.inputs).into(),
@@ -46,7 +51,7 @@ impl Binder {
         };
         let tasks = partitions.into_iter().map(task).collect();
         if self.missing.is_empty() {
-            return Ok(Stage { name: last.describe(), tasks });
+            return Ok(tasks);
         }
         let need = |(claim, tasks)| Need { claim, tasks: Vec::from_iter(tasks) };
         Err(self.missing.into_values().map(need).collect())
@@ -85,8 +90,12 @@ impl Binder {
         let claim = boundary.claim();
         let stored = claim.stored.lock();
         let parts = |task: usize| {
-            if stored[task].is_none() {
-                let entry = self.missing.entry(Arc::as_ptr(boundary) as usize);
+            if let Some((stage, tasks)) = self.planned.get(&Arc::as_ptr(boundary))
+                && let Ok(task) = tasks.binary_search(&task)
+            {
+                return vec![Part::Pending { stage: *stage, task, bucket }];
+            } else if stored[task].is_none() {
+                let entry = self.missing.entry(Arc::as_ptr(boundary));
                 entry.or_insert_with(|| (Arc::clone(&claim), BTreeSet::new())).1.insert(task);
             }
             let pieces = stored[task].iter().flatten();

@@ -1,7 +1,12 @@
-//! Runs the stages that a result needs, and runs again what was lost with a worker.
+//! Turns the rows that a result lacks into jobs.
+//!
+//! Within a job, a cluster's scheduler decides what runs when and what runs again. The driver only
+//! knows which rows earlier jobs have left, and forgets those that a worker has lost.
 
 mod bind;
-mod stage;
+mod query;
+mod running;
+mod stages;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -13,13 +18,14 @@ use pelton_base::{Error, Result};
 use pelton_cluster::shuffle::TaskOutput;
 use pelton_io::write::PartsWrite;
 
-use self::bind::{Binder, Need};
-pub(super) use self::stage::for_workers;
+use self::bind::{Binder, Need, Planned};
+pub(super) use self::running::for_workers;
 use super::lineage::{Claim, Kind, Making, Node};
-use super::task::{Fault, Output, Site, Task};
-use super::{Flow, Part, Read, port};
+use super::{Flow, Read};
 use crate::cluster::Retained;
 use crate::session::Job;
+use crate::task;
+use crate::task::{Environment, Fault, Output, Part, Task};
 
 /// More than so many are never made unless they are asked for.
 const MAX_PARALLELISM: usize = 1000;
@@ -87,12 +93,13 @@ async fn fetch(job: &Job, kept: &Flow, partitions: Range<usize>) -> Result<Vec<B
 }
 
 async fn read(job: &Job, parts: Vec<Part>) -> Result<Vec<Bytes>> {
-    let (mut site, cluster) = (Site::of(&job.state.task_ctx()), job.session.cluster_if_any());
-    site.fetcher = cluster.map(|cluster| cluster.fetcher());
-    port::read(parts, Some(site)).try_collect().await.map_err(|fault| match fault {
+    let (mut environment, cluster) =
+        (Environment::of(&job.state.task_ctx()), job.session.cluster_if_any());
+    environment.fetcher = cluster.map(|cluster| cluster.fetcher());
+    task::read(parts, environment).try_collect().await.map_err(|fault| match fault {
         Fault::Failed(error) => error,
         Fault::Lost(lost) => {
-            cluster.inspect(|cluster| cluster.note_loss(&lost.worker));
+            cluster.inspect(|cluster| cluster.losses().note(&lost.worker));
             Error::cluster(lost.message)
         }
     })
@@ -104,9 +111,10 @@ pub(super) async fn bind(job: &Job, flow: &Flow, partitions: Range<usize>) -> Re
         forget_lost(&flow.node);
     }
     loop {
-        let binder = Binder::new(Output::Buckets(1), flow.attempts);
-        match binder.bind(&flow.node, partitions.clone()) {
-            Ok(stage) => return Ok(stage.tasks),
+        let bound = Binder::new(Output::Buckets(1), flow.attempts, Planned::new())
+            .bind(&flow.node, partitions.clone());
+        match bound {
+            Ok(tasks) => return Ok(tasks),
             Err(needs) => make(job, needs).await?,
         }
     }
@@ -117,25 +125,19 @@ async fn make(job: &Job, needs: Vec<Need>) -> Result<()> {
     let mut stack = needs;
     while let Some(need) = stack.last() {
         let claim = Arc::clone(&need.claim);
-        let _turn = claim.turn.lock().await;
-        let missing = claim.missing(&need.tasks);
-        if missing.is_empty() {
+        let tasks = claim.missing(&need.tasks);
+        if tasks.is_empty() {
             stack.pop();
-            continue;
-        }
-        match &claim.boundary.making {
-            Making::Query(plans) => {
-                let shares = stage::run_query(job, plans, claim.boundary.tasks).await?;
+        } else if let Making::Query(plans) = &claim.boundary.making {
+            let _turn = claim.turn.lock().await;
+            if !claim.missing(&tasks).is_empty() {
+                let shares = query::run(job, plans, claim.boundary.tasks).await?;
                 *claim.stored.lock() = shares.into_iter().map(Some).collect();
             }
-            Making::Tasks { last, output, attempts } => {
-                match Binder::new(output.clone(), *attempts).bind(last, missing.iter().copied()) {
-                    Ok(stage) => claim.store(&missing, stage.run(job).await?),
-                    Err(needs) => {
-                        claim.inputs.lock().extend(needs.iter().map(|need| need.claim.clone()));
-                        stack.extend(needs);
-                    }
-                }
+        } else {
+            match stages::plan(Need { claim, tasks }) {
+                Ok(stages) => running::run(job, stages).await?,
+                Err(earlier) => stack.extend(earlier),
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod faults;
 mod files;
+mod jobs;
 mod operations;
 mod sharing;
 mod with_sql;

@@ -17,8 +17,8 @@ use super::job::ScheduledJob;
 use super::workers::{RegisteredWorker, WorkerRegistry};
 use crate::net::Outgoing;
 use crate::protocol::{
-    AttemptId, Failure, Fault, FromClient, FromWorker, JobSpec, Report, ToClient, ToWorker,
-    WorkerInfo,
+    AttemptId, Failure, Fault, FromClient, FromWorker, JobSpec, LostRows, Report, Source, ToClient,
+    ToWorker, WorkerInfo,
 };
 
 /// Ballista gives no sign when it puts a task back, so running jobs are looked at this often.
@@ -148,6 +148,9 @@ impl Dispatcher {
             Event::FromClient(id, FromClient::Lost(run, cause)) => {
                 self.result_lost(&id, run, cause).await
             }
+            Event::FromClient(id, FromClient::Release(stage)) => {
+                self.holdings.release_stage(&id, stage, &self.workers)
+            }
             Event::ClientLeft(id) => {
                 self.end(&id, Ending::Cancelled("its client went away"));
                 self.holdings.release_rows(&id, &self.workers);
@@ -188,7 +191,7 @@ impl Dispatcher {
         let (slot, worker) = (run.slot, run.source.worker.clone());
         run.error = outcome.as_ref().err().map(|fault| match fault {
             Fault::Final(failure) | Fault::Passing(failure) => failure.message.clone(),
-            Fault::Lost(_, cause) | Fault::LostHeld(_, cause) => cause.clone(),
+            Fault::Lost(lost) => lost.message.clone(),
         });
         let (outcome, fault) = match outcome {
             Ok(mut report) => {
@@ -202,17 +205,17 @@ impl Dispatcher {
                 let job_id = job_id.clone();
                 return self.end(&job_id, Ending::Failed(fault));
             }
-            Err(Fault::LostHeld(worker, cause)) => {
-                let job_id = job_id.clone();
-                return self.end(&job_id, Ending::LostHeld(worker, failure(cause)));
-            }
             Err(Fault::Passing(fault)) => (AttemptOutcome::MayPass, Some(fault)),
-            Err(Fault::Lost(input, cause)) => {
+            Err(Fault::Lost(LostRows { worker: keeper, run: input, message })) => {
                 run.end(AttemptState::Cancelled);
-                let Some(input) = job.runs.get(&input) else { return };
+                let Some(input) = job.runs.get(&input).filter(|run| run.source.worker == keeper)
+                else {
+                    let job_id = job_id.clone();
+                    return self.end(&job_id, Ending::LostHeld(keeper, failure(message)));
+                };
                 let lost =
                     AttemptOutcome::InputLost { slot: input.slot, worker: &input.source.worker };
-                (lost, Some(failure(cause)))
+                (lost, Some(failure(message)))
             }
         };
         self.graphs.report(job_id, &worker, slot, outcome).await;
@@ -256,9 +259,10 @@ impl Dispatcher {
             Ending::Succeeded => {
                 status.state = JobState::Succeeded;
                 let findings = job.findings();
-                retained.extend(
-                    findings.rows.iter().filter(|_| job.spec.retains).map(|(rows, _)| rows.clone()),
-                );
+                let sources = |rows: &Vec<(Source, _)>| {
+                    Vec::from_iter(rows.iter().map(|(source, _)| source.clone()))
+                };
+                retained.extend(findings.rows.iter().map(sources));
                 ToClient::Succeeded(status.clone(), findings)
             }
             Ending::Failed(failure) => ToClient::Failed(failure),
@@ -276,7 +280,7 @@ impl Dispatcher {
             status.error = Some(failure.message.clone());
         }
         job.client.send(&message);
-        retained.iter().for_each(|rows| _ = job.runs.remove(&rows.run));
+        retained.iter().flatten().for_each(|rows| _ = job.runs.remove(&rows.run));
         self.workers.forget(job.runs.values().map(|run| &run.source));
         if !retained.is_empty() {
             self.holdings.hold_rows(id, retained, job.client);

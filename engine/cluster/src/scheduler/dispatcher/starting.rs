@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use pelton_base::jobs::AttemptState;
+use pelton_base::retry::TASK_ATTEMPTS;
 
 use super::{CLIENT, Dispatcher, Ending, failure};
 use crate::protocol::{Report, Source, TaskSpec, ToClient, ToWorker, WorkerInfo};
@@ -13,8 +14,6 @@ use crate::scheduler::job::{ScheduledJob, TaskAttempt};
 const WAIT_FOR_WORKERS: Duration = Duration::from_secs(30);
 /// After several losses, a graph can be left with nothing to run.
 const STALLED: Duration = Duration::from_secs(5);
-/// A task that so many workers were lost with may be what kills them.
-const MAX_LOSSES: usize = 4;
 
 impl Dispatcher {
     pub(super) async fn dispatch(&mut self) {
@@ -97,9 +96,10 @@ impl Dispatcher {
         if !job.spec.is_repeatable && job.count((stage, task), AttemptState::Succeeded) > 0 {
             return Err(start_again());
         }
-        if job.count((stage, task), AttemptState::Lost) >= MAX_LOSSES {
+        // The task may be what kills its workers.
+        if job.count((stage, task), AttemptState::Lost) >= TASK_ATTEMPTS {
             return Err(Ending::Failed(failure(format!(
-                "{MAX_LOSSES} workers were lost while they ran task {task} of stage {stage}. If they \
+                "{TASK_ATTEMPTS} workers were lost while they ran task {task} of stage {stage}. If they \
                  ran out of memory, start them with a lower --memory"
             ))));
         }

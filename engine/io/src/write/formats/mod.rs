@@ -24,7 +24,6 @@ use super::options::Options;
 use crate::compression::Compression;
 
 pub(super) use self::csv::Cells;
-pub use self::types::map_type;
 pub use self::types::without_encodings;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

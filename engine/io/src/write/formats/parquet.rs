@@ -15,10 +15,11 @@ use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 use pelton_base::Error;
+use pelton_base::columns::map_type;
 use pelton_base::error::Plain;
 use serde::{Deserialize, Serialize};
 
-use super::types::{cast, convert, map_type};
+use super::types::{cast, convert};
 use super::{Encoder, Options, in_parallel};
 use crate::write::rows::take_rows;
 

@@ -30,22 +30,23 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::future::{BoxFuture, Shared, try_join_all};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
+use pelton_base::plans::PhysicalPlan;
 
 use self::in_pairs::{Joiner, Pair};
 use self::load::Loaded;
 use self::pieces::{Cutter, Pieces};
 use self::spec::Spec;
+use super::Guard;
 use super::budget::Claim;
 use super::feed::{Batches, Feed, batches, private_context, replay};
 use super::guarded::Remedy;
-use super::{Guard, Plan};
 
 /// A scan keeps the table of a join that filters it until the query ends. So only a join with less
 /// than this part of the budget does.
 const FILTERING_JOINS: usize = 32;
 
 pub(super) struct Join {
-    operator: Plan,
+    operator: PhysicalPlan,
     spec: Arc<Spec>,
     guard: Guard,
     /// A shared build side, for each partition that has not yet started.
@@ -57,7 +58,7 @@ type Building = Shared<BoxFuture<'static, Result<Arc<Build>, Arc<DataFusionError
 
 enum Build {
     /// A copy of the operator, which has been fed the build side.
-    Held { operator: Plan, probe: Arc<Feed>, _claim: Claim },
+    Held { operator: PhysicalPlan, probe: Arc<Feed>, _claim: Claim },
     /// Each partition cuts its own probe side to match.
     Cut(Pieces),
     /// Whether a row of a shared build side has a match depends on every partition of the probe
@@ -68,7 +69,7 @@ enum Build {
 /// One partition's execution of the join. It does not hold the [`Join`], which may hold it.
 #[derive(Clone)]
 struct PartitionRun {
-    operator: Plan,
+    operator: PhysicalPlan,
     spec: Arc<Spec>,
     guard: Guard,
     partition: usize,
@@ -77,7 +78,7 @@ struct PartitionRun {
 }
 
 impl Join {
-    pub fn of(operator: &Plan, guard: &Guard) -> Option<Self> {
+    pub fn of(operator: &PhysicalPlan, guard: &Guard) -> Option<Self> {
         Some(Self {
             spec: Arc::new(Spec::of(operator)?.preempted_by(&guard.preemption)),
             operator: Arc::clone(operator),
@@ -131,7 +132,7 @@ impl Remedy for Join {
 }
 
 impl PartitionRun {
-    fn input(&self, side: JoinSide) -> &Plan {
+    fn input(&self, side: JoinSide) -> &PhysicalPlan {
         self.operator.children()[usize::from(side == JoinSide::Right)]
     }
 

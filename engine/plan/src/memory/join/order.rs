@@ -12,15 +12,16 @@ use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use futures::StreamExt;
+use pelton_base::plans::PhysicalPlan;
 
+use crate::memory::Guard;
 use crate::memory::feed::{Batches, Feed, batches};
 use crate::memory::guarded::Guarded;
-use crate::memory::{Guard, Plan};
 
 const NUMBER: &str = "probe row";
 
 /// Looks below `plan` too, since rows stay in order when the columns that show it are dropped.
-pub(super) fn matters(plan: &Plan) -> bool {
+pub(super) fn matters(plan: &PhysicalPlan) -> bool {
     let mut children = plan.children().into_iter().zip(plan.maintains_input_order());
     plan.output_ordering().is_some() || children.any(|(child, kept)| kept && matters(child))
 }
@@ -44,7 +45,7 @@ pub(super) fn numbered(rows: Batches) -> Batches {
 pub(super) fn restore(
     joined: Batches,
     kind: JoinType,
-    build: &Plan,
+    build: &PhysicalPlan,
     guard: &Guard,
     context: &Arc<TaskContext>,
 ) -> Result<Batches> {

@@ -12,9 +12,9 @@ use datafusion::physical_plan::joins::{
 };
 use futures::StreamExt;
 use pelton_base::batch_of;
+use pelton_base::plans::PhysicalPlan;
 use pelton_base::preemption::Preemption;
 
-use crate::memory::Plan;
 use crate::memory::feed::{Batches, Feed, batches};
 
 /// The build side is the left one.
@@ -32,7 +32,7 @@ pub(super) struct Spec {
 }
 
 impl Spec {
-    pub fn of(operator: &Plan) -> Option<Self> {
+    pub fn of(operator: &PhysicalPlan) -> Option<Self> {
         let cross = Self {
             kind: JoinType::Inner,
             keys: Vec::new(),
@@ -77,7 +77,7 @@ impl Spec {
     }
 
     /// The planned operator, with this filter in place of its own.
-    pub fn with_own_filter(&self, operator: Plan) -> Result<Plan> {
+    pub fn with_own_filter(&self, operator: PhysicalPlan) -> Result<PhysicalPlan> {
         let filter = self.filter.clone();
         if filter.is_none() {
             Ok(operator)

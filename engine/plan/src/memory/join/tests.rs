@@ -19,10 +19,11 @@ use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, 
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{Partitioning, collect_partitioned};
 use datafusion::prelude::SessionConfig;
+use pelton_base::plans::PhysicalPlan;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::memory::{Guard, Plan, with_budget, with_scratch};
+use crate::memory::{Guard, with_budget, with_scratch};
 
 const KINDS: [JoinType; 10] = {
     use JoinType::*;
@@ -77,7 +78,7 @@ fn cells(batches: &[RecordBatch]) -> Vec<Row> {
 
 impl Side {
     /// The columns are a key, the row's number, a value for the filter and a long string.
-    fn table(self, dice: &mut StdRng, partitions: usize, is_ordered: bool) -> Plan {
+    fn table(self, dice: &mut StdRng, partitions: usize, is_ordered: bool) -> PhysicalPlan {
         let mut key = || {
             let key = if dice.random_bool(self.hot) { 0 } else { dice.random_range(0..800) };
             (!dice.random_bool(self.null)).then_some(key)
@@ -105,7 +106,7 @@ impl Side {
 }
 
 impl Case {
-    fn plan(&self) -> Plan {
+    fn plan(&self) -> PhysicalPlan {
         let dice = &mut StdRng::seed_from_u64(self.seed);
         let mut build = self.build.table(dice, 1, false);
         let mut probe = self.probe.table(dice, PARTITIONS, self.is_ordered);

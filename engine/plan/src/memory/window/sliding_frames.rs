@@ -26,14 +26,14 @@ use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 use futures::{TryStreamExt, stream};
 use pelton_base::batch_of;
+use pelton_base::plans::PhysicalPlan;
 
-use crate::memory::Plan;
 use crate::memory::compact::compact;
 use crate::memory::feed::{Batches, batches};
 use crate::memory::guarded::Remedy;
 
 pub(in crate::memory) struct SlidingFrames {
-    input: Plan,
+    input: PhysicalPlan,
     schema: SchemaRef,
     keys: Vec<PhysicalSortExpr>,
     functions: Vec<Arc<dyn WindowExpr>>,
@@ -41,7 +41,7 @@ pub(in crate::memory) struct SlidingFrames {
 }
 
 impl SlidingFrames {
-    pub fn of(operator: &Plan) -> Result<Option<Self>> {
+    pub fn of(operator: &PhysicalPlan) -> Result<Option<Self>> {
         let window = operator.downcast_ref::<BoundedWindowAggExec>();
         let Some(window) = window.filter(|own| own.input_order_mode == InputOrderMode::Sorted)
         else {

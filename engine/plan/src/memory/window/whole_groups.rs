@@ -15,9 +15,9 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use datafusion::physical_plan::windows::WindowAggExec;
 use futures::{TryStreamExt, stream};
+use pelton_base::plans::PhysicalPlan;
 use pelton_base::preemption::without_holding_up;
 
-use crate::memory::Plan;
 use crate::memory::feed::{Batches, Feed, batches, replay};
 use crate::memory::guarded::Remedy;
 
@@ -26,13 +26,13 @@ const MANY_ROWS: usize = 100_000;
 
 pub(in crate::memory) struct WholeGroups {
     /// Reads from the feed.
-    operator: Plan,
+    operator: PhysicalPlan,
     feed: Arc<Feed>,
     keys: Vec<PhysicalSortExpr>,
 }
 
 impl WholeGroups {
-    pub fn of(operator: &Plan) -> Result<Option<Self>> {
+    pub fn of(operator: &PhysicalPlan) -> Result<Option<Self>> {
         let Some(window) = operator.downcast_ref::<WindowAggExec>() else { return Ok(None) };
         let ((operator, feed), keys) = (Feed::beneath(operator)?, window.partition_by_sort_keys()?);
         Ok(Some(Self { operator, feed, keys }))

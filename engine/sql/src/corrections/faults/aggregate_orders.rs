@@ -6,8 +6,10 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{Result, ScalarValue, not_impl_err};
+use datafusion::common::{Result, not_impl_err};
+use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_nested::expr_fn::{array_element, array_to_string};
@@ -19,6 +21,7 @@ use itertools::Itertools;
 use pelton_base::plans::rewrite_expressions;
 
 use crate::corrections::columns_of;
+use crate::corrections::meaning::ordered_lists::{JOINED_VALUES, SORTED_VALUES, keep_keys};
 
 /// The aggregates whose value no order changes, apart from the rounding of floats.
 const ORDERLESS: &[&str] = &[
@@ -97,6 +100,10 @@ fn in_call(mut expr: Expr) -> Result<Transformed<Expr>> {
     Ok(Transformed::yes(expr))
 }
 
+fn or_empty(separator: Expr) -> Expr {
+    coalesce(vec![cast(separator, DataType::Utf8), lit("")])
+}
+
 /// Computes the calls from lists, since each `array_agg` can sort its own values.
 fn through_lists(step: Aggregate) -> Result<Transformed<LogicalPlan>> {
     let orders = step.aggr_expr.iter().filter_map(call_of).map(|call| &call.params.order_by);
@@ -110,13 +117,18 @@ fn through_lists(step: Aggregate) -> Result<Transformed<LogicalPlan>> {
         position += 1;
         let value = match (call.func.name(), params.args.get(1).cloned()) {
             _ if params.order_by.is_empty() => return Ok(Transformed::no(expr)),
+            ("array_agg", _) if !params.distinct => {
+                let arguments = vec![keep_keys(&mut params), column.clone()];
+                SORTED_VALUES.call(arguments, column.get_type(&schema)?)
+            }
+            ("string_agg", Some(separator)) if !params.distinct && !separator.any_column_refs() => {
+                params.null_treatment = Some(NullTreatment::IgnoreNulls);
+                let arguments = vec![keep_keys(&mut params), or_empty(separator), column.clone()];
+                JOINED_VALUES.call(arguments, column.get_type(&schema)?)
+            }
             ("string_agg", Some(separator)) if has_several => {
                 params.null_treatment = Some(NullTreatment::IgnoreNulls);
-                let separator = match separator {
-                    Expr::Literal(ScalarValue::Null, _) => lit(""),
-                    other => other,
-                };
-                let text = array_to_string(column.clone(), separator);
+                let text = array_to_string(column.clone(), or_empty(separator));
                 cast(text, column.get_type(&schema)?)
             }
             ("nth_value", Some(place)) if has_several => array_element(column.clone(), place),

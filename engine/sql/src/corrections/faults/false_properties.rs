@@ -17,14 +17,11 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PhysicalExpr};
-
-use super::requirements::windows_of;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use datafusion::physical_plan::{ExecutionPlanProperties, PhysicalExpr};
+use pelton_base::plans::{PhysicalPlan, windows_of};
 
 /// Must run before the rules that leave out sorts and shuffles.
-pub(in crate::corrections) fn hide(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+pub(in crate::corrections) fn hide(plan: PhysicalPlan, _: &ConfigOptions) -> Result<PhysicalPlan> {
     plan.transform_up(|plan| {
         of_grouping_sets(plan)?.transform_data(of_outer_joins)?.transform_data(of_windows)
     })
@@ -33,7 +30,7 @@ pub(in crate::corrections) fn hide(plan: Plan, _: &ConfigOptions) -> Result<Plan
 
 /// A key that is constant, sorted or equal to another in the input is taken to be so in the output,
 /// where some sets make it null.
-fn of_grouping_sets(plan: Plan) -> Result<Transformed<Plan>> {
+fn of_grouping_sets(plan: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
     let makes_nulls = plan.downcast_ref::<AggregateExec>().is_some_and(|step| {
         step.mode().input_mode() == AggregateInputMode::Raw
             && step.group_expr().groups().iter().any(|nulls| nulls.contains(&true))
@@ -46,7 +43,7 @@ fn of_grouping_sets(plan: Plan) -> Result<Transformed<Plan>> {
 
 /// A column of the optional side that is constant, or equal to something computed, is taken to stay
 /// so, though it is null where no row matches.
-fn of_outer_joins(plan: Plan) -> Result<Transformed<Plan>> {
+fn of_outer_joins(plan: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
     let join_type = (plan.downcast_ref().map(HashJoinExec::join_type).copied())
         .or(plan.downcast_ref().map(NestedLoopJoinExec::join_type).copied())
         .or(plan.downcast_ref().map(SortMergeJoinExec::join_type))
@@ -74,14 +71,14 @@ fn is_column(expr: &Arc<dyn PhysicalExpr>) -> bool {
 }
 
 /// Nothing is known of a union with no further rows.
-fn without_properties(rows: Plan) -> Result<Transformed<Plan>> {
+fn without_properties(rows: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
     let nothing = Arc::new(EmptyExec::new(rows.schema()));
     UnionExec::try_new(vec![rows, nothing]).map(Transformed::yes)
 }
 
 /// A running `min`, `max` or `count` is taken to be sorted, even if it starts with nulls or its frame
 /// slides. Nothing is known of the order of a `CASE`.
-fn of_windows(plan: Plan) -> Result<Transformed<Plan>> {
+fn of_windows(plan: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
     let windows = windows_of(&plan);
     if !windows.iter().any(seems_sorted) {
         return Ok(Transformed::no(plan));

@@ -24,33 +24,31 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use itertools::Itertools;
-use pelton_base::plans::PhysicalRule;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use pelton_base::plans::{PhysicalPlan, PhysicalRule};
 
 pub(in crate::corrections) fn around_pushdown(
     rule: &PhysicalRule,
-    plan: Plan,
+    plan: PhysicalPlan,
     config: &ConfigOptions,
-) -> Result<Plan> {
+) -> Result<PhysicalPlan> {
     let fenced = plan.transform_down(fence_inputs).data()?;
     remove_all(rule.optimize(fenced, config)?)
 }
 
 /// A fence that stops no filter. Like every fence, it stops projections.
-pub(in crate::corrections) fn over(input: Plan) -> Plan {
+pub(in crate::corrections) fn over(input: PhysicalPlan) -> PhysicalPlan {
     Arc::new(Fence { input, names: HashSet::new() })
 }
 
-pub(in crate::corrections) fn remove_all(plan: Plan) -> Result<Plan> {
-    let remove = |plan: Plan| match plan.downcast_ref::<Fence>() {
+pub(in crate::corrections) fn remove_all(plan: PhysicalPlan) -> Result<PhysicalPlan> {
+    let remove = |plan: PhysicalPlan| match plan.downcast_ref::<Fence>() {
         Some(fence) => Ok(Transformed::yes(Arc::clone(&fence.input))),
         None => Ok(Transformed::no(plan)),
     };
     plan.transform_up(remove).data()
 }
 
-fn fence_inputs(plan: Plan) -> Result<Transformed<Plan>> {
+fn fence_inputs(plan: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
     if plan.is::<Fence>() {
         return Ok(Transformed::no(plan));
     }
@@ -73,7 +71,7 @@ fn fence_inputs(plan: Plan) -> Result<Transformed<Plan>> {
         }
         Ok(match names.is_empty() {
             true => Transformed::no(input),
-            false => Transformed::yes(Arc::new(Fence { input, names }) as Plan),
+            false => Transformed::yes(Arc::new(Fence { input, names }) as PhysicalPlan),
         })
     })
 }
@@ -82,7 +80,7 @@ fn column_uses(expr: &Arc<dyn PhysicalExpr>) -> usize {
     usize::from(expr.is::<Column>()) + expr.children().into_iter().map(column_uses).sum::<usize>()
 }
 
-fn has_volatile_call(plan: &Plan) -> Result<bool> {
+fn has_volatile_call(plan: &PhysicalPlan) -> Result<bool> {
     let walk = plan.apply_expressions(&mut |expr| {
         Ok(if is_volatile(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
@@ -90,11 +88,12 @@ fn has_volatile_call(plan: &Plan) -> Result<bool> {
 }
 
 /// The names under which a filter would reach one input of `plan`, and be untrue of it.
-fn misleading_names(plan: &Plan, position: usize, input: &Plan) -> HashSet<String> {
+fn misleading_names(plan: &PhysicalPlan, position: usize, input: &PhysicalPlan) -> HashSet<String> {
     let name_of = |expr: &Arc<dyn PhysicalExpr>| {
         expr.downcast_ref::<Column>().map(|column| column.name().to_owned())
     };
-    let names = |plan: &Plan| plan.schema().fields().iter().map(|f| f.name().clone()).collect_vec();
+    let names =
+        |plan: &PhysicalPlan| plan.schema().fields().iter().map(|f| f.name().clone()).collect_vec();
     // Each column's name above, and that of its values in the input.
     let pairs: Vec<(String, Option<String>)> =
         if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
@@ -123,7 +122,7 @@ fn misleading_names(plan: &Plan, position: usize, input: &Plan) -> HashSet<Strin
 
 #[derive(Debug)]
 struct Fence {
-    input: Plan,
+    input: PhysicalPlan,
     names: HashSet<String>,
 }
 
@@ -142,7 +141,7 @@ impl ExecutionPlan for Fence {
         self.input.properties()
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
@@ -153,7 +152,7 @@ impl ExecutionPlan for Fence {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut inputs: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, mut inputs: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         Ok(Arc::new(Self { input: inputs.swap_remove(0), names: self.names.clone() }))
     }
 

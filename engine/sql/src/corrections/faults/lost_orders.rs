@@ -7,22 +7,20 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use pelton_base::plans::PhysicalRule;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use pelton_base::plans::{PhysicalPlan, PhysicalRule};
 
 pub(in crate::corrections) fn mend_for_check(
     rule: &PhysicalRule,
-    plan: Plan,
+    plan: PhysicalPlan,
     config: &ConfigOptions,
-) -> Result<Plan> {
+) -> Result<PhysicalPlan> {
     let checked = rule.optimize(Arc::clone(&plan), config);
     checked.or_else(|_| rule.optimize(plan.transform_up(sort_inputs).data()?, config))
 }
 
-fn sort_inputs(plan: Plan) -> Result<Transformed<Plan>> {
+fn sort_inputs(plan: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
     let mut orders = plan.required_input_ordering().into_iter();
     plan.map_children(|input| {
         let Some(order) = orders.next().flatten().map(|choices| choices.into_single()) else {
@@ -32,6 +30,6 @@ fn sort_inputs(plan: Plan) -> Result<Transformed<Plan>> {
             return Ok(Transformed::no(input));
         }
         let sort = SortExec::new(order.into(), input).with_preserve_partitioning(true);
-        Ok(Transformed::yes(Arc::new(sort) as Plan))
+        Ok(Transformed::yes(Arc::new(sort) as PhysicalPlan))
     })
 }

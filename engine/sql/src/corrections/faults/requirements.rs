@@ -20,14 +20,17 @@ use datafusion::physical_optimizer::enforce_sorting::{
 use datafusion::physical_optimizer::utils::add_sort_above;
 use datafusion::physical_plan::tree_node::PlanContext;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, replace_children_if_necessary};
+use datafusion::physical_plan::{InputOrderMode, replace_children_if_necessary};
 use pelton_base::planning::stop_if_cancelled;
+use pelton_base::plans::{PhysicalPlan, windows_of};
 
-type Plan = Arc<dyn ExecutionPlan>;
 /// An operator, and a flag whose meaning is the step's own.
-type Node = PlanContext<bool>;
+type Flagged = PlanContext<bool>;
 
-pub(in crate::corrections) fn ensure(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+pub(in crate::corrections) fn ensure(
+    plan: PhysicalPlan,
+    config: &ConfigOptions,
+) -> Result<PhysicalPlan> {
     let mut plan = match config.optimizer.top_down_join_key_reordering {
         true => {
             PlanContext::new_default(plan).transform_down(adjust_input_keys_ordering)?.data.plan
@@ -47,9 +50,13 @@ pub(in crate::corrections) fn ensure(plan: Plan, config: &ConfigOptions) -> Resu
 }
 
 /// Applies one step to every operator, and undoes its reversal of any window.
-fn apply(plan: Plan, step: impl Fn(Node) -> Result<Transformed<Node>>) -> Result<Plan> {
-    let order_of = |plan: &Plan| windows_of(plan).first().map(|call| call.order_by().to_vec());
-    let forwards = |node: Node| {
+fn apply(
+    plan: PhysicalPlan,
+    step: impl Fn(Flagged) -> Result<Transformed<Flagged>>,
+) -> Result<PhysicalPlan> {
+    let order_of =
+        |plan: &PhysicalPlan| windows_of(plan).first().map(|call| call.order_by().to_vec());
+    let forwards = |node: Flagged| {
         stop_if_cancelled();
         let written = Arc::clone(&node.plan);
         step(node)?.map_data(|mut node| {
@@ -64,26 +71,23 @@ fn apply(plan: Plan, step: impl Fn(Node) -> Result<Transformed<Node>>) -> Result
             Ok(node)
         })
     };
-    Ok(Node::new_default(plan).transform_up(forwards)?.data.plan)
+    Ok(Flagged::new_default(plan).transform_up(forwards)?.data.plan)
 }
 
-pub(in crate::corrections) fn windows_of(plan: &Plan) -> &[Arc<dyn WindowExpr>] {
-    let bounded = plan.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    bounded.or(plan.downcast_ref().map(WindowAggExec::window_expr)).unwrap_or_default()
+/// Whether a function with no frame may read any distance from its row, as `lead` with `IGNORE NULLS`.
+fn reads_any_distance(call: &Arc<dyn WindowExpr>) -> bool {
+    let standard = call.as_any().downcast_ref::<StandardWindowExpr>();
+    let evaluator = standard.and_then(|call| call.get_standard_func_expr().create_evaluator().ok());
+    let read = evaluator.and_then(|own| own.get_range(usize::MAX / 2, usize::MAX).ok());
+    read.is_some_and(|rows| rows.start == 0 || rows.end == usize::MAX)
 }
 
-/// Row by row, `lead` with `IGNORE NULLS` stops at a run of nulls. Only `Debug` tells of that clause.
-fn on_whole_partitions(plan: Plan) -> Result<Plan> {
-    let skips_nulls = |call: &Arc<dyn WindowExpr>| {
-        call.as_any().downcast_ref::<StandardWindowExpr>().is_some_and(|call| {
-            let function = format!("{:?}", call.get_standard_func_expr());
-            function.contains("WindowShift") && function.contains("ignore_nulls: true")
-        })
-    };
+/// Row by row, `lead` with `IGNORE NULLS` stops at a run of nulls.
+fn on_whole_partitions(plan: PhysicalPlan) -> Result<PhysicalPlan> {
     match plan.downcast_ref::<BoundedWindowAggExec>() {
         Some(step)
             if step.input_order_mode == InputOrderMode::Sorted
-                && step.window_expr().iter().any(skips_nulls) =>
+                && step.window_expr().iter().any(reads_any_distance) =>
         {
             let (calls, input) = (step.window_expr().to_vec(), Arc::clone(step.input()));
             Ok(Arc::new(WindowAggExec::try_new(calls, input, !step.partition_keys().is_empty())?))

@@ -3,22 +3,18 @@
 //! DataFusion looks for the aggregate beneath windows and joins too, which need every group, and it
 //! follows the sort key by its name alone.
 
-use std::sync::Arc;
-
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use pelton_base::plans::PhysicalPlan;
 
 /// Whether the rule would go wrong at this step.
-pub(in crate::corrections) fn misleads(step: &Plan) -> Result<bool> {
+pub(in crate::corrections) fn misleads(step: &PhysicalPlan) -> Result<bool> {
     match step.downcast_ref::<SortExec>() {
         Some(sort) if sort.fetch().is_some() => match sort.expr()[0].expr.downcast_ref() {
             Some(key) => Ok(!is_safe(sort.input(), key)?),
@@ -29,7 +25,7 @@ pub(in crate::corrections) fn misleads(step: &Plan) -> Result<bool> {
 }
 
 /// Whether the only aggregate beneath `plan`, if any, gives its rows and `key` unchanged.
-fn is_safe(plan: &Plan, key: &Column) -> Result<bool> {
+fn is_safe(plan: &PhysicalPlan, key: &Column) -> Result<bool> {
     if let Some(step) = plan.downcast_ref::<ProjectionExec>()
         && let Some(source) = step.expr()[key.index()].expr.downcast_ref::<Column>()
     {
@@ -49,6 +45,6 @@ fn is_safe(plan: &Plan, key: &Column) -> Result<bool> {
     Ok(!has_aggregate(plan)?)
 }
 
-pub(in crate::corrections) fn has_aggregate(plan: &Plan) -> Result<bool> {
+pub(in crate::corrections) fn has_aggregate(plan: &PhysicalPlan) -> Result<bool> {
     plan.exists(|step| Ok(step.is::<AggregateExec>()))
 }

@@ -4,7 +4,6 @@
 //! are computed for every row. It also moves a projection beneath a filter if that saves a column.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
@@ -13,15 +12,12 @@ use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, Operator, lit};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use pelton_base::plans::{PhysicalRule, can_expand};
+use pelton_base::plans::{PhysicalPlan, PhysicalRule, can_expand};
 
 use crate::corrections::faults::fences;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// For a filter that is about to be merged with the one beneath it, puts each term that divides or
 /// parses text in a branch which only that one's rows take.
@@ -70,13 +66,13 @@ pub(in crate::corrections) fn guard_terms(mut plan: LogicalPlan) -> LogicalPlan 
 /// DataFusion's rule for moving projections down, with a fence beneath each that must stay.
 pub(in crate::corrections) fn compute_after_filters(
     rule: &PhysicalRule,
-    plan: Plan,
+    plan: PhysicalPlan,
     config: &ConfigOptions,
-) -> Result<Plan> {
+) -> Result<PhysicalPlan> {
     // Within a scan, the memory budget could not reach one that expands its rows.
     let must_stay =
         |projection: &ProjectionExec| could_pass_filter(projection) || can_expand(projection);
-    let fence = |plan: Plan| match plan.downcast_ref().is_some_and(must_stay) {
+    let fence = |plan: PhysicalPlan| match plan.downcast_ref().is_some_and(must_stay) {
         true => plan.map_children(|input| Ok(Transformed::yes(fences::over(input)))),
         false => Ok(Transformed::no(plan)),
     };

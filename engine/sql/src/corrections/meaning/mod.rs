@@ -8,6 +8,7 @@ pub(super) mod lists;
 pub(super) mod marking;
 pub(super) mod mixed_numbers;
 pub(super) mod operand_types;
+pub(super) mod ordered_lists;
 pub(super) mod quantifiers;
 pub(super) mod subquery_orders;
 pub(super) mod volatile;

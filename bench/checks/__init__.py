@@ -1,0 +1,1 @@
+"""Slow checks of correctness, which `scripts/acceptance` runs."""

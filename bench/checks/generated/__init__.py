@@ -1,0 +1,1 @@
+"""The tables, queries and judges of `random_sql.py`."""

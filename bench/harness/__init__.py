@@ -1,0 +1,1 @@
+"""Runs engines side by side, compares their answers and reports their times."""

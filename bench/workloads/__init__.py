@@ -1,0 +1,1 @@
+"""The data and the queries of the benchmarks."""

@@ -1,0 +1,186 @@
+//! All that planning needs to know of one version of a table's files.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use datafusion::common::stats::Precision;
+use datafusion::common::{DataFusionError, ScalarValue, Statistics};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::FileGroup;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::SessionState;
+use pelton_base::error::Plain;
+use pelton_base::{Error, Result};
+
+use super::detection::common_format;
+use crate::blob::Blob;
+use crate::contents::{Contents, Inspection, Known, Part, Remarks, Scanner};
+use crate::file::File;
+use crate::format::{Format, unknown_format};
+use crate::listing::Listing;
+use crate::statistics::merge_statistics;
+use crate::table::source::Source;
+use crate::{bundles, names, partitions};
+
+const FILE_COLUMN: &str = "filename";
+
+#[derive(Debug)]
+pub(crate) struct Snapshot {
+    /// That of the listing before its files were bundled.
+    pub version: u64,
+    pub listing: Listing,
+    known: Known,
+    pub remarks: Remarks,
+    pub format: Format,
+    pub scanner: Scanner,
+    pub schema: TableSchema,
+    pub groups: Vec<FileGroup>,
+    pub statistics: Statistics,
+}
+
+impl Snapshot {
+    /// Reads the files that `older` does not know as they are now.
+    pub async fn take(
+        source: &Source,
+        mut listing: Listing,
+        older: Option<&Self>,
+        state: &SessionState,
+    ) -> Result<Self> {
+        let declared = &source.declaration;
+        let no_data = || Error::unreadable(source.name(), "no data was found there");
+        if listing.files.is_empty() && declared.schema.is_none() {
+            return Err(no_data());
+        }
+        let (version, format) = (listing.version(), format_of(source, &listing, state)?);
+        // A bundle has no one name, and is not in order because its files are.
+        if bundles::are_needed(&listing.files) && !declared.names_files && declared.order.is_empty()
+        {
+            listing.files.retain(|file| !format.ignores(file));
+            listing.files = bundles::gather(&listing.files);
+        }
+        let older = older.filter(|older| older.format == format).map(|older| &older.known);
+        let keys = match declared.partition_columns.as_slice() {
+            [] => partitions::keys(listing.files.iter().filter(|file| !format.ignores(file))),
+            keys => keys.to_vec(),
+        };
+        let inspection = Inspection {
+            format,
+            declaration: declared,
+            listing: &listing,
+            keys: &keys,
+            older,
+            state,
+        };
+        let (contents, declared_keys) = match &declared.schema {
+            None => (inspection.run(None).await?, None),
+            Some(schema) => {
+                let (contents, keys) = inspect_declared(&inspection, schema).await?;
+                (contents, Some(keys))
+            }
+        };
+        let files = Vec::from_iter(contents.parts.iter().map(|part| &part.file));
+        if contents.schema.fields().is_empty() {
+            return Err(no_data());
+        }
+
+        let mut keys = declared_keys.unwrap_or_else(|| {
+            let keys = keys.iter().filter(|key| !contents.stored_keys.contains(key));
+            keys.map(|key| partitions::infer_field(key, &files).into()).collect()
+        });
+        let in_folders = keys.len();
+        if declared.names_files {
+            if contents.schema.fields().iter().chain(&keys).any(|field| field.name() == FILE_COLUMN)
+            {
+                return Err(Error::unreadable(
+                    source.name(),
+                    format!("it has a column '{FILE_COLUMN}' of its own"),
+                ));
+            }
+            keys.push(Field::new(FILE_COLUMN, DataType::Utf8View, false).into());
+        }
+        let schema = TableSchema::builder(contents.schema).with_table_partition_cols(keys).build();
+        // The folder of a file with no rows would still count among its column's values.
+        let parts = contents.parts.into_iter();
+        let parts = parts.filter(|part| part.statistics.num_rows != Precision::Exact(0));
+        let files = parts.map(|Part { file, statistics }| {
+            let may_be_empty = statistics.num_rows.is_exact() != Some(true);
+            let columns = schema.table_partition_cols()[..in_folders].iter();
+            let name =
+                declared.names_files.then(|| Ok(ScalarValue::Utf8View(Some(file.name.clone()))));
+            let values = columns.map(|column| partitions::value(&file, column)).chain(name);
+            let mut scanned = PartitionedFile::new_from_meta(file.meta.clone())
+                .with_partition_values(values.collect::<Result<_>>()?)
+                .with_statistics(statistics);
+            if may_be_empty {
+                let known = scanned.statistics.take().map(Arc::unwrap_or_clone);
+                scanned.statistics = known.map(|known| known.to_inexact().into());
+            }
+            Ok(scanned)
+        });
+        let files = files.collect::<Result<_>>()?;
+        let partition_count = state.config().target_partitions();
+        let (groups, statistics) = group(files, schema.table_schema(), partition_count).plain()?;
+        let Contents { known, remarks, scanner, .. } = contents;
+        for guess in remarks.guesses.iter().filter(|_| !declared.is_quiet) {
+            tracing::warn!("{guess}");
+        }
+        Ok(Self { version, listing, known, remarks, format, scanner, schema, groups, statistics })
+    }
+}
+
+fn format_of(source: &Source, listing: &Listing, state: &SessionState) -> Result<Format> {
+    if let Some(name) = &source.declaration.format {
+        return Format::named(name).ok_or_else(|| unknown_format(name));
+    }
+    let store = state.runtime_env().object_store(&listing.url).plain()?;
+    let open = |file: &File| Blob::new(&file.name, &file.meta, &listing.url, &store);
+    common_format(&listing.files, open, source.locations[0].is_pipe())
+}
+
+/// Deals files out to partitions, and merges their statistics.
+pub(crate) fn group(
+    files: Vec<PartitionedFile>,
+    schema: &Schema,
+    partition_count: usize,
+) -> Result<(Vec<FileGroup>, Statistics), DataFusionError> {
+    let groups = FileGroup::new(files).split_files(partition_count).into_iter().map(|group| {
+        let statistics =
+            merge_statistics(group.iter().filter_map(|file| file.statistics.as_deref()), schema)?;
+        Ok(group.with_statistics(Arc::new(statistics)))
+    });
+    let groups: Vec<FileGroup> = groups.collect::<Result<_, DataFusionError>>()?;
+    let statistics =
+        merge_statistics(groups.iter().filter_map(|group| group.file_statistics(None)), schema)?;
+    Ok((groups, statistics))
+}
+
+/// Also gives the declared columns that come from the folders' names. Without `PARTITIONED BY`,
+/// those are the ones that are named as a folder's key is, unless every file holds them itself.
+async fn inspect_declared(
+    inspection: &Inspection<'_>,
+    schema: &Schema,
+) -> Result<(Contents, Vec<FieldRef>)> {
+    let is_stated = !inspection.declaration.partition_columns.is_empty();
+    let keys = Vec::from_iter(inspection.keys.iter().map(String::as_str));
+    let positions = names::align(&names::of(schema.fields()), &keys);
+    if let Some(at) = positions.iter().position(Option::is_none).filter(|_| is_stated) {
+        return Err(Error::sql(format!("PARTITIONED BY names '{}', which is no column", keys[at])));
+    }
+    let run = |stored_keys: &[String]| {
+        let lent =
+            positions.iter().zip(inspection.keys).filter(|(_, key)| !stored_keys.contains(key));
+        let lent = Vec::from_iter(lent.filter_map(|(position, _)| *position));
+        let in_files = (0..schema.fields().len()).filter(|at| !lent.contains(at));
+        let in_files = Schema::new(Vec::from_iter(in_files.map(|at| schema.field(at).clone())));
+        let lent = lent.iter().map(|&at| Arc::new(schema.field(at).clone().with_nullable(true)));
+        let lent = Vec::from_iter(lent);
+        async move { Ok::<_, Error>((inspection.run(Some(in_files.into())).await?, lent)) }
+    };
+    match run(&[]).await {
+        outcome if is_stated || positions.iter().all(Option::is_none) => outcome,
+        Ok((contents, _)) if !contents.stored_keys.is_empty() => run(&contents.stored_keys).await,
+        // CSV files whose columns go by position show that they hold a key only by their width.
+        Err(error) => run(inspection.keys).await.map_err(|_| error),
+        outcome => outcome,
+    }
+}

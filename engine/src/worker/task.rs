@@ -1,0 +1,209 @@
+//! Runs one task.
+
+use std::error::Error as StdError;
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DataFusionError, internal_err};
+use datafusion::execution::SessionState;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::metrics::MetricType;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use parking_lot::Mutex;
+use pelton_base::preemption::Preemption;
+use pelton_base::{Error, Result};
+use pelton_cluster::protocol::LostRows;
+use pelton_cluster::protocol::{Fault, Layout, Report, TaskSpec};
+use pelton_cluster::shuffle::{BufferPool, Fetcher, Inputs, TaskOutput, run_and_keep};
+use pelton_operators::{GpuExec, GpuMode, GpuOptions, Placement};
+use pelton_plan::memory::{BatchSizes, Guard};
+use tokio_util::sync::CancellationToken;
+
+use super::device::DeviceLease;
+use crate::cluster::options::travels;
+use crate::cluster::plan::{decode, source_of};
+use crate::session::Session;
+use crate::task::{FlowSource, OnWorker};
+use crate::{config, monitor};
+
+type Settings = Vec<(String, String)>;
+
+/// When a worker runs users' code.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Trust {
+    Never,
+    /// Its scheduler is on loopback, but may listen on other addresses too.
+    UnlessFromAnyone,
+    Always,
+}
+
+pub(super) struct TaskRunner {
+    session: Session,
+    pub fetcher: Fetcher,
+    pub threads: usize,
+    has_device: bool,
+    trust: Trust,
+    pool: Arc<BufferPool>,
+    /// The latest job's settings, applied.
+    latest: Mutex<Option<(Settings, SessionState)>>,
+}
+
+impl TaskRunner {
+    pub fn new(
+        session: Session,
+        fetcher: Fetcher,
+        lease: &DeviceLease,
+        trust: Trust,
+    ) -> Result<Self> {
+        let state = session.state();
+        Ok(Self {
+            pool: BufferPool::new(state.runtime_env(), config::scratch(state.config())),
+            threads: state.config().target_partitions(),
+            has_device: lease.share.is_some(),
+            latest: Mutex::default(),
+            trust,
+            session,
+            fetcher,
+        })
+    }
+
+    /// Starts it at once, on the session's threads.
+    pub fn start(
+        self: &Arc<Self>,
+        task: TaskSpec,
+        plan: Bytes,
+        stop: CancellationToken,
+    ) -> impl Future<Output = Result<(TaskOutput, Report), Fault>> + use<> {
+        let this = Arc::clone(self);
+        let running = self.session.run_until(stop.clone(), move |job| async move {
+            let state = this.with_settings(job.state, &task.settings)?;
+            let mut sizes = BatchSizes::default();
+            loop {
+                let (cancel, task_id) = (stop.child_token(), Some(task.run));
+                let preemption = Preemption { cancel, task: task_id, ..Preemption::default() };
+                let _stop = preemption.cancel.clone().drop_guard();
+                let guard = Guard::new(&state.task_ctx(), sizes, preemption);
+                let outcome = this.run(state.clone(), &task, &plan, &guard).await;
+                match guard.forbid_restart() {
+                    Some(smaller) if outcome.is_err() => sizes = smaller,
+                    _ => break Ok(outcome.map_err(fault)),
+                }
+            }
+        });
+        async { running.await.unwrap_or_else(|error| Err(Fault::Final(error.into()))) }
+    }
+
+    /// A job's `gpu.mode` counts unless it is `auto`, or the worker has no device.
+    fn with_settings(&self, mut state: SessionState, settings: &Settings) -> Result<SessionState> {
+        if let Some((_, state)) = self.latest.lock().as_ref().filter(|(known, _)| known == settings)
+        {
+            return Ok(state.clone());
+        }
+        for (key, value) in settings.iter().filter(|(key, _)| travels(key)) {
+            state = config::set(state, key, value)?;
+        }
+        let extensions = &mut state.config_mut().options_mut().extensions;
+        if let Some(options) = extensions.get_mut::<GpuOptions>().filter(|_| !self.has_device) {
+            options.mode = GpuMode::Off;
+        }
+        *self.latest.lock() = Some((settings.clone(), state.clone()));
+        Ok(state)
+    }
+
+    async fn run(
+        &self,
+        mut state: SessionState,
+        task: &TaskSpec,
+        plan: &[u8],
+        guard: &Guard,
+    ) -> Result<(TaskOutput, Report), DataFusionError> {
+        let inputs = Inputs { fetcher: self.fetcher.clone(), stages: task.inputs.clone() };
+        state.config_mut().set_extension(Arc::new(inputs));
+        let tallies = Arc::<OnWorker>::default();
+        state.config_mut().set_extension(Arc::clone(&tallies));
+        let context = state.task_ctx();
+        let allows_user_code = match self.trust {
+            Trust::UnlessFromAnyone => !task.is_from_anyone,
+            trust => trust == Trust::Always,
+        };
+        let root = decode(plan, &context, allows_user_code)?;
+        let report = |kept: &TaskOutput| Report {
+            rows: kept.rows,
+            bytes: kept.bytes(),
+            chunks: kept.chunk_count(),
+            tallies: std::mem::take(&mut tallies.0.lock()),
+            cached: self.session.cached_tables(),
+            ..Report::default()
+        };
+        let (mut plan, division) = match (task.layout, root.children().as_slice()) {
+            (Layout::Blocks, _) if let Some(flow) = source_of::<FlowSource>(&root) => {
+                let kept = flow.keep(Arc::clone(&self.pool), &context).await?;
+                let report = report(&kept);
+                return Ok((kept, report));
+            }
+            (Layout::Single, _) => (Arc::clone(&root), (None, None)),
+            (Layout::Hashed, &[input]) => {
+                (Arc::clone(input), (Some(root.output_partitioning().clone()), None))
+            }
+            (Layout::Sampled, _)
+                if let Some(merge) = root.downcast_ref::<SortPreservingMergeExec>() =>
+            {
+                (Arc::clone(&root), (None, Some(merge.expr().clone())))
+            }
+            _ => return internal_err!("a task's plan ends in {}", root.name()),
+        };
+        if let Some(placement) = state.config().get_extension::<Placement>() {
+            plan = placement.optimize(plan, state.config_options())?;
+        }
+        let plan = guard.protect(plan)?;
+        let kept = run_and_keep(&plan, division, Arc::clone(&self.pool), context).await?;
+        let analyzed = || {
+            let shown = vec![MetricType::Summary];
+            DisplayableExecutionPlan::with_metrics(plan.as_ref())
+                .set_metric_types(shown)
+                .indent(false)
+                .to_string()
+        };
+        let report = Report {
+            on_gpu: plan.exists(|node| Ok(node.is::<GpuExec>()))?,
+            spilled_bytes: monitor::spilled_bytes(&plan),
+            plan: task.is_analyzed.then(analyzed),
+            ..report(&kept)
+        };
+        Ok((kept, report))
+    }
+}
+
+/// Whether another attempt is worth making.
+fn fault(error: DataFusionError) -> Fault {
+    let first: &(dyn StdError + 'static) = &error;
+    let mut may_pass = false;
+    for cause in std::iter::successors(Some(first), |cause| (*cause).source()) {
+        if let Some(lost) = cause.downcast_ref::<LostRows>() {
+            return Fault::Lost(lost.clone());
+        }
+        may_pass |= match (cause.downcast_ref(), cause.downcast_ref::<io::Error>()) {
+            (Some(object_store::Error::Generic { store, .. }), _) => *store != "LocalFileSystem",
+            (_, Some(cause)) => is_passing(cause.kind()),
+            _ => false,
+        };
+    }
+    let failure = Error::from_engine(error).into();
+    if may_pass { Fault::Passing(failure) } else { Fault::Final(failure) }
+}
+
+fn is_passing(kind: io::ErrorKind) -> bool {
+    use io::ErrorKind as Kind;
+    matches!(
+        kind,
+        Kind::ConnectionAborted
+            | Kind::ConnectionRefused
+            | Kind::ConnectionReset
+            | Kind::StaleNetworkFileHandle
+            | Kind::TimedOut
+    )
+}
