@@ -14,6 +14,7 @@ mod dictionary;
 mod error;
 mod exec;
 pub mod ir;
+pub mod pages;
 mod range;
 pub mod runtime;
 mod source;

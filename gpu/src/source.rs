@@ -47,6 +47,8 @@ pub struct Counters {
     pub rows_scanned: AtomicU64,
     /// Bytes of table columns sent to the device.
     pub bytes_uploaded: AtomicU64,
+    /// Pages of Parquet that the device decoded.
+    pub pages_decoded: AtomicU64,
     /// Column segments that were on the device already.
     pub cache_hits: AtomicU64,
     /// Column segments that were not.

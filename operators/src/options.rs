@@ -59,6 +59,8 @@ extensions_options! {
         pub host_cache: Bytes, default = Bytes(4 << 30)
         /// Whether a query goes on on the CPU when the device fails or refuses it as it runs.
         pub fallback: bool, default = true
+        /// Whether the device decodes Parquet. By default a GPU does, for a table of 64 MiB or more.
+        pub decode_parquet: Option<bool>, default = None
         /// A folder that receives the source of every generated kernel.
         pub dump_source: Option<String>, default = None
         /// The most rows of a table that are cached and scanned as one segment.

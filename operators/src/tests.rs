@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::util::pretty::pretty_format_batches;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::{collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use pelton_base::plans::PhysicalPlan;
@@ -18,36 +19,50 @@ const ROWS: &str = "SELECT value AS n, nullif(value % 5, 3) AS small, value * 30
     CAST(value AS DECIMAL(30, 12)) * 10000000 AS wide, value / 4.0 AS fraction, value % 2 = 0 AS even,
     nullif('k' || (value % 3), 'k1') AS coded, 'text ' || value AS free FROM range(500)";
 
+/// The Parquet files of a table, with row groups of 50 rows.
 struct Files(TempDir);
 
 impl Files {
     async fn new() -> Self {
         let files = Self(tempfile::tempdir().unwrap());
-        files.write(ROWS).await;
+        files.write("first", ROWS).await;
         files
     }
 
-    fn path(&self) -> String {
-        self.0.path().join("t.parquet").to_str().unwrap().into()
-    }
-
-    async fn write(&self, query: &str) {
-        let copy = format!("COPY ({query}) TO '{}'", self.path());
-        SessionContext::new().sql(&copy).await.unwrap().collect().await.unwrap();
+    async fn write(&self, name: &str, query: &str) {
+        let path = self.0.path().join(format!("{name}.parquet"));
+        let copy =
+            format!("COPY ({query}) TO '{}' OPTIONS (max_row_group_size 50)", path.display());
+        let session =
+            SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+        session.sql(&copy).await.unwrap().collect().await.unwrap();
     }
 
     async fn session(&self, mode: GpuMode) -> SessionContext {
         let options = GpuOptions { mode, fallback: false, ..GpuOptions::default() };
         let config = SessionConfig::new().with_target_partitions(1).with_option_extension(options);
-        let state = SessionStateBuilder::new_with_default_features().with_config(config);
+        let config = config.set_bool("gpu.decode_parquet", true);
+        let runtime = RuntimeEnvBuilder::new().with_object_list_cache_limit(0).build_arc().unwrap();
+        let state = SessionStateBuilder::new_with_default_features()
+            .with_config(config)
+            .with_runtime_env(runtime);
         let state = state.with_physical_optimizer_rule(Arc::new(Placement::default()));
         let session = SessionContext::new_with_state(state.build());
-        session.register_parquet("t", self.path(), Default::default()).await.unwrap();
+        let folder = format!("{}/", self.0.path().display());
+        session.register_parquet("t", folder, Default::default()).await.unwrap();
         session
+    }
+
+    /// The pages that the device decodes for a query, whose rows must be the CPU's.
+    async fn pages_for(&self, session: &SessionContext, sql: &str) -> usize {
+        let (rows, plan) = answer(session, sql).await;
+        assert!(plan.is::<GpuExec>(), "{}", displayable(plan.as_ref()).indent(false));
+        assert_eq!(rows, answer(&self.session(GpuMode::Off).await, sql).await.0, "{sql}");
+        plan.metrics().unwrap().sum_by_name("pages_decoded").unwrap().as_usize()
     }
 }
 
-fn has_device() -> bool {
+pub(crate) fn has_device() -> bool {
     let Err(error) = pelton_gpu::runtime::choose(None, true) else { return true };
     assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none(), "{error}");
     // `eprintln!` would be captured and hidden.
@@ -71,7 +86,7 @@ async fn a_query_is_translated_with_no_device_and_reads_only_its_columns() {
     let sql = "SELECT small, max(large) FROM t WHERE n > 7 GROUP BY small";
     let translation = lower(&plan(&files.session(GpuMode::Off).await, sql).await).unwrap();
     assert!(matches!(&translation.inputs[..], [Input::Files(_, columns)] if *columns == [0, 1, 2]));
-    assert_eq!((translation.effort.rows, translation.plan.types.len()), (500, 2));
+    assert_eq!((translation.rows_and_values().0, translation.plan.types.len()), (500, 2));
 }
 
 #[tokio::test]
@@ -88,31 +103,47 @@ async fn the_device_gives_the_rows_of_the_cpu() {
         return;
     }
     let files = Files::new().await;
-    let (cpu, gpu) = (files.session(GpuMode::Off).await, files.session(GpuMode::Strict).await);
+    let session = files.session(GpuMode::Strict).await;
     for sql in [
         "SELECT * FROM t WHERE n % 7 = 3 ORDER BY n",
         "SELECT coded, even, count(small), min(free), max(wide) FROM t GROUP BY 1, 2 ORDER BY 1, 2",
         "SELECT a.n, b.free FROM t a LEFT JOIN t b ON a.small = b.n WHERE a.n < 9 ORDER BY a.n",
     ] {
-        let (rows, plan) = answer(&gpu, sql).await;
-        assert!(plan.is::<GpuExec>(), "{}", displayable(plan.as_ref()).indent(false));
-        assert_eq!(rows, answer(&cpu, sql).await.0, "{sql}");
+        files.pages_for(&session, sql).await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_column_is_uploaded_once_for_each_version_of_its_file() {
+async fn only_a_file_that_is_new_or_has_changed_is_loaded() {
     if !has_device() {
         return;
     }
     let files = Files::new().await;
     let session = files.session(GpuMode::Strict).await;
-    let last_even = async || {
-        let (rows, plan) = answer(&session, "SELECT max(n) FROM t WHERE n % 2 = 0").await;
-        let uploaded = plan.metrics().unwrap().sum_by_name("bytes_uploaded").unwrap().as_usize();
-        (rows.contains("498"), uploaded > 0)
-    };
-    assert_eq!([last_even().await, last_even().await], [(true, true), (true, false)]);
-    files.write(&ROWS.replace("500", "40")).await;
-    assert_eq!(last_even().await, (false, true));
+    let sql = "SELECT coded, sum(n), count(small), max(free) FROM t GROUP BY coded ORDER BY coded";
+    assert_eq!(files.pages_for(&session, sql).await, 4 * 10);
+    assert_eq!(files.pages_for(&session, sql).await, 0);
+    for (name, range) in
+        [("earlier", "-99999, -99949"), ("later", "70000, 70050"), ("earlier", "7, 12")]
+    {
+        files.write(name, &ROWS.replace("500", range)).await;
+        assert_eq!(files.pages_for(&session, sql).await, 4, "{name}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_filter_skips_row_groups_and_shares_those_that_another_has_read() {
+    if !has_device() {
+        return;
+    }
+    let files = Files::new().await;
+    let session = files.session(GpuMode::Strict).await;
+    let query = |filter| format!("SELECT count(*), max(free) FROM t WHERE {filter}");
+    for (filter, groups) in
+        [("n = 120", 1), ("n BETWEEN 99 AND 150", 2), ("n > 7", 7), ("n = 333", 0)]
+    {
+        assert_eq!(files.pages_for(&session, &query(filter)).await, 2 * groups, "{filter}");
+    }
+    let both = "SELECT a.large, b.large FROM t a, t b WHERE a.n = 10 AND b.n = 60";
+    assert_eq!(files.pages_for(&session, both).await, 2);
 }

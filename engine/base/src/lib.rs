@@ -4,11 +4,13 @@
 //! It is a part of `pelton`. Only what that re-exports is kept from one release to the next.
 
 pub mod columns;
+pub mod cursor;
 pub mod error;
 mod file_request;
 pub mod jobs;
 pub mod machine;
 pub mod options;
+pub mod page_header;
 pub mod planning;
 pub mod plans;
 pub mod preemption;

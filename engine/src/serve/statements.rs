@@ -25,7 +25,7 @@ impl<T> Kept<T> {
     fn add(&self, value: T) -> Bytes {
         let (handle, (all, ages)) =
             (Bytes::copy_from_slice(uuid::Uuid::new_v4().as_bytes()), &mut *self.0.lock());
-        if ages.len() >= 2 * MAX_KEPT {
+        if ages.len() > 2 * all.len() {
             ages.retain(|handle| all.contains_key(handle));
         }
         while all.len() >= MAX_KEPT

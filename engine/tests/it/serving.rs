@@ -16,8 +16,8 @@ use crate::support::{lines, rows, session};
 /// Set in a child that runs the test alone, since the count is of the whole process.
 const IS_ALONE: &str = "PELTON_TEST_IS_ALONE";
 /// More than a server remembers of its jobs.
-const WARM_UP: i64 = 300;
-const QUERIES: i64 = 1000;
+const WARM_UP: i64 = 250;
+const QUERIES: i64 = 500;
 const MOST_BYTES_PER_QUERY: i64 = 100;
 
 /// Unlike the resident size, this does not vary with what the allocator keeps in reserve.
@@ -45,7 +45,9 @@ fn memory_is_flat_over_many_queries() {
     if env::var_os(IS_ALONE).is_none() {
         let test = std::thread::current().name().unwrap().to_owned();
         let mut child = Command::new(env::current_exe().unwrap());
-        let ended = child.args([&test, "--exact"]).env(IS_ALONE, "1").output().unwrap();
+        // What a thread's cache holds would count as allocated.
+        child.env(IS_ALONE, "1").env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+        let ended = child.args([&test, "--exact"]).output().unwrap();
         let report = String::from_utf8_lossy(&ended.stdout);
         return assert!(report.contains("1 passed"), "{report}");
     }

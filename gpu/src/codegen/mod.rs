@@ -24,6 +24,9 @@ use crate::runtime::{Arg, Buffer};
 /// The kernels that are the same for every query.
 pub(crate) const LIBRARY: &str = include_str!("../kernels/library.cl");
 
+/// The kernels that decode Parquet.
+pub(crate) const PAGES: &str = include_str!("../kernels/pages.cl");
+
 /// Each with a text that every kernel which needs it contains.
 const BUILDING_BLOCKS: [(&str, &str); 6] = [
     ("KERNEL", include_str!("../kernels/base.cl")),

@@ -34,7 +34,7 @@ impl Profile {
     }
 
     /// The whole source of a program with these kernels.
-    pub(super) fn source(&self, kernels: &str) -> String {
+    pub(crate) fn source(&self, kernels: &str) -> String {
         let macros = [
             (self.adds_doubles_atomically, "NATIVE_DOUBLE_ATOMICS"),
             (self.checks_races, "RACE_CHECKER"),

@@ -101,6 +101,11 @@ impl Device {
         &self.context.info
     }
 
+    /// Whether it is a GPU with memory of its own.
+    pub fn is_discrete(&self) -> bool {
+        self.info().kind == DeviceKind::Gpu && !self.info().shares_host_memory
+    }
+
     /// What it can take.
     pub fn limits(&self) -> &Limits {
         &self.context.limits

@@ -2,11 +2,15 @@
 //!
 //! A table is cut into parts by byte ranges, and a run of parts is a segment: the whole table,
 //! unless that is too large. Columns are cached by segment and by the versions of the table's files,
-//! so a changed file is read again, and no query's filter has a say in what is kept.
+//! so a changed file is read again. A filter that rules out most row groups makes a smaller table.
 
 mod columns;
+mod extents;
 mod formats;
+mod loading;
+mod pages;
 mod prefetch;
+mod pruning;
 mod read;
 mod scan;
 mod store;

@@ -2,23 +2,23 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use datafusion::datasource::physical_plan::FileGroup;
+use datafusion::datasource::physical_plan::{FileGroup, ParquetSource};
 use datafusion::execution::TaskContext;
 use parking_lot::Mutex;
 use pelton_gpu::runtime::Reclaimer;
-use pelton_gpu::{Batch, Column, Error, MAX_BATCH_ROWS, Query, Result, Source, concat};
+use pelton_gpu::{Batch, Column, MAX_BATCH_ROWS, Query, Result, Source};
 use tokio::runtime::Handle;
 
 use super::columns::{Key, Segment};
-use super::read::{Wave, read};
+use super::loading::{Loader, check_rows, filled, missing};
 use super::{DeviceTable, Store};
 use crate::options::GpuOptions;
 use crate::transfer::{HostColumn, stream_slices, unreadable};
 
-/// So much is uploaded at a time. Host memory that is used again costs no page faults.
-const WAVE_BYTES: usize = 256 << 20;
+/// The host decodes less sooner than a GPU has its decoder compiled and its pages unpacked.
+const LEAST_BYTES_AS_PAGES: u64 = 64 << 20;
 
 /// Some columns of a table, for one query.
 #[derive(Debug)]
@@ -31,6 +31,8 @@ pub(crate) struct CachedScan {
     runtime: Handle,
     max_rows: usize,
     host_budget: u64,
+    /// Whether to try the device's decoder before the host's.
+    sends_pages: bool,
     /// The columns that have been counted as a hit or as a miss.
     counted: Mutex<Vec<Key>>,
 }
@@ -40,26 +42,6 @@ enum Loaded {
     Resident(Batch),
     /// With their number of rows. They are too large to be on the device at once.
     OnHost(usize, Vec<Arc<HostColumn>>),
-}
-
-/// The columns for which nothing was found.
-fn missing<T>(columns: &[usize], found: &[Option<T>]) -> Vec<usize> {
-    columns.iter().zip(found).filter(|(_, found)| found.is_none()).map(|(at, _)| *at).collect()
-}
-
-/// Puts `values` in the empty places of `found`.
-fn filled<T>(found: Vec<Option<T>>, values: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut values = values.into_iter();
-    found.into_iter().filter_map(|found| found.or_else(|| values.next())).collect()
-}
-
-fn check_rows(known: Option<usize>, rows: usize) -> Result<usize> {
-    match known {
-        Some(known) if known != rows => {
-            Err(Error::Input("a file changed while it was read".into()))
-        }
-        _ => Ok(rows),
-    }
 }
 
 impl CachedScan {
@@ -73,7 +55,21 @@ impl CachedScan {
         let max_rows = options.segment_rows.clamp(1, MAX_BATCH_ROWS);
         let (parts, counted, host_budget) =
             (OnceLock::new(), Mutex::default(), options.host_cache.0);
-        Self { table, columns, parts, store, context, runtime, max_rows, host_budget, counted }
+        let pays = store.device.is_discrete() && table.file_bytes() >= LEAST_BYTES_AS_PAGES;
+        let sends_pages =
+            options.decode_parquet.unwrap_or(pays) && table.source().is::<ParquetSource>();
+        Self {
+            table,
+            columns,
+            parts,
+            store,
+            context,
+            runtime,
+            max_rows,
+            host_budget,
+            sends_pages,
+            counted,
+        }
     }
 
     /// About the bytes of its columns that are not on the device as one segment.
@@ -108,8 +104,8 @@ impl CachedScan {
     fn is_small_enough(&self, segment: &Segment, batch_bytes: u64) -> bool {
         let absent = missing(&self.columns, &self.resident(segment));
         let absent = missing(&absent, &self.kept_on_host(segment, &absent));
-        self.has_few_enough_rows(segment)
-            && self.estimated_bytes(segment, &absent) <= batch_bytes.max(self.host_budget)
+        let room = if self.sends_pages { batch_bytes } else { batch_bytes.max(self.host_budget) };
+        self.has_few_enough_rows(segment) && self.estimated_bytes(segment, &absent) <= room
     }
 
     fn resident(&self, segment: &Segment) -> Vec<Option<(usize, Column)>> {
@@ -130,13 +126,15 @@ impl CachedScan {
         self.count(segment, &resident, query);
         let absent = missing(&self.columns, &resident);
         let known_rows = resident.iter().flatten().map(|(rows, _)| *rows).next();
-        // Columns are likely to be evicted from a small device, so the host keeps them too.
-        let goes_straight = self.store.device.budget() >= self.host_budget
+        // Columns are likely to be evicted from a small device, so the host keeps what it has decoded.
+        let goes_straight = (self.sends_pages || self.store.device.budget() >= self.host_budget)
             && self.has_few_enough_rows(segment)
             && self.estimated_bytes(segment, &absent) <= batch_bytes;
         let Batch { rows, columns } = match known_rows {
             Some(rows) if absent.is_empty() => Batch { rows, columns: Vec::new() },
-            _ if goes_straight => self.read_onto_device(segment, &absent, query)?,
+            _ if goes_straight => {
+                self.loader(query).onto_device(segment, self.parts_of(segment)?, &absent)?
+            }
             _ => {
                 let (rows, on_host) = self.on_host(segment, &absent, query)?;
                 let bytes: u64 = on_host.iter().map(|column| column.bytes()).sum();
@@ -171,14 +169,12 @@ impl CachedScan {
         }
     }
 
-    fn read(
-        &self,
-        (segment, columns): (&Segment, &[usize]),
-        query: &Query,
-        wave_bytes: usize,
-        consume: &mut dyn FnMut(Wave) -> Result<()>,
-    ) -> Result<()> {
-        let start = Instant::now();
+    fn loader<'a>(&'a self, query: &'a Query) -> Loader<'a> {
+        let Self { table, store, context, runtime, sends_pages, .. } = self;
+        Loader { table, store, context, runtime, sends_pages: *sends_pages, query }
+    }
+
+    fn parts_of(&self, segment: &Segment) -> Result<&[FileGroup]> {
         let parts = match self.parts.get() {
             Some(parts) => parts,
             None => {
@@ -188,32 +184,7 @@ impl CachedScan {
         };
         let [first, end] =
             [segment.parts.start, segment.parts.end].map(|at| at * parts.len() / segment.of);
-        let scan = self.table.scan(&parts[first..end], columns).map_err(unreadable)?;
-        read(scan, (&self.context, &self.runtime), query, wave_bytes, consume)?;
-        tracing::debug!("{} columns were read in {:.1?}", columns.len(), start.elapsed());
-        query.counters.load_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
-        Ok(())
-    }
-
-    fn read_onto_device(
-        &self,
-        segment: &Segment,
-        columns: &[usize],
-        query: &Query,
-    ) -> Result<Batch> {
-        let (mut batches, mut total) = (Vec::new(), 0);
-        self.read((segment, columns), query, WAVE_BYTES, &mut |wave| {
-            let rows = wave.rows;
-            total += rows;
-            if total > MAX_BATCH_ROWS {
-                return Err(Error::OutOfMemory(self.estimated_bytes(segment, columns)));
-            }
-            let columns =
-                wave.into_columns().into_iter().map(|column| column.upload(query, 0..rows));
-            batches.push(Batch { rows, columns: columns.collect::<Result<_>>()? });
-            Ok(())
-        })?;
-        concat(query, batches)
+        Ok(&parts[first..end])
     }
 
     /// These columns in host memory, and their number of rows.
@@ -228,7 +199,7 @@ impl CachedScan {
         let mut rows = found.iter().flatten().map(|column| column.rows()).next();
         let mut loaded = Vec::new();
         if !absent.is_empty() || rows.is_none() {
-            self.read((segment, &absent), query, usize::MAX, &mut |wave| {
+            self.loader(query).read(self.parts_of(segment)?, &absent, usize::MAX, &mut |wave| {
                 rows = Some(check_rows(rows, wave.rows)?);
                 loaded.extend(wave.into_columns().into_iter().map(Arc::new));
                 Ok(())

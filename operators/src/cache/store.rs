@@ -11,7 +11,8 @@ use pelton_gpu::runtime::{Faults, Reclaimer, choose};
 use pelton_gpu::{Column, Device, Result};
 
 use super::DeviceTable;
-use super::columns::ColumnCache;
+use super::columns::{ColumnCache, Segment};
+use super::extents::{Extent, Positions};
 use super::table::TableId;
 use crate::options::{GpuMode, GpuOptions};
 use crate::transfer::HostColumn;
@@ -34,8 +35,10 @@ pub(crate) struct Store {
     /// The columns of segments that were too large for the device.
     pub(super) on_host: ColumnCache<Arc<HostColumn>>,
     loading: [Mutex<()>; 32],
-    /// The files and columns of the tables that have been cached.
-    names: Mutex<HashMap<TableId, (String, SchemaRef)>>,
+    /// The files, columns and parents of the tables that have been cached.
+    names: Mutex<HashMap<TableId, (String, SchemaRef, TableId)>>,
+    /// Of the segments that have been cached, where they are known.
+    positions: Mutex<HashMap<Segment, Arc<Positions>>>,
 }
 
 impl Store {
@@ -55,8 +58,31 @@ impl Store {
         if !names.contains_key(&table.id) {
             self.resident.inspect(|(segment, _), _| _ = present.insert(segment.table));
             names.retain(|id, _| present.contains(id));
-            names.insert(table.id, (table.describe(), Arc::clone(table.schema())));
+            names.insert(table.id, (table.describe(), Arc::clone(table.schema()), table.parent));
         }
+    }
+
+    /// Call it before the segment's columns are cached.
+    pub(super) fn note_positions(&self, segment: &Segment, extents: &[Extent]) {
+        let mut present = HashSet::new();
+        self.resident.inspect(|(segment, _), _| _ = present.insert(segment.clone()));
+        let mut positions = self.positions.lock();
+        positions.retain(|segment, _| present.contains(segment));
+        positions.insert(segment.clone(), Arc::new(Positions::of(extents)));
+    }
+
+    /// The other segment that has the most rows of these extents, if one has any.
+    pub(super) fn most_alike(
+        &self,
+        own: &Segment,
+        extents: &[Extent],
+    ) -> Option<(Segment, Arc<Positions>)> {
+        let positions = self.positions.lock();
+        let others = positions.iter().filter(|(segment, _)| *segment != own);
+        let shared = others.map(|other| (other.1.shared_rows(extents), other));
+        let (_, (segment, positions)) =
+            shared.filter(|(rows, _)| *rows > 0).max_by_key(|(rows, _)| *rows)?;
+        Some((segment.clone(), Arc::clone(positions)))
     }
 
     /// If its device is lost, so are its columns, and the next query opens a new store.
@@ -92,8 +118,9 @@ impl Store {
         });
         let resident = Arc::new(ColumnCache::default());
         device.set_reclaimer(Arc::downgrade(&resident) as Weak<dyn Reclaimer>);
-        let (on_host, loading, names) = Default::default();
-        let store = Arc::new(Self { device, settings, resident, on_host, loading, names });
+        let (on_host, loading, names, positions) = Default::default();
+        let store =
+            Arc::new(Self { device, settings, resident, on_host, loading, names, positions });
         open.retain(|store| store.strong_count() > 0);
         open.push(Arc::downgrade(&store));
         Ok(store)
@@ -122,7 +149,7 @@ impl DeviceStores {
         let Some(store) = self.0.lock().clone() else { return Vec::new() };
         let (names, mut tables) = (store.names.lock(), BTreeMap::<_, (BTreeSet<_>, u64)>::new());
         store.resident.inspect(|(segment, at), (_, column)| {
-            let Some((files, schema)) = names.get(&segment.table) else { return };
+            let Some((files, schema, _)) = names.get(&segment.table) else { return };
             let (columns, bytes) = tables.entry(files).or_default();
             columns.insert(schema.field(*at).name().clone());
             let buffers = [Some(&column.values), column.nulls.as_ref(), column.heap()];
@@ -134,10 +161,26 @@ impl DeviceStores {
         tables.into_iter().map(table).collect()
     }
 
+    /// Whether each of these columns is on the device, at least in part.
+    pub fn has(&self, table: &DeviceTable, columns: &[usize]) -> bool {
+        let mut found = HashSet::new();
+        if let Some(store) = &*self.0.lock() {
+            store
+                .resident
+                .inspect(|(segment, at), _| _ = segment.table == table.id && found.insert(*at));
+        }
+        columns.iter().all(|at| found.contains(at))
+    }
+
+    /// Drops a table's columns, and those of its pruned parts.
     pub fn forget(&self, table: &DeviceTable) {
         if let Some(store) = &*self.0.lock() {
-            store.resident.remove_table(&table.id);
-            store.on_host.remove_table(&table.id);
+            let names = store.names.lock();
+            let parts = names.iter().filter(|(_, (.., parent))| *parent == table.id);
+            for id in parts.map(|(id, _)| id).chain([&table.id]) {
+                store.resident.remove_table(id);
+                store.on_host.remove_table(id);
+            }
         }
     }
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource,
+};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
@@ -15,6 +17,7 @@ use pelton_gpu::Range;
 use pelton_gpu::ir::Literal;
 use sha2::{Digest, Sha256};
 
+use super::extents::Extent;
 use super::formats::Format;
 use crate::transfer::literal;
 
@@ -41,9 +44,24 @@ impl Hasher for Fingerprint {
     }
 }
 
+fn identify(meaning: &TableId, files: &[PartitionedFile]) -> TableId {
+    let mut id = Fingerprint::default();
+    meaning.hash(&mut id);
+    for file in files {
+        let ObjectMeta { location, last_modified, size, e_tag, version } = &file.object_meta;
+        (location, last_modified, size, e_tag, version).hash(&mut id);
+        (&file.range, &file.partition_values).hash(&mut id);
+    }
+    id.0.finalize().into()
+}
+
 #[derive(Debug)]
 pub(crate) struct DeviceTable {
     pub(super) id: TableId,
+    /// The table that it was pruned from, or else itself.
+    pub(super) parent: TableId,
+    /// Of all that decides what a file's bytes mean.
+    meaning: TableId,
     /// Of every row and column, with the files in the order of their paths.
     whole: FileScanConfig,
     exact_filter: Option<Arc<dyn PhysicalExpr>>,
@@ -67,24 +85,55 @@ impl DeviceTable {
         (scan.object_store_url.as_str(), &format.dialect, compression).hash(&mut id);
         let fields = schema.table_schema().fields().iter();
         Vec::from_iter(fields.map(|field| (field.name(), field.data_type()))).hash(&mut id);
-        for file in &files {
-            let ObjectMeta { location, last_modified, size, e_tag, version } = &file.object_meta;
-            (location, last_modified, size, e_tag, version).hash(&mut id);
-            (&file.range, &file.partition_values).hash(&mut id);
-        }
+        let meaning = id.0.finalize().into();
 
         let file_bytes = files.iter().map(PartitionedFile::effective_size).sum();
         let whole = FileScanConfigBuilder::new(scan.object_store_url.clone(), format.source)
             .with_file_compression_type(scan.file_compression_type)
             .with_file_group(FileGroup::new(files))
             .build();
-        let (id, exact_filter) = (id.0.finalize().into(), format.exact_filter);
-        Some((Self { id, whole, exact_filter, statistics: scan.statistics(), file_bytes }, scan))
+        let (id, exact_filter) =
+            (identify(&meaning, whole.file_groups[0].files()), format.exact_filter);
+        let statistics = scan.statistics();
+        Some((Self { id, parent: id, meaning, whole, exact_filter, statistics, file_bytes }, scan))
+    }
+
+    /// The table of some ranges of its files.
+    pub(super) fn part(&self, files: Vec<PartitionedFile>) -> Self {
+        let file_bytes = files.iter().map(PartitionedFile::effective_size).sum();
+        let share = file_bytes as f64 / self.file_bytes.max(1) as f64;
+        let mut statistics = self.statistics.clone();
+        statistics.num_rows = statistics.num_rows.with_estimated_selectivity(share);
+        for column in &mut statistics.column_statistics {
+            column.byte_size = column.byte_size.with_estimated_selectivity(share);
+        }
+        let id = identify(&self.meaning, &files);
+        let whole = FileScanConfigBuilder::from(self.whole.clone())
+            .with_file_groups(vec![FileGroup::new(files)])
+            .build();
+        let exact_filter = self.exact_filter.clone();
+        Self { id, whole, exact_filter, statistics, file_bytes, ..*self }
+    }
+
+    pub(super) fn files(&self) -> &[PartitionedFile] {
+        self.whole.file_groups[0].files()
+    }
+
+    pub(super) fn extent(&self, file: PartitionedFile, rows: usize) -> Extent {
+        Extent { id: identify(&self.meaning, std::slice::from_ref(&file)), file, rows }
     }
 
     /// With the partition columns.
     pub fn schema(&self) -> &SchemaRef {
         self.whole.file_source.table_schema().table_schema()
+    }
+
+    pub(super) fn source(&self) -> &Arc<dyn FileSource> {
+        &self.whole.file_source
+    }
+
+    pub(super) fn file_bytes(&self) -> u64 {
+        self.file_bytes
     }
 
     /// The filter that the scan's rows must pass, over [`Self::schema`].
@@ -94,7 +143,7 @@ impl DeviceTable {
 
     /// Its first file, and how many more there are.
     pub(super) fn describe(&self) -> String {
-        let files = self.whole.file_groups[0].files();
+        let files = self.files();
         let store = self.whole.object_store_url.as_str().trim_start_matches("file://");
         let first = files.first().map_or(String::new(), |file| format!("{store}{}", file.path()));
         if files.len() > 1 { format!("{first} and {} more", files.len() - 1) } else { first }

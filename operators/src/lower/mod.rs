@@ -25,7 +25,7 @@ use relation::Relation;
 use scalar::Scope;
 use subquery::Subqueries;
 
-use crate::cache::DeviceTable;
+use crate::cache::{DeviceStores, DeviceTable};
 
 pub use operators::computes;
 pub(crate) use operators::{Role, ends_recursion, role};
@@ -66,6 +66,7 @@ pub(crate) enum Input {
 pub(crate) struct Translation {
     pub plan: Arc<Plan>,
     pub inputs: Vec<Input>,
+    pub scans: Vec<FileScan>,
     /// Scalar subqueries that are computed outside it.
     pub parameters: Vec<Arc<dyn PhysicalExpr>>,
     /// What the plan's columns hold. They still need a cast where the operator's schema differs.
@@ -75,6 +76,14 @@ pub(crate) struct Translation {
     pub effort: Effort,
 }
 
+/// One reading of an input's files.
+#[derive(Clone, Debug)]
+pub(crate) struct FileScan {
+    pub input: usize,
+    /// No row that fails it matters.
+    pub filter: Option<Arc<dyn PhysicalExpr>>,
+}
+
 /// How much a plan does.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Effort {
@@ -82,15 +91,40 @@ pub(crate) struct Effort {
     pub computes: bool,
     /// Whether it filters, joins, aggregates or sorts.
     pub combines_rows: bool,
-    /// About how many rows its scans of files read.
-    pub rows: u64,
-    /// The same, times their columns.
-    pub values: u64,
+}
+
+impl Translation {
+    /// About how many rows its scans of files read, and how many values.
+    pub fn rows_and_values(&self) -> (u64, u64) {
+        self.scans.iter().fold((0, 0), |(rows, values), scan| match &self.inputs[scan.input] {
+            Input::Files(table, columns) => {
+                let own = table.estimated_rows();
+                (rows + own, values + own * columns.len().max(1) as u64)
+            }
+            Input::Cpu(_) => (rows, values),
+        })
+    }
+
+    /// Leaves out the row groups that no scan needs, unless the device has them already.
+    pub fn prune(&mut self, stores: &DeviceStores) {
+        for (at, input) in self.inputs.iter_mut().enumerate() {
+            let filters =
+                self.scans.iter().filter(|scan| scan.input == at).map(|scan| scan.filter.clone());
+            if let Input::Files(table, columns) = input
+                && let Some(filters) = filters.collect::<Option<Vec<_>>>()
+                && !stores.has(table, columns)
+                && let Some(part) = table.pruned(&filters)
+            {
+                *table = Arc::new(part);
+            }
+        }
+    }
 }
 
 #[derive(Default)]
 struct Lowering {
     inputs: Vec<Input>,
+    scans: Vec<FileScan>,
     subqueries: Subqueries,
     effort: Effort,
     depth: usize,
@@ -110,6 +144,7 @@ pub(crate) fn lower(root: &PhysicalPlan) -> Lowered<Translation> {
         types: relation.columns.iter().map(|column| column.data_type.clone()).collect(),
         plan: relation.plan,
         inputs: lowering.inputs,
+        scans: lowering.scans,
         parameters: lowering.subqueries.parameters,
         ends_in_sort,
         effort: lowering.effort,
@@ -138,7 +173,8 @@ fn check_divisible(root: &PhysicalPlan) -> Lowered<()> {
 impl Lowering {
     /// The rows of an operator's input, whether or not the device can compute them.
     fn input(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {
-        let before = (self.inputs.len(), self.subqueries.parameters.len(), self.effort);
+        let before =
+            (self.inputs.len(), self.subqueries.parameters.len(), self.effort, self.scans.len());
         self.depth += 1;
         let relation = (self.depth < MAX_DEPTH).then(|| self.operator(node));
         self.depth -= 1;
@@ -148,6 +184,7 @@ impl Lowering {
         self.inputs.truncate(before.0);
         self.subqueries.parameters.truncate(before.1);
         self.effort = before.2;
+        self.scans.truncate(before.3);
         self.cpu_input(node)
     }
 

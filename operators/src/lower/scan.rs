@@ -14,7 +14,7 @@ use pelton_gpu::ir::{Expr, Plan};
 use super::operators::is_computed;
 use super::relation::Relation;
 use super::types::{Typed, ir_type};
-use super::{Input, Lowered, Lowering, Refusal, refuse};
+use super::{FileScan, Input, Lowered, Lowering, Refusal, refuse};
 use crate::cache::DeviceTable;
 
 /// Whether a filter or a computed column has been pushed into a scan.
@@ -55,14 +55,14 @@ impl Lowering {
         let used: BTreeSet<usize> = exprs.flat_map(collect_columns).map(|c| c.index()).collect();
         let used = Vec::from_iter(used);
 
-        self.effort.rows += table.estimated_rows();
-        self.effort.values += table.estimated_rows() * used.len().max(1) as u64;
         // Equal scans share a number, so that repeated subplans compare equal.
         let is_same = |input: &Input| matches!(input, Input::Files(known, columns) if known.is_same_version(&table) && *columns == used);
         let source = self.inputs.iter().position(is_same).unwrap_or_else(|| {
             self.inputs.push(Input::Files(Arc::new(table), used.clone()));
             self.inputs.len() - 1
         });
+
+        self.scans.push(FileScan { input: source, filter: scan.file_source.filter() });
 
         // The scan's expressions number all of the table's columns.
         let mut relation = scan_of(source, used.iter().map(|&column| &schema.fields()[column]))?;

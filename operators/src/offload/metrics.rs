@@ -15,6 +15,7 @@ pub(super) fn record(metrics: &ExecutionPlanMetricsSet, counters: &Counters, out
     for (name, count) in [
         ("rows_scanned", &counters.rows_scanned),
         ("bytes_uploaded", &counters.bytes_uploaded),
+        ("pages_decoded", &counters.pages_decoded),
         ("cache_hits", &counters.cache_hits),
         ("cache_misses", &counters.cache_misses),
         ("launches", &counters.launches),

@@ -92,7 +92,7 @@ impl Placer {
             self.permit_on_cpu(&node, context, reason)?;
             return Ok(Arc::new(Note::on_cpu(node, reason.into(), None)));
         }
-        let translation = match lower(&node) {
+        let mut translation = match lower(&node) {
             Ok(translation) => translation,
             Err(_) if role(&node) == Role::Carries => return self.place_children(node, context),
             Err(Refusal(reason)) => {
@@ -109,10 +109,11 @@ impl Placer {
             return self.place_children(node, context);
         }
         let Self { placement, options, threads, .. } = self;
+        translation.prune(&placement.stores);
         if options.mode == GpuMode::Auto
             && let Some(objection) = placement.ledger.objection(
                 &node,
-                translation.effort,
+                &translation,
                 context.is_limited,
                 options,
                 *threads,

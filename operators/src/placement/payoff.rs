@@ -14,7 +14,7 @@ use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::runtime::choose;
 
 use crate::cache::Store;
-use crate::lower::Effort;
+use crate::lower::Translation;
 use crate::options::GpuOptions;
 
 /// Below this, the CPU ends a query about as soon as launches and transfers would.
@@ -61,23 +61,24 @@ impl Ledger {
     pub fn objection(
         self: &Arc<Self>,
         node: &PhysicalPlan,
-        effort: Effort,
+        translation: &Translation,
         is_limited: bool,
         options: &GpuOptions,
         threads: usize,
     ) -> Option<Objection> {
         let object = |reason: &str| Objection { reason: reason.into(), charge_to: None };
-        if effort.rows < MIN_ROWS {
+        let (rows, values) = translation.rows_and_values();
+        if rows < MIN_ROWS {
             return Some(object("it reads too few rows from files for the GPU to pay"));
         }
-        if !effort.combines_rows {
+        if !translation.effort.combines_rows {
             return Some(object("all its rows would have to come back from the GPU"));
         }
         if ends_early(node, is_limited) {
             return Some(object("a limit stops it early"));
         }
         let spent = *self.0.lock();
-        let expected = effort.values as f64 * SECONDS_PER_VALUE / threads as f64;
+        let expected = values as f64 * SECONDS_PER_VALUE / threads as f64;
         let expected = Duration::try_from_secs_f64(expected).unwrap_or(LONG_QUERY);
         let is_busy = !spent.is_zero() && spent + expected >= BUSY_SESSION;
         if !(expected >= LONG_QUERY || is_busy || Store::any_open()) {

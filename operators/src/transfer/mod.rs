@@ -14,7 +14,7 @@ mod upload;
 use arrow::datatypes::DataType;
 
 pub(crate) use batches::{Downloads, Uploads};
-use download::download;
+pub(crate) use download::download;
 pub(crate) use encode::{Encoder, Piece};
 pub(crate) use literal::literal;
 pub(crate) use upload::{HostColumn, stream_slices};

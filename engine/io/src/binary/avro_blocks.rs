@@ -10,10 +10,10 @@ use std::sync::Arc;
 use arrow_avro::compression::CompressionCodec;
 use arrow_avro::reader::HeaderInfo;
 use flate2::read::DeflateDecoder;
+use pelton_base::cursor::{Cursor, is_possible_snappy};
 use serde_json::Value;
 
 use super::Decoded;
-use super::cursor::{Cursor, is_possible_snappy};
 use crate::compression::Compression;
 
 const SCHEMA_KEY: &[u8] = b"avro.schema";

@@ -3,7 +3,6 @@
 
 mod avro;
 mod avro_blocks;
-mod cursor;
 mod ipc;
 mod ipc_messages;
 mod julian;

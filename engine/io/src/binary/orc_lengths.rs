@@ -1,7 +1,7 @@
 //! Decodes ORC's streams of lengths, in both versions of its run-length encoding. The ORC reader keeps
 //! its own decoders to itself.
 
-use super::cursor::Cursor;
+use pelton_base::cursor::Cursor;
 
 /// Appends the values of the next run, unless that is damaged.
 pub(super) fn read_run(

@@ -2,14 +2,15 @@
 //! state.
 
 use std::collections::HashMap;
-use std::io::{self, Read};
+use std::io;
+use std::io::Read;
 
 use bytes::Bytes;
 use orc_rust::compression::{Compression, CompressionType, Decompressor};
 use orc_rust::reader::metadata::FileMetadata;
+use pelton_base::cursor::{Cursor, is_possible_snappy};
 use prost::Message;
 
-use super::cursor::{Cursor, is_possible_snappy};
 use super::is_granted;
 use super::orc_lengths::read_run;
 

@@ -1,7 +1,7 @@
 //! Reads the varints and runs of bytes that Avro, ORC and Thrift are made of.
 
 /// The bytes that are left. Each method gives `None` if they end too soon.
-pub(super) struct Cursor<'a>(pub &'a [u8]);
+pub struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
     pub fn byte(&mut self) -> Option<u8> {
@@ -30,7 +30,7 @@ impl<'a> Cursor<'a> {
 }
 
 /// Whether a block of Snappy could hold the bytes that it says. Its decoders allocate them first.
-pub(super) fn is_possible_snappy(block: &[u8]) -> bool {
+pub fn is_possible_snappy(block: &[u8]) -> bool {
     // Three bytes can stand for 64.
     const RATIO: u64 = 22;
     Cursor(block).varint().is_some_and(|length| length / RATIO <= block.len() as u64)

@@ -1,0 +1,139 @@
+//! Gives each page its place in the device's buffers, in the form that `pages.cl` reads.
+
+use std::ops::Range;
+
+use super::{Codec, Entries, Levels, Page, Physical, StoredColumn};
+use crate::error::{Error, Result};
+
+/// The fields of `Page` in `pages.cl`.
+type Descriptor = [i64; 19];
+/// Those of `Summary`: whether it is damaged, whether it has nulls, and its bounds.
+pub(super) type Summary = [i64; 4];
+
+pub(super) const NEW_SUMMARY: Summary = [0, 0, i64::MAX, i64::MIN];
+
+#[derive(Default)]
+pub(super) struct Layout {
+    /// Those of dictionaries come first.
+    pub pages: Vec<Descriptor>,
+    pub dictionaries: usize,
+    pub unpacked_bytes: usize,
+    pub words: usize,
+    /// The first words.
+    pub codes: Vec<i64>,
+    pub places: Vec<Place>,
+}
+
+/// Where one column is.
+pub(super) struct Place {
+    /// Without those of its dictionaries.
+    pub pages: Range<usize>,
+    pub unpacked: Range<usize>,
+    pub rows: usize,
+}
+
+/// The kind of its values in `pages.cl`, their bytes, and the nanoseconds of a tick.
+fn describe(physical: Physical) -> [i64; 3] {
+    match physical {
+        Physical::Boolean => [0, 1, 0],
+        Physical::Int32 => [1, 4, 0],
+        Physical::Int64 | Physical::Double => [1, 8, 0],
+        Physical::UInt32 | Physical::Float => [2, 4, 0],
+        Physical::Int96(tick_nanos) => [3, 12, tick_nanos.into()],
+        Physical::Decimal(bytes) => [4, bytes.into(), 0],
+        Physical::Text => [5, 4, 0],
+    }
+}
+
+impl Layout {
+    /// The kernels trust a descriptor, so a page whose header contradicts itself is refused here.
+    pub fn of(columns: &[StoredColumn], packed_bytes: usize) -> Result<Self> {
+        let mut layout = Self::default();
+        let all_entries =
+            columns.iter().flat_map(|column| &column.chunks).flat_map(|chunk| &chunk.entries);
+        for entries in all_entries {
+            match entries {
+                Entries::Codes(codes) => layout.codes.extend(codes),
+                Entries::Page(_) => layout.dictionaries += 1,
+            }
+        }
+        layout.words = layout.codes.len();
+        let (mut next_code, mut data) = (0, Vec::new());
+        for (number, column) in columns.iter().enumerate() {
+            let (heap_at, first_page, mut rows) = (layout.unpacked_bytes, data.len(), 0);
+            let [kind, size, tick_nanos] = describe(column.physical);
+            let of_column = [number as i64, kind, size, tick_nanos, heap_at as i64];
+            for chunk in &column.chunks {
+                let entries = match &chunk.entries {
+                    None => 0..0,
+                    Some(Entries::Codes(codes)) => {
+                        next_code += codes.len();
+                        next_code - codes.len()..next_code
+                    }
+                    Some(Entries::Page(page)) => {
+                        let descriptor =
+                            layout.place(page, &(0..0), -1, of_column, packed_bytes)?;
+                        layout.pages.push(descriptor);
+                        layout.words - page.values..layout.words
+                    }
+                };
+                for page in &chunk.pages {
+                    data.push(layout.place(
+                        page,
+                        &entries,
+                        rows as i64,
+                        of_column,
+                        packed_bytes,
+                    )?);
+                    rows += page.values;
+                }
+            }
+            let pages = layout.dictionaries + first_page..layout.dictionaries + data.len();
+            layout.places.push(Place { pages, unpacked: heap_at..layout.unpacked_bytes, rows });
+        }
+        layout.pages.extend(data);
+        Ok(layout)
+    }
+
+    fn place(
+        &mut self,
+        page: &Page,
+        entries: &Range<usize>,
+        first_row: i64,
+        of_column: [i64; 5],
+        packed_bytes: usize,
+    ) -> Result<Descriptor> {
+        let (levels, level_bytes, nulls) = match page.levels {
+            Levels::Required => (0, 0, 0),
+            Levels::Prefixed => (1, 0, 0),
+            Levels::Stored(bytes, nulls) => (2, bytes, nulls),
+        };
+        let is_sound = page.packed.end <= packed_bytes
+            && page.packed.len().max(page.unpacked_bytes).max(page.values) < 1 << 30
+            && level_bytes <= page.packed.len().min(page.unpacked_bytes)
+            && (page.codec != Codec::Uncompressed || page.packed.len() == page.unpacked_bytes);
+        if !is_sound {
+            return Err(Error::Unsupported("a page's header contradicts itself".into()));
+        }
+        let own = [
+            page.packed.start,
+            page.packed.len(),
+            level_bytes,
+            page.codec as usize,
+            self.unpacked_bytes,
+            page.unpacked_bytes,
+            page.values,
+            levels,
+            nulls,
+            page.encoding as usize,
+            self.words,
+            entries.start,
+            entries.len(),
+        ];
+        self.unpacked_bytes += page.unpacked_bytes;
+        self.words += page.values;
+        let mut fields =
+            own.into_iter().map(|field| field as i64).chain([first_row]).chain(of_column);
+        Ok(std::array::from_fn(|_| fields.next().unwrap_or_default()))
+    }
+}
