@@ -8,9 +8,11 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.copies import recompressed
 from harness.engines import PEERS, is_pelton
 from harness.measure import Trial, start_up_times
 from harness.report import AUTO, CLUSTER, OFF, SPARK, describe, peak_resident, report
@@ -46,6 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     add("workload", choices=["tpch", "events"])
     add("--scale", type=float, required=True, help="TPC-H's factor, or millions of events")
     add("--data", type=absolute, required=True, help="the tables' folder; filled if it lacks them")
+    add("--codec", choices=["zstd", "lz4", "none"], help="read copies, made beside DATA")
     add("--queries", type=numbers, help="such as 1,6,10-12 (default: all)")
     add("--seed", type=int, default=0, help="of the hot passes' parameters")
     add("--time-limit", type=float, default=120, help="seconds for one query (default: 120)")
@@ -54,13 +57,14 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.set_defaults(resident_limit=None)
     mode = parser.add_subparsers(dest="mode", required=True).add_parser
+    engines = f"'pelton FLAGS', {', '.join(PEERS)}; repeat it"
     add = mode("passes", parents=[job], help="a first pass, then hot passes").add_argument
     add(
         "-e",
         "--engine",
         type=engine,
         action="append",
-        help=f"'pelton FLAGS', {', '.join(PEERS)}; repeat it (default: pelton and both DuckDBs)",
+        help=f"{engines} (default: pelton and both DuckDBs)",
     )
     add("--passes", type=positive, default=3, help="how many, the first included (default: 3)")
     add("--split", action="store_true", help="split Pelton's hot times into their parts")
@@ -68,7 +72,9 @@ def parse_arguments() -> argparse.Namespace:
     cluster = mode("cluster", parents=[job], help="passes of local-cluster[2], local and Spark")
     cluster.add_argument("--passes", type=positive, default=3, help="the first included")
     cluster.set_defaults(engine=[CLUSTER, OFF, SPARK], split=False)
-    add = mode("alone", parents=[job], help="one query a process: auto against off").add_argument
+    add = mode("alone", parents=[job], help="one query a process").add_argument
+    add("-e", "--engine", type=engine, action="append", help=f"{engines} (default: off and auto)")
+    add("--compiled", action="store_true", help="keep the kernels of a first, untimed run on disk")
     add("--repeats", type=positive, default=3, help="the best counts (default: 3)")
     add = mode("startup", parents=[binary], help="a whole process for `select 1`").add_argument
     add("--repeats", type=positive, default=20)
@@ -83,6 +89,22 @@ def machine(pelton: Path) -> str:
     return f"{cores} cores, DuckDB {duckdb}\n{(listing.stdout or listing.stderr).rstrip()}"
 
 
+def measure_alone(
+    args: argparse.Namespace, workload: Workload, queries: list[int]
+) -> Iterator[Measurement]:
+    names = args.engine or [OFF, AUTO]
+    trials = [Trial(workload, name, args.pelton, args.time_limit) for name in names]
+    with tempfile.TemporaryDirectory(prefix="pelton-kernels-") as folder:
+        kernels = Path(folder) if args.compiled else None
+        for query in queries:
+            for trial in trials:
+                if kernels and is_pelton(trial.engine):
+                    trial.alone(query, kernels)
+            rounds = [[t.alone(query, kernels) for t in trials] for _ in range(args.repeats)]
+            for runs in zip(*rounds, strict=True):
+                yield min(runs, key=lambda m: (not m.error, m.seconds))
+
+
 def measure(
     args: argparse.Namespace, workload: Workload, results: Results
 ) -> Iterator[Measurement]:
@@ -90,11 +112,7 @@ def measure(
     if unknown := set(queries) - workload.shapes.keys():
         raise BenchError(f"{args.workload} has no query {min(unknown)}")
     if args.mode == "alone":
-        trials = [Trial(workload, name, args.pelton, args.time_limit) for name in (OFF, AUTO)]
-        for query in queries:
-            rounds = [[trial.alone(query) for trial in trials] for _ in range(args.repeats)]
-            for runs in zip(*rounds, strict=True):
-                yield min(runs, key=lambda m: (not m.error, m.seconds))
+        yield from measure_alone(args, workload, queries)
         return
     for name in args.engine or ["pelton", "duckdb", "duckdb-parquet"]:
         results.forget(workload.name, name, queries)
@@ -119,6 +137,8 @@ def run(args: argparse.Namespace) -> bool:
         workload = tpch.prepare(args.pelton, args.data, args.scale, args.seed)
     else:
         workload = events.prepare(args.data, args.scale, args.seed)
+    if args.codec:
+        workload = recompressed(workload, args.pelton, args.data, args.codec)
     for m in measure(args, workload, results):
         results.add(m)
         if not m.metrics:

@@ -1,4 +1,4 @@
-"""The engines under test. Each runs in a new process, with empty kernel caches."""
+"""The engines under test. Each runs in a new process, by default with empty kernel caches."""
 
 import json
 import os
@@ -30,8 +30,10 @@ class Reply:
 
 
 class Engine(ABC):
-    def __init__(self, command: list[str], scratch: Path, **streams: int) -> None:
-        caches = {name: tempfile.mkdtemp(dir=scratch) for name in CACHE_VARIABLES}
+    def __init__(self, command: list[str], scratch: Path, kernels: Path, **streams: int) -> None:
+        caches = {name: str(kernels / name) for name in CACHE_VARIABLES}
+        for folder in caches.values():
+            os.makedirs(folder, mode=0o700, exist_ok=True)
         self.process = subprocess.Popen(
             command,
             cwd=scratch,
@@ -71,13 +73,15 @@ class Engine(ABC):
 
 
 class Pelton(Engine):
-    def __init__(self, command: list[str], scratch: Path) -> None:
+    def __init__(self, command: list[str], scratch: Path, kernels: Path) -> None:
         # Rows go to a file, so that their reader's speed is no part of the time.
         self.output = scratch / "rows.jsonl"
         self.read_so_far = 0
         with self.output.open("w") as output:
             command = [*command, "--format=jsonl"]
-            super().__init__(command, scratch, stdout=output.fileno(), stderr=subprocess.PIPE)
+            super().__init__(
+                command, scratch, kernels, stdout=output.fileno(), stderr=subprocess.PIPE
+            )
 
     def run(self, text: str) -> Reply:
         assert self.process.stderr
@@ -101,7 +105,7 @@ class Pelton(Engine):
 class Peer(Engine):
     def __init__(self, library: str, scratch: Path) -> None:
         command = [sys.executable, str(Path(__file__).resolve().with_name("peer.py")), library]
-        super().__init__(command, scratch, stdout=subprocess.PIPE)
+        super().__init__(command, scratch, scratch, stdout=subprocess.PIPE)
 
     def run(self, text: str) -> Reply:
         assert self.process.stdout
@@ -157,13 +161,20 @@ def is_pelton(name: str) -> bool:
 
 
 @contextmanager
-def started(name: str, pelton: Path, tables: dict[str, Path]) -> Iterator[Engine]:
-    """Starts a peer, or `pelton` with any flags, and defines the tables in it."""
+def started(
+    name: str, pelton: Path, tables: dict[str, Path], kernels: Path | None = None
+) -> Iterator[Engine]:
+    """Starts a peer, or `pelton` with any flags, and defines the tables in it.
+
+    `kernels` is a folder in which compiled kernels outlast the process.
+    """
     with tempfile.TemporaryDirectory(prefix="pelton-bench-") as folder:
         scratch = Path(folder)
         engine: Engine
         if is_pelton(name):
-            engine = Pelton([str(pelton), "sql", *shlex.split(name)[1:]], scratch)
+            engine = Pelton(
+                [str(pelton), "sql", *shlex.split(name)[1:]], scratch, kernels or scratch
+            )
         elif name == "datafusion":
             engine = Peer(name, scratch)
         elif name == "spark":

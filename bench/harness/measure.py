@@ -54,7 +54,7 @@ class Trial:
                 yield self._blank(query, number, error=str(error))
                 steps = [step for step in steps if query not in (SET_UP, step[1])]
 
-    def alone(self, query: int) -> Measurement:
+    def alone(self, query: int, kernels: Path | None) -> Measurement:
         """Times a whole process that defines the tables of one query and runs it."""
         text = self.workload.texts(0)[query]
         tables = {
@@ -62,7 +62,7 @@ class Trial:
         }
         try:
             start = time.perf_counter()
-            with started(self.engine, self.pelton, tables) as engine:
+            with started(self.engine, self.pelton, tables, kernels) as engine:
                 before_query = time.perf_counter() - start
                 measurement = self._time(engine, query, 0)
                 start = time.perf_counter()

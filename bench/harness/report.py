@@ -80,13 +80,15 @@ def _ratios(title: str, times: Times) -> None:
 
 
 def _alone(workload: str, times: Times) -> None:
+    if times.keys() != {OFF, AUTO}:
+        return _ratios(f"{workload}: one query in a new process", times)
     rows = []
     for query in sorted(times[OFF].keys() & times[AUTO].keys()):
         off, auto = times[OFF][query], times[AUTO][query]
-        verdict = "yes" if auto <= 1.2 * off + 0.050 else "NO"
+        verdict = "yes" if auto <= 1.1 * off + 0.050 else "NO"
         rows.append([f"Q{query}", _millis(off), _millis(auto), f"{auto / off:.2f}", verdict])
     if rows:
-        header = ["", "off", "auto", "auto / off", "within 1.2 times + 50 ms"]
+        header = ["", "off", "auto", "auto / off", "within 1.1 times + 50 ms"]
         _table(f"{workload}: one query in a new process, in ms", header, rows)
 
 

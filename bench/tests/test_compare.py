@@ -8,6 +8,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import duckdb
+
 BENCH = Path(__file__).resolve().parents[1]
 PELTON = os.environ.get("PELTON", BENCH.parent / "target/release/pelton")
 OFF = "pelton --gpu off"
@@ -42,6 +44,17 @@ class Compare(unittest.TestCase):
         (self.folder / "a.json").write_text(json.dumps(stored))
         report = self.compare("report", "a.json", "b.json", status=1)
         self.assertIn(f"DIFFERENT {OFF}, Q1 pass 0", report)
+
+    def test_single_jobs_on_recompressed_files_agree_with_duckdb(self):
+        data = ["--scale=0.01", "--data=data", "--codec=zstd", f"--pelton={PELTON}"]
+        runs = ["--queries=6", "--repeats=1", "--compiled", "-e", "pelton", "-e", "duckdb-parquet"]
+        report = self.compare("alone", "tpch", *data, *runs)
+        self.assertIn("tpch 0.01, zstd: one query in a new process", report)
+        self.assertIn("of 1 query texts, the engines agree on 1", report)
+        copies = f"parquet_metadata('{self.folder}/data-zstd/lineitem/*.parquet')"
+        self.assertEqual(
+            duckdb.sql(f"SELECT DISTINCT compression FROM {copies}").fetchall(), [("ZSTD",)]
+        )
 
     def test_a_peak_over_the_resident_limit_fails_the_run(self):
         self.passes("tpch", "-e", OFF, "--queries=6", "--resident-limit=100000")
