@@ -17,6 +17,7 @@ use tokio::sync::watch;
 
 use self::bars::Bars;
 pub(crate) use self::bars::DisplayOptions;
+#[cfg(feature = "cluster")]
 pub(crate) use self::stages::{operators, spilled_bytes};
 
 pub(crate) const NAME_CHARACTERS: usize = 2000;

@@ -54,6 +54,7 @@ pub use frame::DataFrame;
 pub use frame_writer::FrameWriter;
 pub use handle::JobHandle;
 pub(crate) use job::{Job, Plans, scan};
+#[cfg(feature = "serve")]
 pub(crate) use parameters::Outline;
 pub(crate) use running::{Adjustments, Executable};
 pub use stream::{BatchStream, CancelHandle};

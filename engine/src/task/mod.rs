@@ -10,7 +10,9 @@ mod port;
 mod source;
 
 pub(crate) use attempts::{Output, Task};
-pub(crate) use environment::{Environment, OnWorker};
+pub(crate) use environment::Environment;
+#[cfg(feature = "cluster")]
+pub(crate) use environment::OnWorker;
 pub(crate) use part::{Fault, Part};
 pub(crate) use port::read;
 pub(crate) use source::FlowSource;
