@@ -48,12 +48,14 @@ pub struct MachineFlags {
 
 impl JobFlags {
     pub fn session(&self) -> Result<Session> {
-        self.builder()?.build().inspect(allocator::follow_budget).map_err(wrong_usage)
+        // This process ends without the exit handlers, which can crash while a driver is at work.
+        let builder = self.add_to(Session::builder().set("gpu.speculate", "true"))?;
+        builder.build().inspect(allocator::follow_budget).map_err(wrong_usage)
     }
 
-    pub fn builder(&self) -> Result<SessionBuilder> {
+    pub fn add_to(&self, builder: SessionBuilder) -> Result<SessionBuilder> {
         let saved = SettingsFile::read()?;
-        let mut builder = self.machine.builder(&saved);
+        let mut builder = self.machine.add_to(builder, &saved);
         if let Some(master) = self.master.as_ref().or(saved.master.as_ref()) {
             builder = builder.master(master);
         }
@@ -70,8 +72,7 @@ impl JobFlags {
 }
 
 impl MachineFlags {
-    pub fn builder(&self, saved: &SettingsFile) -> SessionBuilder {
-        let mut builder = Session::builder();
+    pub fn add_to(&self, mut builder: SessionBuilder, saved: &SettingsFile) -> SessionBuilder {
         if io::stderr().is_terminal() {
             builder = builder.set("display.progress", "true");
         }

@@ -62,12 +62,25 @@ fn main() {
     let line = line.unwrap_or_else(|failure| failure::exit(Err(failure)));
     let matches = Arguments::command().get_matches_from(line);
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if matches!(arguments.command, Command::Sql(_) | Command::Bench(_)) {
+        shorten_driver_start();
+    }
     let tells_of_workers = matches!(arguments.command, Command::Scheduler(_));
     output::show_events(if tells_of_workers { Level::INFO } else { Level::WARN });
     let outcome = failure::without_panics(|| run(arguments.command, &matches));
     pelton::wait_for_writes(interrupt::TIME_TO_CLEAN_UP);
     let flushed = std::io::stdout().flush().map_err(Into::into);
     failure::exit(outcome.and(flushed))
+}
+
+/// NVIDIA's driver opens eight channels to a GPU, which takes 150 ms with closing them. Pelton fills
+/// two. A command that starts users' programs leaves this alone, since they would inherit it.
+fn shorten_driver_start() {
+    const CHANNELS: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
+    if std::env::var_os(CHANNELS).is_none() {
+        // SAFETY: no other thread has started.
+        unsafe { std::env::set_var(CHANNELS, "2") };
+    }
 }
 
 fn run(command: Command, matches: &ArgMatches) -> Result<()> {

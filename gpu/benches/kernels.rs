@@ -65,7 +65,7 @@ fn main() -> Result<()> {
     let dimension =
         Table::new(keys as usize, &[&Some, &|at| Some(scatter(at)), &|at| Some(at % 25)]);
     let device = Device::open(&choose(None, true)?, None)?;
-    let (shapes, profile) = ([facts.shape(), dimension.shape()], Profile::of(&device));
+    let (shapes, profile) = ([facts.unallocated(), dimension.unallocated()], Profile::of(&device));
 
     println!(
         "{rows} rows on {}. Times are in ms; a run is the best of {PASSES}.",

@@ -70,6 +70,15 @@ impl Column {
         Self { encoding, values, nulls: nullable.then(|| Buffer::unallocated(rows)) }
     }
 
+    /// The same for this one's encoding. It holds on to no memory.
+    pub fn shape(&self, rows: usize) -> Self {
+        let encoding = match &self.encoding {
+            Encoding::Text(heap) => Encoding::Text(Buffer::unallocated(heap.len())),
+            other => other.clone(),
+        };
+        Self::unallocated(encoding, self.nulls.is_some(), rows)
+    }
+
     /// The bytes of its strings, if it is text in a heap.
     pub fn heap(&self) -> Option<&Buffer> {
         if let Encoding::Text(heap) = &self.encoding { Some(heap) } else { None }
@@ -83,4 +92,12 @@ pub struct Batch {
     pub rows: usize,
     /// May be empty, as for `count(*)`.
     pub columns: Vec<Column>,
+}
+
+impl Batch {
+    /// One with the [shapes](Column::shape) of its columns.
+    pub fn shape(&self) -> Self {
+        let columns = self.columns.iter().map(|column| column.shape(self.rows));
+        Self { rows: self.rows, columns: columns.collect() }
+    }
 }

@@ -2,7 +2,7 @@
 //!
 //! A [plan](ir::Plan) goes through three steps. [`generate`] writes its programs, with no device and
 //! no rows. [`compile`] builds programs for a device. [`execute`] runs the plan, and generates and
-//! compiles whatever is missing, so the first two only do that work sooner.
+//! compiles whatever is missing, so the first two only do that work sooner, as [`look_ahead`] does.
 //!
 //! All kernel text is in `codegen` and the `.cl` files, and all OpenCL calls are in [`runtime`].
 //!
@@ -24,7 +24,9 @@ pub use column::{
 };
 pub use dictionary::{Dictionary, MAX_DICTIONARY_ENTRIES};
 pub use error::{Error, Result};
-pub use exec::{Job, Output, Profile, check_function, compile, concat, execute, generate, warm_up};
+pub use exec::{
+    Job, Output, Profile, check_function, compile, concat, execute, generate, look_ahead, warm_up,
+};
 pub use range::Range;
 pub use runtime::{Buffer, Device, DeviceInfo, DeviceKind, devices};
 pub use source::{Counters, Query, Source};

@@ -20,6 +20,9 @@ pub trait Source: Debug + Send + Sync {
         batch_bytes: u64,
         consume: &mut dyn FnMut(Batch) -> Result<bool>,
     ) -> Result<()>;
+
+    /// A guess at the [shape](Batch::shape) of all its rows, so that kernels can be written ahead.
+    fn shape(&self, query: &Query) -> Option<Batch>;
 }
 
 /// What all the device work of one query shares.

@@ -134,7 +134,13 @@ impl Kernel {
         let plan = Plan::scan(0, scalars.map(Scalar::ir_type).collect()).project(vec![call]);
         let sources: [Arc<dyn Source>; 1] =
             [Arc::new(Uploads::new(&[arguments], width, usize::MAX)?)];
-        let job = Job { plan: &plan, sources: &sources, parameters: &[], dump_source: None };
+        let job = Job {
+            plan: &plan,
+            sources: &sources,
+            parameters: &[],
+            dump_source: None,
+            looks_ahead: false,
+        };
         let device = Arc::clone(&store.device);
         let query = Query { device, cancelled: Arc::default(), counters: Counters::default() };
         let results = Mutex::new(vec![new_empty_array(&self.result)]);

@@ -28,5 +28,5 @@ pub use kernel::Kernel;
 pub use lower::computes;
 pub use offload::GpuExec;
 pub use options::{GpuMode, GpuOptions};
-pub use placement::{Note, Placement};
+pub use placement::{Note, Placement, expect_table};
 pub use reuse::{ReuseExec, SharedRows};

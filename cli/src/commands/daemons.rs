@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use clap::Args;
+use pelton::Session;
 use pelton::daemon::{Security, Worker, make_certificates, start_scheduler};
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
@@ -90,8 +91,11 @@ pub fn worker(arguments: &WorkerArguments) -> Result<()> {
     }
     let mut terminations = terminations()?;
     let threads = threads.map_or("local".into(), |threads| format!("local[{threads}]"));
-    let session =
-        machine.builder(&SettingsFile::read()?).master(&threads).build().map_err(wrong_usage)?;
+    let session = machine
+        .add_to(Session::builder(), &SettingsFile::read()?)
+        .master(&threads)
+        .build()
+        .map_err(wrong_usage)?;
     allocator::follow_budget(&session);
     let security =
         Security { allow_user_code: arguments.allow_user_code, ..arguments.security.security() };

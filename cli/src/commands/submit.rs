@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use clap::Args;
+use pelton::Session;
 
 use crate::failure::{Failure, Result};
 use crate::job::{JobFlags, wrong_usage};
@@ -23,7 +24,7 @@ pub struct Arguments {
 
 /// This process becomes the program, so signals and the exit status are the program's own.
 pub fn run(Arguments { program, arguments, job }: &Arguments) -> Result<()> {
-    let (variable, settings) = job.builder()?.for_submit().map_err(wrong_usage)?;
+    let (variable, settings) = job.add_to(Session::builder())?.for_submit().map_err(wrong_usage)?;
     let path = if program.is_file() { Path::new(".").join(program) } else { program.clone() };
     let cause = Command::new(path).args(arguments).env(variable, settings).exec();
     Err(Failure::of(format_args!("cannot run '{}'", program.display()), cause))

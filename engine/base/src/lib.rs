@@ -8,6 +8,7 @@ pub mod cursor;
 pub mod error;
 mod file_request;
 pub mod jobs;
+pub mod local_files;
 pub mod machine;
 pub mod options;
 pub mod page_header;

@@ -25,7 +25,20 @@ use crate::runtime::{Arg, Buffer};
 pub(crate) const LIBRARY: &str = include_str!("../kernels/library.cl");
 
 /// The kernels that decode Parquet.
-pub(crate) const PAGES: &str = include_str!("../kernels/pages.cl");
+pub(crate) const PAGES: &str = concat!(
+    include_str!("../kernels/pages/page.cl"),
+    include_str!("../kernels/pages/sequences.cl"),
+    include_str!("../kernels/pages/unpack.cl"),
+    include_str!("../kernels/pages/decode.cl"),
+);
+
+/// The kernel that unpacks Zstd. It is apart, so that other files need not wait for it to compile.
+pub(crate) const ZSTD: &str = concat!(
+    include_str!("../kernels/pages/page.cl"),
+    include_str!("../kernels/pages/sequences.cl"),
+    include_str!("../kernels/pages/entropy.cl"),
+    include_str!("../kernels/pages/zstd.cl"),
+);
 
 /// Each with a text that every kernel which needs it contains.
 const BUILDING_BLOCKS: [(&str, &str); 6] = [
@@ -78,6 +91,17 @@ pub(crate) fn program(macros: &[&str], kernels: &str) -> String {
     let needed = BUILDING_BLOCKS.iter().filter(|(mark, _)| kernels.contains(mark));
     source.extend(needed.flat_map(|(_, block)| [block, "\n"]));
     source + kernels
+}
+
+/// Whether these kernels can share a program with others. Those that define anything cannot: the
+/// library, and those that call a user's function.
+pub(crate) fn can_be_joined(kernels: &str) -> bool {
+    !kernels.contains('#')
+}
+
+/// The same kernels, with names that start with `prefix`.
+pub(crate) fn renamed(kernels: &str, prefix: &str) -> String {
+    kernels.replace("KERNEL ", &format!("KERNEL {prefix}"))
 }
 
 /// A kernel that takes each row through the steps, for their effects.

@@ -5,6 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 
+use super::history::History;
 use super::target::{Compiled, Profile, Target};
 use crate::column::Batch;
 use crate::error::{Error, Result};
@@ -14,27 +15,28 @@ use crate::runtime::{Arg, Buffer, Read};
 /// Work that is cut into very many pieces repeats its programs, so the walk ends here.
 const MAX_LAUNCHES: usize = 2000;
 
+/// Gives the shape of a source's rows.
+pub(super) type Shapes<'a> = &'a dyn Fn(usize) -> Option<Batch>;
+
 pub(super) struct DryRun<'a> {
     profile: &'a Profile,
-    tables: &'a [Batch],
+    tables: Shapes<'a>,
+    history: &'a History,
+    /// How many of its reads and scans have been repeated.
+    reads: Cell<usize>,
+    scans: Cell<usize>,
     programs: RefCell<Vec<String>>,
     launches: Cell<usize>,
 }
 
 impl<'a> DryRun<'a> {
-    pub fn new(profile: &'a Profile, tables: &'a [Batch]) -> Self {
-        Self { profile, tables, programs: RefCell::default(), launches: Cell::new(0) }
+    pub fn new(profile: &'a Profile, tables: Shapes<'a>, history: &'a History) -> Self {
+        let (reads, scans, programs, launches) = Default::default();
+        Self { profile, tables, history, reads, scans, programs, launches }
     }
 
     pub fn into_programs(self) -> Vec<String> {
         self.programs.into_inner()
-    }
-
-    fn note(&self, source: String) {
-        let mut programs = self.programs.borrow_mut();
-        if !programs.contains(&source) {
-            programs.push(source);
-        }
     }
 }
 
@@ -57,8 +59,17 @@ impl Target for DryRun<'_> {
         _: u64,
         consume: &mut dyn FnMut(Batch) -> Result<bool>,
     ) -> Result<()> {
-        let table = Some(&self.tables[source]).filter(|table| table.rows > 0);
-        table.map_or(Ok(()), |table| consume(table.clone()).map(drop))
+        let earlier = self.history.scans.get(self.scans.replace(self.scans.get() + 1));
+        let batches = match earlier.filter(|(own, _)| *own == source) {
+            Some((_, batches)) => batches.clone(),
+            None => vec![(self.tables)(source).ok_or(Error::Cancelled)?],
+        };
+        for batch in batches.into_iter().filter(|batch| batch.rows > 0) {
+            if !consume(batch)? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn alloc(&self, bytes: usize) -> Result<Buffer> {
@@ -77,17 +88,28 @@ impl Target for DryRun<'_> {
         Ok(())
     }
 
-    fn read(&self, _: &mut [Read]) -> Result<()> {
+    fn read(&self, reads: &mut [Read]) -> Result<()> {
+        for read in reads {
+            match self.history.reads.get(self.reads.get()) {
+                Some(bytes) if bytes.len() == read.into.len() => {
+                    read.into.copy_from_slice(bytes);
+                    self.reads.update(|count| count + 1);
+                }
+                _ => self.reads.set(usize::MAX),
+            }
+        }
         Ok(())
     }
 
-    fn check(&self, function: &UserFunction) -> Result<()> {
-        self.note(function.alone());
+    fn check(&self, _: &UserFunction) -> Result<()> {
         Ok(())
     }
 
     fn compile(&self, kernels: &str) -> Result<Compiled> {
-        self.note(self.profile.source(kernels));
+        let mut programs = self.programs.borrow_mut();
+        if programs.iter().all(|known| known != kernels) {
+            programs.push(kernels.into());
+        }
         Ok(Compiled::default())
     }
 

@@ -9,11 +9,13 @@
 //! ended, and with smaller shares.
 
 mod aggregate;
+mod ahead;
 mod bind;
 mod collect;
 mod concat;
 mod dry_run;
 mod group_table;
+mod history;
 mod join;
 mod join_table;
 mod key_filter;
@@ -40,9 +42,9 @@ use crate::column::{Batch, Column};
 use crate::dictionary::Dictionary;
 use crate::error::{Error, Result};
 use crate::ir::{Literal, Plan};
-use crate::runtime::{Buffer, Device};
+use crate::runtime::Buffer;
 use crate::source::{Query, Source};
-use dry_run::DryRun;
+pub use ahead::{compile, generate, look_ahead};
 use on_device::OnDevice;
 pub use on_device::check_function;
 use pipeline::Pipeline;
@@ -64,6 +66,8 @@ pub struct Job<'a> {
     pub parameters: &'a [Option<Literal>],
     /// A folder that receives the source of each program.
     pub dump_source: Option<&'a Path>,
+    /// Whether a missing program is compiled together with those that are likely to follow.
+    pub looks_ahead: bool,
 }
 
 /// Takes the result of a [`Job`].
@@ -75,37 +79,13 @@ pub trait Output {
     fn restart(&mut self) -> bool;
 }
 
-/// The programs that a plan is likely to need, in the order of their use. It takes no device, and
-/// `tables` need only be [shapes](Column::unallocated) of what its scans will give.
-///
-/// Some programs depend on results, as a join's do on the number of its rows. Those are a guess.
-pub fn generate(
-    plan: &Arc<Plan>,
-    tables: &[Batch],
-    parameters: &[Option<Literal>],
-    profile: &Profile,
-) -> Result<Vec<String>> {
-    let target = DryRun::new(profile, tables);
-    let outcome = Runner::new(&target, plan, parameters, 0)?.run(&mut |_| Ok(true));
-    match outcome {
-        Err(error @ Error::Unsupported(_)) => Err(error),
-        // Any other error comes of a guess.
-        _ => Ok(target.into_programs()),
-    }
-}
-
-/// Builds programs, so that [`execute`] finds them ready. Any thread may call it.
-pub fn compile(programs: &[String], device: &Device) -> Result<()> {
-    programs.iter().try_for_each(|source| device.program(source).map(drop))
-}
-
 /// Runs a job to its end. Blocks, and needs stack in proportion to the plan's depth.
 pub fn execute(job: &Job, query: &Query, output: &mut dyn Output) -> Result<()> {
     let mut attempt = 0;
     loop {
         let turn = query.device.take_turn(attempt > 0, &query.cancelled)?;
         let mut hopeless = false;
-        let target = OnDevice::new(query, job.sources, job.dump_source);
+        let target = OnDevice::new(query, Some(job));
         let outcome = Runner::new(&target, job.plan, job.parameters, attempt).and_then(|runner| {
             let outcome = runner.run(&mut |batch| output.push(batch));
             hopeless = runner.cannot_split.get() && turn.was_alone();
@@ -123,13 +103,13 @@ pub fn execute(job: &Job, query: &Query, output: &mut dyn Output) -> Result<()> 
 
 /// Joins batches end to end, whatever their encodings. There is at least one.
 pub fn concat(query: &Query, batches: Vec<Batch>) -> Result<Batch> {
-    let (target, plan) = (OnDevice::new(query, &[], None), Plan::scan(0, Vec::new()));
+    let (target, plan) = (OnDevice::new(query, None), Plan::scan(0, Vec::new()));
     Runner::new(&target, &plan, &[], 0)?.concat(batches)
 }
 
 /// Compiles the kernels that nearly every query needs, ahead of their use.
 pub fn warm_up(query: &Query) -> Result<()> {
-    OnDevice::new(query, &[], None).compile(codegen::LIBRARY).map(drop)
+    OnDevice::new(query, None).compile(codegen::LIBRARY).map(drop)
 }
 
 /// Takes pipelines, and says whether it wants more.

@@ -2,23 +2,26 @@
 
 use std::cell::RefCell;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use super::Job;
+use super::ahead::look_further;
+use super::history::History;
 use super::target::{Compiled, Profile, Target};
+use crate::codegen;
 use crate::column::Batch;
 use crate::error::{Error, Result};
 use crate::ir::UserFunction;
 use crate::runtime::{Arg, Buffer, Device, GROUP_SIZE, Launch, Read};
-use crate::source::{Query, Source};
+use crate::source::Query;
 
 pub(super) struct OnDevice<'a> {
     query: &'a Query,
-    sources: &'a [Arc<dyn Source>],
-    dump_source: Option<&'a Path>,
+    /// Absent for work that scans nothing.
+    job: Option<&'a Job<'a>>,
     profile: Profile,
+    history: RefCell<History>,
     launched: RefCell<Vec<Launched>>,
 }
 
@@ -43,13 +46,9 @@ pub fn check_function(function: &UserFunction, device: &Device) -> Result<()> {
 }
 
 impl<'a> OnDevice<'a> {
-    pub fn new(
-        query: &'a Query,
-        sources: &'a [Arc<dyn Source>],
-        dump_source: Option<&'a Path>,
-    ) -> Self {
-        let profile = Profile::of(&query.device);
-        Self { query, sources, dump_source, profile, launched: RefCell::default() }
+    pub fn new(query: &'a Query, job: Option<&'a Job>) -> Self {
+        let (profile, (history, launched)) = (Profile::of(&query.device), Default::default());
+        Self { query, job, profile, history, launched }
     }
 
     /// Tries again when queued work has ended, since that may free what another query holds.
@@ -94,7 +93,10 @@ impl Target for OnDevice<'_> {
         batch_bytes: u64,
         consume: &mut dyn FnMut(Batch) -> Result<bool>,
     ) -> Result<()> {
-        self.sources[source].scan(self.query, batch_bytes, &mut |batch| {
+        let job = self.job.expect("only a job scans");
+        let number = self.history.borrow_mut().begin_scan(source);
+        job.sources[source].scan(self.query, batch_bytes, &mut |batch| {
+            self.history.borrow_mut().note_batch(number, &batch);
             self.query.counters.rows_scanned.fetch_add(batch.rows as u64, Ordering::Relaxed);
             consume(batch)
         })
@@ -117,8 +119,10 @@ impl Target for OnDevice<'_> {
     }
 
     fn read(&self, reads: &mut [Read]) -> Result<()> {
-        let reads = reads.iter_mut().map(|read| Read { into: &mut *read.into, ..*read });
-        self.query.device.read_all(reads)
+        let borrowed = reads.iter_mut().map(|read| Read { into: &mut *read.into, ..*read });
+        self.query.device.read_all(borrowed)?;
+        self.history.borrow_mut().note_reads(reads);
+        Ok(())
     }
 
     fn check(&self, function: &UserFunction) -> Result<()> {
@@ -131,11 +135,20 @@ impl Target for OnDevice<'_> {
         let mut hasher = DefaultHasher::new();
         kernels.hash(&mut hasher);
         let id = hasher.finish();
-        if let Some(folder) = self.dump_source {
+        if let Some(folder) = self.job.and_then(|job| job.dump_source) {
             let path = folder.join(format!("{id:016x}.cl"));
             std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, &source)).map_err(
                 |cause| Error::Input(format!("cannot write {}: {cause}", path.display()).into()),
             )?;
+        }
+        if let Some(program) = self.query.device.find_program(&source) {
+            return Ok(Compiled(Some((program, id))));
+        }
+        if let Some(job) = self.job.filter(|job| job.looks_ahead && codegen::can_be_joined(kernels))
+            && self.history.borrow().is_whole()
+        {
+            look_further(job, self.query, &self.history.borrow(), Some(kernels));
+            self.query.check_cancelled()?;
         }
         let (program, time) = self.query.device.program(&source)?;
         if !time.is_zero() {

@@ -87,7 +87,7 @@ pub(super) trait Target {
     /// Copies the first bytes of `from`.
     fn copy(&self, from: &Buffer, to: &Buffer, offset: usize, bytes: usize) -> Result<()>;
 
-    /// Waits for all kernels. A dry run leaves the bytes as they are.
+    /// Waits for all kernels. A dry run leaves the bytes as they are, unless it knows them.
     fn read(&self, reads: &mut [Read]) -> Result<()>;
 
     /// Fails with the user's own line if the function does not compile.

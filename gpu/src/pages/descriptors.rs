@@ -1,16 +1,20 @@
-//! Gives each page its place in the device's buffers, in the form that `pages.cl` reads.
+//! Gives each page its place in the device's buffers, in the form that `page.cl` has.
 
 use std::ops::Range;
 
-use super::{Codec, Entries, Levels, Page, Physical, StoredColumn};
+use super::{Codec, Entries, Levels, Page, Physical, StoredColumn, ValueEncoding};
 use crate::error::{Error, Result};
 
-/// The fields of `Page` in `pages.cl`.
+/// The fields of `Page` in `page.cl`.
 type Descriptor = [i64; 19];
-/// Those of `Summary`: whether it is damaged, whether it has nulls, and its bounds.
-pub(super) type Summary = [i64; 4];
+/// Those of `Summary`: whether it is damaged, whether it has nulls, its bounds, and the bytes of its
+/// texts that share prefixes.
+pub(super) type Summary = [i64; 5];
 
-pub(super) const NEW_SUMMARY: Summary = [0, 0, i64::MAX, i64::MIN];
+pub(super) const NEW_SUMMARY: Summary = [0, 0, i64::MAX, i64::MIN, 0];
+
+/// The most literals of a Zstd block.
+const ZSTD_BLOCK_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
 pub(super) struct Layout {
@@ -32,7 +36,7 @@ pub(super) struct Place {
     pub rows: usize,
 }
 
-/// The kind of its values in `pages.cl`, their bytes, and the nanoseconds of a tick.
+/// The kind of its values in `page.cl`, their bytes, and the nanoseconds of a tick.
 fn describe(physical: Physical) -> [i64; 3] {
     match physical {
         Physical::Boolean => [0, 1, 0],
@@ -42,6 +46,18 @@ fn describe(physical: Physical) -> [i64; 3] {
         Physical::Int96(tick_nanos) => [3, 12, tick_nanos.into()],
         Physical::Decimal(bytes) => [4, bytes.into(), 0],
         Physical::Text => [5, 4, 0],
+    }
+}
+
+/// A page's words also hold what its decoding needs meanwhile.
+fn words_of(page: &Page) -> usize {
+    let literals = match page.codec {
+        Codec::Zstd => page.unpacked_bytes.min(ZSTD_BLOCK_BYTES).div_ceil(8),
+        _ => 0,
+    };
+    match page.encoding {
+        ValueEncoding::DeltaByteArray => literals.max(2 * page.values + 2),
+        _ => literals.max(page.values),
     }
 }
 
@@ -71,10 +87,11 @@ impl Layout {
                         next_code - codes.len()..next_code
                     }
                     Some(Entries::Page(page)) => {
+                        let first = layout.words;
                         let descriptor =
                             layout.place(page, &(0..0), -1, of_column, packed_bytes)?;
                         layout.pages.push(descriptor);
-                        layout.words - page.values..layout.words
+                        first..first + page.values
                     }
                 };
                 for page in &chunk.pages {
@@ -109,7 +126,7 @@ impl Layout {
             Levels::Stored(bytes, nulls) => (2, bytes, nulls),
         };
         let is_sound = page.packed.end <= packed_bytes
-            && page.packed.len().max(page.unpacked_bytes).max(page.values) < 1 << 30
+            && page.packed.len().max(page.unpacked_bytes).max(page.values) < 1 << 29
             && level_bytes <= page.packed.len().min(page.unpacked_bytes)
             && (page.codec != Codec::Uncompressed || page.packed.len() == page.unpacked_bytes);
         if !is_sound {
@@ -131,7 +148,7 @@ impl Layout {
             entries.len(),
         ];
         self.unpacked_bytes += page.unpacked_bytes;
-        self.words += page.values;
+        self.words += words_of(page);
         let mut fields =
             own.into_iter().map(|field| field as i64).chain([first_row]).chain(of_column);
         Ok(std::array::from_fn(|_| fields.next().unwrap_or_default()))

@@ -10,17 +10,17 @@ use std::ops::Range as Span;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use self::descriptors::{Layout, NEW_SUMMARY, Summary};
-use crate::codegen::PAGES;
+use self::descriptors::{Layout, NEW_SUMMARY};
+use crate::codegen::{PAGES, ZSTD};
 use crate::column::{Column, Encoding};
 use crate::dictionary::Dictionary;
 use crate::error::Result;
 use crate::exec::Profile;
 use crate::range::Range;
-use crate::runtime::{Arg, Buffer, Device, Program};
+use crate::runtime::{Arg, Buffer, Program};
 use crate::source::Query;
 
-/// The work items that take one page, as `pages.cl` has it.
+/// The work items that take one page, as `page.cl` has it.
 const TEAM: usize = 32;
 
 /// How a page's bytes are compressed.
@@ -30,6 +30,7 @@ pub enum Codec {
     Uncompressed,
     Snappy,
     Lz4Raw,
+    Zstd,
 }
 
 /// Where a page says which of its rows are null.
@@ -52,6 +53,7 @@ pub enum ValueEncoding {
     Rle,
     DeltaBinaryPacked,
     DeltaLengthByteArray,
+    DeltaByteArray,
     ByteStreamSplit,
 }
 
@@ -82,6 +84,7 @@ impl Physical {
             ValueEncoding::Rle => self == Boolean,
             ValueEncoding::DeltaBinaryPacked => matches!(self, Int32 | UInt32 | Int64),
             ValueEncoding::DeltaLengthByteArray => self == Text,
+            ValueEncoding::DeltaByteArray => matches!(self, Text | Decimal(_)),
             ValueEncoding::ByteStreamSplit => {
                 matches!(self, Int32 | UInt32 | Int64 | Float | Double)
             }
@@ -96,7 +99,7 @@ pub struct Page {
     pub packed: Span<usize>,
     /// How those are compressed.
     pub codec: Codec,
-    /// Under 2 GiB.
+    /// Under 512 MiB.
     pub unpacked_bytes: usize,
     /// Its rows, or a dictionary's entries.
     pub values: usize,
@@ -135,12 +138,28 @@ pub struct StoredColumn {
     pub chunks: Vec<Chunk>,
 }
 
-/// About the bytes that decoding takes for each value, beside its page's.
-pub const WORK_BYTES_PER_VALUE: usize = 18;
+impl StoredColumn {
+    fn has_page(&self, is_such: impl Fn(&Page) -> bool) -> bool {
+        self.chunks.iter().any(|chunk| {
+            matches!(&chunk.entries, Some(Entries::Page(page)) if is_such(page))
+                || chunk.pages.iter().any(&is_such)
+        })
+    }
+}
 
-/// Compiles the kernels, unless that has been done.
-pub fn program(device: &Device) -> Result<Program> {
-    Ok(device.program(&Profile::of(device).source(PAGES))?.0)
+/// About the bytes that decoding takes for each value, beside its page's.
+pub const WORK_BYTES_PER_VALUE: usize = 14;
+
+/// Compiles the kernels for pages of this codec, unless that has been done.
+pub fn prepare(query: &Query, codec: Codec) -> Result<()> {
+    program(query, PAGES)?;
+    if codec == Codec::Zstd { program(query, ZSTD).map(drop) } else { Ok(()) }
+}
+
+fn program(query: &Query, kernels: &str) -> Result<Program> {
+    let (program, time) = query.device.program(&Profile::of(&query.device).source(kernels))?;
+    query.counters.compile_nanos.fetch_add(time.as_nanos() as u64, Relaxed);
+    Ok(program)
 }
 
 /// Gives `None` for a column with a page that is damaged, or a decimal that needs over 64 bits.
@@ -150,10 +169,10 @@ pub fn decode(
     columns: &[StoredColumn],
 ) -> Result<Vec<Option<Column>>> {
     let (device, layout) = (&query.device, Layout::of(columns, packed.len())?);
-    let program = program(device)?;
+    let decoder = program(query, PAGES)?;
     let launch = |kernel, pages: &Span<usize>, arguments: &[Arg]| {
         query.check_cancelled()?;
-        device.launch(&program, kernel, arguments, pages.len(), TEAM).map(drop)
+        device.launch(&decoder, kernel, arguments, pages.len(), TEAM).map(drop)
     };
     let (unpacked, words) = (device.alloc(layout.unpacked_bytes)?, device.alloc(layout.words * 8)?);
     device.write(&words, 0, bytemuck::cast_slice(&layout.codes))?;
@@ -165,17 +184,26 @@ pub fn decode(
             .map(|buffer| Arg::Buffer(buffer.clone()));
 
     let all = 0..layout.pages.len();
-    launch("unpack_pages", &all, &[pages.clone(), packed, bytes.clone(), findings.clone()])?;
+    launch("unpack_pages", &all, &[&pages, &packed, &bytes, &findings].map(Arg::clone))?;
+    if columns.iter().any(|column| column.has_page(|page| page.codec == Codec::Zstd)) {
+        let arguments = [&pages, &packed, &bytes, &words, &findings].map(Arg::clone);
+        device.launch(&program(query, ZSTD)?, "unpack_zstd", &arguments, all.len(), TEAM)?;
+    }
     for part in [0..layout.dictionaries, layout.dictionaries..all.end] {
         let first = Arg::I32(part.start as i32);
         let arguments = [&pages, &first, &bytes, &words, &present, &counts, &findings];
         launch("decode_pages", &part, &arguments.map(Arg::clone))?;
     }
-    let mut found = vec![NEW_SUMMARY; columns.len()];
-    device.read(&summaries, 0, bytemuck::cast_slice_mut(&mut found))?;
+    let read_summaries = || {
+        let mut found = vec![NEW_SUMMARY; columns.len()];
+        device.read(&summaries, 0, bytemuck::cast_slice_mut(&mut found)).map(|()| found)
+    };
+    let found = read_summaries()?;
 
-    let finish = |((stored, place), summary): ((&StoredColumn, &descriptors::Place), Summary)| {
-        let [is_damaged, has_nulls, least, greatest] = summary;
+    let finish = |(number, stored): (usize, &StoredColumn)| {
+        let (place, [is_damaged, has_nulls, least, greatest, expanded_bytes]) =
+            (&layout.places[number], found[number]);
+        let first_page = Arg::I32(place.pages.start as i32);
         if is_damaged != 0 {
             return Ok(None);
         }
@@ -184,8 +212,18 @@ pub fn decode(
             (Physical::Float, _) => Encoding::Float32,
             (Physical::Double, _) => Encoding::Float64,
             (Physical::Text, _) => {
-                let heap = device.alloc(place.unpacked.len())?;
-                device.copy(&unpacked, place.unpacked.start, &heap, 0, heap.len())?;
+                let stored_bytes = place.unpacked.len();
+                let heap = device.alloc(stored_bytes + expanded_bytes as usize)?;
+                device.copy(&unpacked, place.unpacked.start, &heap, 0, stored_bytes)?;
+                if stored.has_page(|page| page.encoding == ValueEncoding::DeltaByteArray) {
+                    let (to, start) = (Arg::Buffer(heap.clone()), Arg::I64(stored_bytes as i64));
+                    let arguments =
+                        [&pages, &first_page, &bytes, &words, &counts, &to, &start, &findings];
+                    launch("expand_texts", &place.pages, &arguments.map(Arg::clone))?;
+                    if read_summaries()?[number][0] != 0 {
+                        return Ok(None);
+                    }
+                }
                 Encoding::Text(heap)
             }
             _ if least > greatest => Encoding::Int(Range::point(0)),
@@ -196,7 +234,7 @@ pub fn decode(
         let nulls = (has_nulls != 0).then(|| device.alloc(place.rows)).transpose()?;
         let arguments = [
             pages.clone(),
-            Arg::I32(place.pages.start as i32),
+            first_page,
             words.clone(),
             present.clone(),
             counts.clone(),
@@ -210,5 +248,5 @@ pub fn decode(
         query.counters.pages_decoded.fetch_add(place.pages.len() as u64, Relaxed);
         Ok(Some(Column { encoding, values, nulls }))
     };
-    columns.iter().zip(&layout.places).zip(found).map(finish).collect()
+    columns.iter().enumerate().map(finish).collect()
 }

@@ -52,11 +52,11 @@ impl Binaries {
         file.write_all(&checksum(name, binary))?;
         file.write_all(binary)?;
         file.persist(self.folder.join(name))?;
-        self.trim()
+        Ok(())
     }
 
     /// Keeps the most recently used entries that fit. Files of other names are not ours to remove.
-    fn trim(&self) -> io::Result<()> {
+    pub fn trim(&self) -> io::Result<()> {
         let mut entries: Vec<_> = fs::read_dir(&self.folder)?
             .filter_map(|entry| {
                 let entry = entry.ok()?;

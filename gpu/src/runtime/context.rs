@@ -10,10 +10,11 @@ use opencl3::memory::{create_buffer, release_mem_object};
 use opencl3::types::{cl_device_id, cl_mem_flags};
 use parking_lot::Mutex;
 
+use super::binaries::Binaries;
 use super::discovery::DeviceInfo;
 use super::handle::{Handle, Status, failed};
 use super::memory::SLACK;
-use super::program::Programs;
+use super::programs::Programs;
 use super::staging::Staging;
 use crate::error::Result;
 
@@ -40,6 +41,8 @@ pub(super) struct Context {
     pub queue: Handle,
     /// Maps new pinned memory without waiting for the kernels in `queue`.
     pub mapping_queue: Handle,
+    /// Moves bytes while the kernels in `queue` run.
+    pub upload_queue: Handle,
     pub programs: Programs,
     pub staging: Staging,
 }
@@ -87,8 +90,9 @@ impl Context {
             can_round_floats: float_abilities & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             queue: new_queue(CL_QUEUE_PROFILING_ENABLE)?,
             mapping_queue: new_queue(0)?,
+            upload_queue: new_queue(0)?,
             handle,
-            programs: Programs::default(),
+            programs: Programs::new(Binaries::for_device(info)),
             staging: Staging::default(),
         })
     }
@@ -118,6 +122,7 @@ impl Drop for Context {
     fn drop(&mut self) {
         // No command may outlive its pinned memory. A queue that cannot be waited for runs none.
         let _ = self.finish();
+        let _ = command_queue::finish(self.upload_queue.raw());
         self.staging.unpin(&self.mapping_queue);
         let _ = command_queue::finish(self.mapping_queue.raw());
     }

@@ -1,20 +1,21 @@
 //! An open device: its buffers, transfers and launches. Any thread may use it.
 
 use std::fmt;
+use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use opencl3::command_queue::{
-    enqueue_copy_buffer, enqueue_fill_buffer, enqueue_read_buffer, enqueue_write_buffer,
+    self, enqueue_copy_buffer, enqueue_fill_buffer, enqueue_read_buffer, enqueue_write_buffer,
 };
 use opencl3::types::CL_NON_BLOCKING;
 
 use super::context::{Context, Limits};
 use super::discovery::{DeviceInfo, DeviceKind};
 use super::faults::{Faults, Injector};
-use super::handle::{Event, Status, failed, failures, is_out_of_memory};
+use super::handle::{Event, Handle, Status, failed, failures, is_out_of_memory};
 use super::memory::{Buffer, Memory, Reclaimer, SLACK};
 use super::program::{Arg, Program};
 use super::staging::STAGING_BYTES;
@@ -195,13 +196,28 @@ impl Device {
         bytes: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<()> {
+        let fill = |slot: &mut [u8]| {
+            fill(slot);
+            Ok(())
+        };
+        self.write_through(&self.context.queue, to, offset..offset + bytes, fill)
+    }
+
+    pub(super) fn write_through(
+        &self,
+        queue: &Handle,
+        to: &Buffer,
+        span: Range<usize>,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (offset, bytes) = (span.start, span.len());
         to.check_span(offset, bytes)?;
         if bytes == 0 {
             return Ok(());
         }
         let mut slot = self.context.staging.take(&self.context, bytes)?;
-        fill(&mut slot.bytes[..bytes]);
-        let (queue, host) = (self.context.queue.raw(), slot.bytes.as_ptr().cast());
+        fill(&mut slot.bytes[..bytes])?;
+        let (queue, host) = (queue.raw(), slot.bytes.as_ptr().cast());
         // SAFETY: the slot holds that many bytes, and is not lent again until the command has ended.
         slot.pending = Some(self.enqueue("writing to the device", to.len(), || unsafe {
             enqueue_write_buffer(
@@ -216,7 +232,7 @@ impl Device {
             )
             .map(|event| Event::new(event))
         })?);
-        self.context.flush()
+        command_queue::flush(queue).map_err(failed("starting work on the device"))
     }
 
     /// Waits for all queued work, and fills `into` from a buffer.
@@ -310,6 +326,27 @@ impl Device {
     /// Builds OpenCL C 1.2, unless it is cached, and tells how long that took.
     pub fn program(&self, source: &str) -> Result<(Program, Duration)> {
         self.context.programs.get(&self.context, source)
+    }
+
+    /// The program, if it is cached.
+    pub fn find_program(&self, source: &str) -> Option<Program> {
+        self.context.programs.find(&self.context, source)
+    }
+
+    /// Builds the programs that are not cached as one, and tells how many they were. `join` gets
+    /// their positions, each with a prefix. It gives a source with their kernels under such names.
+    pub fn compile_together(
+        &self,
+        sources: &[String],
+        join: impl FnOnce(&[(usize, String)]) -> String,
+    ) -> Result<usize> {
+        self.context.programs.compile_together(&self.context, sources, join)
+    }
+
+    /// Whether programs outlast the process in Pelton's own cache. A driver's cache knows only whole
+    /// programs, so it would miss those that are built together.
+    pub fn keeps_programs(&self) -> bool {
+        self.context.programs.disk.is_some()
     }
 
     /// Starts a kernel after all earlier work. With no groups, nothing runs.

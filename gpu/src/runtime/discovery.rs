@@ -1,7 +1,8 @@
 //! Which OpenCL devices there are, and which of them to use.
 
 use std::ffi::{c_char, c_void};
-use std::sync::LazyLock;
+use std::path::Path;
+use std::sync::OnceLock;
 use std::{fmt, ptr};
 
 use opencl3::device;
@@ -15,6 +16,11 @@ use crate::runtime::GROUP_SIZE;
 /// Containers often have NVIDIA's driver without the file that registers it with the loader.
 const NVIDIA_DRIVERS: [&str; 2] =
     ["libnvidia-opencl.so.1", "/usr/local/nvidia/lib64/libnvidia-opencl.so.1"];
+
+/// What the kernel's drivers for NVIDIA's and AMD's cards create.
+const DRIVER_FILES: [&str; 2] = ["/dev/nvidiactl", "/dev/kfd"];
+
+static DEVICES: OnceLock<Vec<DeviceInfo>> = OnceLock::new();
 
 /// What sort of processor a device is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,8 +74,16 @@ pub struct DeviceInfo {
 
 /// Every OpenCL device, GPUs first. The list is made once, and is empty without OpenCL.
 pub fn devices() -> Vec<DeviceInfo> {
-    static DEVICES: LazyLock<Vec<DeviceInfo>> = LazyLock::new(discover);
-    DEVICES.clone()
+    DEVICES.get_or_init(discover).clone()
+}
+
+/// Whether `selector` is likely to choose a GPU with its own memory. It does not wait for OpenCL,
+/// which takes 150 ms to load.
+pub fn may_have_gpu(selector: Option<&str>) -> bool {
+    match DEVICES.get() {
+        Some(all) => choose_among(all, selector, false).is_ok_and(|own| !own.shares_host_memory),
+        None => DRIVER_FILES.iter().any(|file| Path::new(file).exists()),
+    }
 }
 
 /// The best usable device among those that `selector`, an index or part of a name, stands for.

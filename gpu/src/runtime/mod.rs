@@ -1,7 +1,8 @@
 //! Devices, their memory and their programs. Every OpenCL call, and all `unsafe`, is in here.
 //!
 //! All commands of one physical device go through one in-order queue. So a buffer may be dropped,
-//! and reused, while commands on it are still waiting. Nothing here panics after a device fault.
+//! and reused, while commands on it are still waiting. Only an [`Upload`] has another, so that it
+//! overlaps kernels. Nothing here panics after a device fault.
 
 mod binaries;
 mod context;
@@ -11,20 +12,23 @@ mod faults;
 mod handle;
 mod memory;
 mod program;
+mod programs;
 mod staging;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod upload;
 mod watch;
 
 pub use context::Limits;
 pub use device::{Device, Launch, Read};
-pub use discovery::{DeviceInfo, DeviceKind, choose, devices};
+pub use discovery::{DeviceInfo, DeviceKind, choose, devices, may_have_gpu};
 pub use faults::Faults;
 pub use memory::{Buffer, Reclaimer};
 pub use program::{Arg, Program};
 pub use staging::STAGING_BYTES;
 pub use turns::Turn;
+pub use upload::Upload;
 
 /// The work items in a group, as `base.cl` has it.
 pub(crate) const GROUP_SIZE: usize = 256;

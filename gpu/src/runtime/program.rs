@@ -1,10 +1,9 @@
-//! Building programs, once for each source, and putting their kernels in the queue.
+//! Building a program, and putting its kernels in the queue.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::ptr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use opencl3::command_queue::enqueue_nd_range_kernel;
 use opencl3::kernel::{create_kernel, release_kernel, set_kernel_arg};
@@ -12,14 +11,10 @@ use opencl3::program::{self, CL_PROGRAM_BINARIES, CL_PROGRAM_BUILD_LOG};
 use opencl3::types::cl_kernel;
 use parking_lot::Mutex;
 
-use super::binaries::Binaries;
 use super::context::Context;
 use super::handle::{Event, Handle, Status, failed};
 use super::memory::Buffer;
 use crate::error::{Error, Result};
-
-/// Past this many programs in memory, the half that was used longest ago is dropped.
-const MAX_PROGRAMS: usize = 2048;
 
 /// An argument of a kernel.
 #[derive(Clone, Debug)]
@@ -54,7 +49,11 @@ impl Arg {
 
 /// Compiled kernels. Cloning shares them.
 #[derive(Clone, Debug)]
-pub struct Program(Arc<Built>);
+pub struct Program {
+    built: Arc<Built>,
+    /// Of its kernels' names, if it is a part of a joint program.
+    prefix: Arc<str>,
+}
 
 #[derive(Debug)]
 struct Built {
@@ -64,6 +63,28 @@ struct Built {
 }
 
 impl Program {
+    fn new(handle: Handle) -> Self {
+        Self { built: Arc::new(Built { kernels: Mutex::default(), handle }), prefix: "".into() }
+    }
+
+    pub(super) fn from_source(context: &Context, source: &str) -> Result<Self> {
+        from_source(context, source, options(context)).map(Self::new)
+    }
+
+    pub(super) fn from_binary(context: &Context, binary: &[u8]) -> Option<Self> {
+        from_binary(context, binary, options(context)).ok().map(Self::new)
+    }
+
+    pub(super) fn binary(&self) -> Option<Vec<u8>> {
+        let binaries = program::get_program_info(self.built.handle.raw(), CL_PROGRAM_BINARIES);
+        binaries.ok()?.to_vec_vec_uchar().pop().filter(|binary| !binary.is_empty())
+    }
+
+    /// Its kernels whose names start with `prefix`, by the rest of their names.
+    pub(super) fn part(&self, prefix: &str) -> Self {
+        Self { built: Arc::clone(&self.built), prefix: prefix.into() }
+    }
+
     pub(super) fn enqueue(
         &self,
         context: &Context,
@@ -72,9 +93,10 @@ impl Program {
         items: usize,
         group_size: usize,
     ) -> Status<Event> {
-        let mut kernels = self.0.kernels.lock();
+        let (mut kernels, name) = (self.built.kernels.lock(), &*format!("{}{name}", self.prefix));
         if !kernels.contains_key(name) {
-            let raw = create_kernel(self.0.handle.raw(), &CString::new(name).unwrap_or_default())?;
+            let raw =
+                create_kernel(self.built.handle.raw(), &CString::new(name).unwrap_or_default())?;
             // SAFETY: the kernel was just created.
             kernels.insert(name.into(), unsafe { Handle::new(raw, release_kernel) });
         }
@@ -100,65 +122,12 @@ impl Program {
     }
 }
 
-/// Locked while its program builds.
-type Entry = Arc<Mutex<Option<Program>>>;
-
-/// The programs of one context by their source, each with its last use.
-#[derive(Default)]
-pub(super) struct Programs(Mutex<HashMap<Box<str>, (Entry, Instant)>>);
-
-impl Programs {
-    pub fn get(&self, context: &Context, source: &str) -> Result<(Program, Duration)> {
-        let entry = self.entry(source);
-        let mut entry = entry.lock();
-        if let Some(program) = &*entry {
-            return Ok((program.clone(), Duration::ZERO));
-        }
-        let start = Instant::now();
-        let program = build(context, source, Binaries::for_device(&context.info).as_ref())?;
-        *entry = Some(program.clone());
-        Ok((program, start.elapsed()))
-    }
-
-    fn entry(&self, source: &str) -> Entry {
-        let mut entries = self.0.lock();
-        if let Some((entry, used)) = entries.get_mut(source) {
-            *used = Instant::now();
-            return entry.clone();
-        }
-        if entries.len() >= MAX_PROGRAMS {
-            let mut uses: Vec<Instant> = entries.values().map(|(_, used)| *used).collect();
-            let median = *uses.select_nth_unstable(MAX_PROGRAMS / 2).1;
-            entries.retain(|_, (_, used)| *used > median);
-        }
-        let entry = Entry::default();
-        entries.insert(source.into(), (entry.clone(), Instant::now()));
-        entry
-    }
-}
-
-pub(super) fn build(context: &Context, source: &str, disk: Option<&Binaries>) -> Result<Program> {
+pub(super) fn options(context: &Context) -> &'static CStr {
     // Without `-w`, some drivers print a count of warnings on standard error.
-    let options = match context.can_round_floats {
+    match context.can_round_floats {
         true => c"-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt",
         false => c"-cl-std=CL1.2 -w",
-    };
-    let name = Binaries::name(&context.info, &options.to_string_lossy(), source);
-    let stored = disk.and_then(|disk| disk.load(&name));
-    let handle = match stored.and_then(|binary| from_binary(context, &binary, options).ok()) {
-        Some(handle) => handle,
-        None => {
-            let handle = from_source(context, source, options)?;
-            if let Some(disk) = disk
-                && let Some(binary) = binary_of(&handle)
-                && let Err(error) = disk.store(&name, &binary)
-            {
-                tracing::debug!("a program was not cached in {}: {error}", disk.folder.display());
-            }
-            handle
-        }
-    };
-    Ok(Program(Arc::new(Built { kernels: Mutex::default(), handle })))
+    }
 }
 
 fn from_source(context: &Context, source: &str, options: &CStr) -> Result<Handle> {
@@ -185,9 +154,4 @@ fn from_binary(context: &Context, binary: &[u8], options: &CStr) -> Status<Handl
     };
     program::build_program(handle.raw(), &devices, options, None, ptr::null_mut())?;
     Ok(handle)
-}
-
-fn binary_of(program: &Handle) -> Option<Vec<u8>> {
-    let binaries = program::get_program_info(program.raw(), CL_PROGRAM_BINARIES).ok()?;
-    binaries.to_vec_vec_uchar().pop().filter(|binary| !binary.is_empty())
 }

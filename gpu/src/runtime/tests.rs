@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 use super::binaries::Binaries;
 use super::context::Context;
 use super::discovery::choose_among;
+use super::programs::Programs;
 use super::*;
 use crate::Error;
 
@@ -115,26 +117,68 @@ fn injected_faults_strike_at_their_rate() {
     assert!(matches!(device.launch(&program, "add", &[], 0, 1), Err(Error::Device(_))));
 }
 
+fn on_disk(folder: &Path) -> Binaries {
+    Binaries { folder: folder.into(), max_bytes: 1 << 30 }
+}
+
 #[test]
 fn a_damaged_binary_is_rebuilt() {
     let Some(device) = open(None) else { return };
     let folder = tempfile::tempdir().unwrap();
-    let disk = Binaries { folder: folder.path().into(), max_bytes: 1 << 30 };
-    let run = |disk: &Binaries| {
-        let program = program::build(&device.context, ADD, Some(disk));
-        assert_eq!(add_to_sevens(&device, &program.unwrap(), 1), [8; 64]);
+    let disk = on_disk(folder.path());
+    let is_compiled = |folder: &Path| {
+        let (program, time) =
+            Programs::new(Some(on_disk(folder))).get(&device.context, ADD).unwrap();
+        assert_eq!(add_to_sevens(&device, &program, 1), [8; 64]);
+        !time.is_zero()
     };
-    run(&disk);
-    run(&disk);
+    assert!(is_compiled(folder.path()) && !is_compiled(folder.path()));
     let entry = fs::read_dir(&folder).unwrap().next().unwrap().unwrap();
     let (name, whole) = (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap());
     for kept in [0, whole.len() / 2] {
         fs::write(entry.path(), &whole[..kept]).unwrap();
-        assert!(disk.load(&name).is_none());
-        run(&disk);
-        assert!(disk.load(&name).is_some());
+        assert!(is_compiled(folder.path()) && disk.load(&name).is_some());
     }
-    run(&Binaries { folder: entry.path().join("under a file"), max_bytes: 1 << 30 });
+    assert!(is_compiled(&entry.path().join("under a file")));
+}
+
+#[test]
+fn programs_that_were_built_as_one_are_found_apart_by_a_later_process() {
+    let Some(device) = open(None) else { return };
+    let (folder, context) = (tempfile::tempdir().unwrap(), &*device.context);
+    let sources = ["+=", "*=", "-="].map(|operator| ADD.replace("+=", operator));
+    let join = |parts: &[(usize, String)]| {
+        let renamed =
+            |(at, prefix): &(usize, String)| sources[*at].replace("add", &format!("{prefix}add"));
+        parts.iter().map(renamed).collect()
+    };
+    let [first, later] = [(); 2].map(|()| Programs::new(Some(on_disk(folder.path()))));
+    first.get(context, &sources[1]).unwrap();
+    assert!(first.find(context, &sources[0]).is_none());
+    assert_eq!(first.compile_together(context, &sources, join).unwrap(), 2);
+    for programs in [first, later] {
+        assert_eq!(programs.compile_together(context, &sources, join).unwrap(), 0);
+        let result = |source: &String| {
+            add_to_sevens(&device, &programs.find(context, source).unwrap(), 2)[0]
+        };
+        assert_eq!(sources.each_ref().map(result), [9, 14, 5]);
+    }
+}
+
+#[test]
+fn an_upload_waits_for_the_kernels_that_had_its_memory() {
+    let Some(device) = open(None) else { return };
+    let ((program, _), words) = (device.program(ADD).unwrap(), 1 << 18);
+    let earlier = [Arg::Buffer(device.filled(8 * words, 0).unwrap()), Arg::I64(1)];
+    for _ in 0..50 {
+        device.launch(&program, "add", &earlier, words / 64, 64).unwrap();
+    }
+    drop(earlier);
+    let upload = Upload::new(&device, 8 * words).unwrap();
+    upload.write_with(0, 8 * words, |slot| slot.fill(7)).unwrap();
+    let mut found = vec![0; 8 * words];
+    device.read(&upload.finish().unwrap(), 0, &mut found).unwrap();
+    assert!(found.iter().all(|byte| *byte == 7));
 }
 
 #[test]
@@ -144,6 +188,7 @@ fn the_binaries_stay_within_their_bound() {
     for entry in 0..10 {
         disk.store(&format!("{entry:064x}"), &[0; 1000]).unwrap();
     }
+    disk.trim().unwrap();
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
 }
 

@@ -47,7 +47,7 @@ fn a_plan_whose_programs_were_compiled_ahead_compiles_none() {
     let Some(device) = device(None) else { return };
     let dimension = Table::new(4000, &[&Some, &|at| Some(at % 100)]);
     let facts = Table::new(50_000, &[&|at| Some(at % 4000), &|_| Some(2)]);
-    let (plan, shapes) = (report(25), [dimension.shape(), facts.shape()]);
+    let (plan, shapes) = (report(25), [dimension.unallocated(), facts.unallocated()]);
     compile(&generate(&plan, &shapes, &[], &Profile::of(&device)).unwrap(), &device).unwrap();
     let (rows, counters) = run(&device, &plan, &[&dimension, &facts]).unwrap();
     assert_eq!(rows, Vec::from_iter((0..25).map(|category| vec![Some(category), Some(3000)])));

@@ -43,7 +43,7 @@ impl Table {
         Plan::scan(source, vec![Type::Int; self.columns.len()])
     }
 
-    pub fn shape(&self) -> Batch {
+    pub fn unallocated(&self) -> Batch {
         let columns = self.columns.iter().map(|(range, _, nulls)| {
             Column::unallocated(Encoding::Int(*range), nulls.is_some(), self.rows)
         });
@@ -70,6 +70,10 @@ impl Source for Table {
             self.uploaded.set(self.upload(&query.device)?).ok();
         }
         self.uploaded.get().cloned().map_or(Ok(true), consume).map(drop)
+    }
+
+    fn shape(&self, _: &Query) -> Option<Batch> {
+        Some(self.unallocated())
     }
 }
 
@@ -112,7 +116,8 @@ pub fn run(
     tables: &[&Arc<Table>],
 ) -> Result<(Vec<Row>, Counters)> {
     let sources = Vec::from_iter(tables.iter().map(|&table| Arc::clone(table) as Arc<dyn Source>));
-    let job = Job { plan, sources: &sources, parameters: &[], dump_source: None };
+    let job =
+        Job { plan, sources: &sources, parameters: &[], dump_source: None, looks_ahead: true };
     let query = Query {
         device: Arc::clone(device),
         cancelled: Arc::default(),

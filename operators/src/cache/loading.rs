@@ -102,6 +102,16 @@ impl Loader<'_> {
         Ok(())
     }
 
+    /// Compiles the device's decoder, if these parts are for it.
+    pub fn prepare(&self, parts: &[FileGroup]) -> Result<()> {
+        let files = self.files(parts).filter(|_| self.sends_pages);
+        files.map_or(Ok(()), |files| pages::prepare_decoder(&files, self.query))
+    }
+
+    fn files<'a>(&'a self, parts: &'a [FileGroup]) -> Option<ParquetFiles<'a>> {
+        ParquetFiles::of(self.table.source(), self.table.is_local(), parts, self.runtime)
+    }
+
     fn count_time(&self, start: Instant) {
         self.query.counters.load_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
     }
@@ -113,7 +123,7 @@ impl Loader<'_> {
                 (None, Precision::Exact(rows)) => Some((file.clone(), rows)),
                 _ => None,
             };
-        let extents = match ParquetFiles::of(self.table.source(), parts, self.runtime) {
+        let extents = match self.files(parts) {
             Some(files) => files.extents()?,
             None if segment.parts.len() < segment.of => return None,
             None => self.table.files().iter().map(counted).collect::<Option<_>>()?,
@@ -161,7 +171,7 @@ impl Loader<'_> {
 
     /// The device decodes the columns that it can, and the host the others.
     fn decode(&self, parts: &[FileGroup], columns: &[usize]) -> Result<Batch> {
-        let files = ParquetFiles::of(self.table.source(), parts, self.runtime);
+        let files = self.files(parts);
         let Some(files) = files.filter(|_| self.sends_pages) else {
             return self.decode_on_host(parts, columns);
         };

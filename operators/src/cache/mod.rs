@@ -13,6 +13,7 @@ mod prefetch;
 mod pruning;
 mod read;
 mod scan;
+mod shapes;
 mod store;
 mod table;
 

@@ -2,32 +2,55 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::thread;
+use std::thread::{self, Scope};
 
-use pelton_gpu::{Query, warm_up};
+use parking_lot::Mutex;
+use pelton_gpu::{Job, Query, look_ahead, warm_up};
 
 use super::CachedScan;
 
-/// Runs `work` while the scans' columns are loaded in turn. The query may count as cancelled
-/// afterwards.
+/// Less is loaded in a moment.
+const MIN_BYTES: u64 = 1 << 20;
+
+/// Runs `work` while the scans' columns are loaded and the job's programs compiled. The query may
+/// count as cancelled afterwards.
 pub(crate) fn while_prefetching<T>(
+    job: &Job,
     scans: &[Arc<CachedScan>],
     query: &Query,
     work: impl FnOnce() -> T,
 ) -> T {
-    /// Less is loaded in a moment.
-    const MIN_BYTES: u64 = 1 << 20;
     let bytes: u64 = scans.iter().map(|scan| scan.missing_bytes()).sum();
-    if bytes < MIN_BYTES || bytes > query.device.available() / 3 {
+    if bytes < MIN_BYTES {
         return work();
     }
+    // With two, one table is read while the device decodes the last pages of another.
+    let loaders = match query.device.available() / bytes {
+        ..3 => 0,
+        3 => 1,
+        4.. => 2,
+    };
+    let waiting = Mutex::new(scans.iter());
+    let next = || waiting.lock().next();
     thread::scope(|scope| {
         // After a failure here, `work` meets the same error or does not need what failed.
-        let prefetch = || scans.iter().try_for_each(|scan| scan.prefetch(query));
-        thread::Builder::new().spawn_scoped(scope, prefetch).ok();
-        thread::Builder::new().spawn_scoped(scope, || warm_up(query)).ok();
+        for _ in 0..loaders {
+            start(scope, || std::iter::from_fn(next).try_for_each(|scan| scan.prefetch(query)));
+        }
+        start(scope, || {
+            // A driver compiles one program at a time, and loading waits for this one.
+            scans.iter().try_for_each(|scan| scan.prepare(query)).ok();
+            start(scope, || warm_up(query));
+            if job.looks_ahead {
+                look_ahead(job, query);
+            }
+        });
         let outcome = work();
         query.cancelled.store(true, Ordering::Relaxed);
         outcome
     })
+}
+
+fn start<'s, T: Send + 's>(scope: &'s Scope<'s, '_>, work: impl FnOnce() -> T + Send + 's) {
+    thread::Builder::new().stack_size(crate::offload::STACK_BYTES).spawn_scoped(scope, work).ok();
 }

@@ -17,7 +17,7 @@ use rayon::prelude::*;
 use tokio::runtime::Handle;
 
 use super::DeviceTable;
-use super::pages::{has_same_values, starts_of};
+use super::pages::{has_same_values, reader_of, starts_of};
 
 impl DeviceTable {
     /// The part that can hold a row which passes one of the filters, if that is at most half of it.
@@ -47,13 +47,8 @@ fn narrowed(
     source: &ParquetSource,
     test: &PruningPredicate,
 ) -> Option<Option<PartitionedFile>> {
-    let metrics = ExecutionPlanMetricsSet::new();
-    let mut reader = source
-        .parquet_file_reader_factory()?
-        .create_reader(0, file.clone(), None, &metrics)
-        .ok()?;
     // Planning has just read the footer. One that has left the cache again is not waited for.
-    let footer = reader.get_metadata(None).now_or_never()?.ok()?;
+    let footer = reader_of(source, file)?.get_metadata(None).now_or_never()?.ok()?;
     let (leaves, table) =
         (footer.file_metadata().schema_descr(), source.table_schema().file_schema());
     let stored = parquet_to_arrow_schema(leaves, None).ok()?;
@@ -73,7 +68,7 @@ fn narrowed(
     }
     let mut groups = RowGroupAccessPlanFilter::new(ParquetAccessPlan::new_all(starts.len()));
     file.range.iter().for_each(|range| groups.prune_by_range(footer.row_groups(), range));
-    let metrics = ParquetFileMetrics::new(0, "", &metrics);
+    let metrics = ParquetFileMetrics::new(0, "", &ExecutionPlanMetricsSet::new());
     groups.prune_by_statistics(table, leaves, footer.row_groups(), test, &metrics);
     let kept = groups.build().row_group_indexes();
     Some(kept.first().zip(kept.last()).map(|(&first, &last)| {

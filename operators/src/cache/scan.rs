@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use datafusion::datasource::physical_plan::{FileGroup, ParquetSource};
+use datafusion::datasource::physical_plan::FileGroup;
 use datafusion::execution::TaskContext;
 use parking_lot::Mutex;
 use pelton_gpu::runtime::Reclaimer;
@@ -35,6 +35,8 @@ pub(crate) struct CachedScan {
     sends_pages: bool,
     /// The columns that have been counted as a hit or as a miss.
     counted: Mutex<Vec<Key>>,
+    /// The shapes of its columns, as they were first known or guessed.
+    shapes: OnceLock<Option<Vec<Column>>>,
 }
 
 /// The columns of a segment.
@@ -56,8 +58,7 @@ impl CachedScan {
         let (parts, counted, host_budget) =
             (OnceLock::new(), Mutex::default(), options.host_cache.0);
         let pays = store.device.is_discrete() && table.file_bytes() >= LEAST_BYTES_AS_PAGES;
-        let sends_pages =
-            options.decode_parquet.unwrap_or(pays) && table.source().is::<ParquetSource>();
+        let sends_pages = options.decode_parquet.unwrap_or(pays) && table.is_parquet();
         Self {
             table,
             columns,
@@ -69,6 +70,7 @@ impl CachedScan {
             host_budget,
             sends_pages,
             counted,
+            shapes: OnceLock::new(),
         }
     }
 
@@ -84,6 +86,14 @@ impl CachedScan {
         match self.missing_bytes() <= room && self.has_few_enough_rows(&whole) {
             true => self.load(&whole, query, room).map(drop),
             false => Ok(()),
+        }
+    }
+
+    /// Compiles what loading its columns takes.
+    pub fn prepare(&self, query: &Query) -> Result<()> {
+        match self.missing_bytes() {
+            0 => Ok(()),
+            _ => self.loader(query).prepare(self.parts_of(&self.whole())?),
         }
     }
 
@@ -231,6 +241,22 @@ impl CachedScan {
 }
 
 impl Source for CachedScan {
+    fn shape(&self, query: &Query) -> Option<Batch> {
+        let whole = self.whole();
+        let known = self.resident(&whole);
+        let rows =
+            known.iter().flatten().next().map_or(self.table.likely_batch_rows(), |own| own.0);
+        let known = Vec::from_iter(known.into_iter().map(|own| own.map(|own| own.1.shape(rows))));
+        let guess = || {
+            let (parts, absent) = (self.parts_of(&whole).ok()?, missing(&self.columns, &known));
+            Some(filled(known.clone(), self.loader(query).guess_shapes(parts, &absent)?))
+        };
+        let guessed = self.shapes.get_or_init(guess).as_ref()?;
+        let columns =
+            known.into_iter().zip(guessed).map(|(own, guess)| own.unwrap_or(guess.clone()));
+        Some(Batch { rows, columns: columns.collect() })
+    }
+
     fn scan(
         &self,
         query: &Query,

@@ -7,12 +7,13 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
-    FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource,
+    FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
 };
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use object_store::ObjectMeta;
+use pelton_base::local_files::is_local;
 use pelton_gpu::Range;
 use pelton_gpu::ir::Literal;
 use sha2::{Digest, Sha256};
@@ -132,6 +133,14 @@ impl DeviceTable {
         &self.whole.file_source
     }
 
+    pub fn is_parquet(&self) -> bool {
+        self.source().is::<ParquetSource>()
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        is_local(&self.whole.object_store_url)
+    }
+
     pub(super) fn file_bytes(&self) -> u64 {
         self.file_bytes
     }
@@ -159,17 +168,25 @@ impl DeviceTable {
         self.statistics.num_rows.get_value().map_or(guess, |rows| *rows as u64)
     }
 
+    /// Those of a column that the device stores as integers, if the files state them.
+    pub(super) fn bounds(&self, column: usize) -> Option<Range> {
+        let known = self.statistics.column_statistics.get(column)?;
+        match [&known.min_value, &known.max_value].map(|bound| literal(bound.get_value()?).ok()?) {
+            [Some(Literal::Int(min)), Some(Literal::Int(max))] if min <= max => {
+                Some(Range::new(min, max))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_nulls(&self, column: usize) -> Option<bool> {
+        Some(*self.statistics.column_statistics.get(column)?.null_count.get_value()? > 0)
+    }
+
     /// About the bytes that a column takes once it is encoded.
     pub(super) fn estimated_bytes(&self, column: usize) -> u64 {
-        let rows = self.estimated_rows();
+        let (rows, bounds) = (self.estimated_rows(), self.bounds(column));
         let statistics = self.statistics.column_statistics.get(column);
-        let bounds = statistics.and_then(|known| {
-            let bounds = [&known.min_value, &known.max_value];
-            match bounds.map(|bound| literal(bound.get_value()?).ok()?) {
-                [Some(Literal::Int(min)), Some(Literal::Int(max))] => Some(Range::new(min, max)),
-                _ => None,
-            }
-        });
         let width = self.schema().field(column).data_type().primitive_width();
         let stored = statistics.and_then(|known| known.byte_size.get_value());
         match (bounds.map(Range::width).or(width), stored.map(|bytes| *bytes as u64)) {

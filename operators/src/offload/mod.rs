@@ -24,7 +24,7 @@ use crate::cache::DeviceStores;
 use crate::lower::Translation;
 
 pub(crate) use recording::Recording;
-pub(crate) use thread::on_own_thread;
+pub(crate) use thread::{STACK_BYTES, on_own_thread};
 
 /// A part of a plan that runs on the GPU. It has one partition.
 ///
@@ -35,6 +35,8 @@ pub struct GpuExec {
     translation: Arc<Translation>,
     replaced: PhysicalPlan,
     smaller: Option<Smaller>,
+    /// Whether its child runs too, and the first to have rows gives them.
+    races: bool,
     stores: Arc<DeviceStores>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -56,6 +58,7 @@ impl GpuExec {
         translation: Translation,
         replaced: PhysicalPlan,
         smaller: Option<Smaller>,
+        races: bool,
         stores: Arc<DeviceStores>,
     ) -> Self {
         let properties = replaced.properties().as_ref().clone();
@@ -63,6 +66,7 @@ impl GpuExec {
             translation: Arc::new(translation),
             replaced,
             smaller,
+            races,
             stores,
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
@@ -72,10 +76,9 @@ impl GpuExec {
 
 impl DisplayAs for GpuExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        match format {
-            DisplayFormatType::TreeRender => write!(f, "the operators below run on the GPU"),
-            _ => write!(f, "GpuExec: the operators below run on the GPU"),
-        }
+        let name = if matches!(format, DisplayFormatType::TreeRender) { "" } else { "GpuExec: " };
+        let race = if self.races { ", unless the CPU ends them first" } else { "" };
+        write!(f, "{name}the operators below run on the GPU{race}")
     }
 }
 

@@ -11,7 +11,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::stream::BoxStream;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use pelton_gpu::ir::Literal;
 use pelton_gpu::{Counters, Error, Job, Query, Source, execute};
 use tokio::runtime::Handle;
@@ -68,12 +68,29 @@ impl GpuExec {
             let run = Execution { options, context: shared, runtime, recorded, parameters };
             this.run(run, cancelled, &send)
         });
-        let Some(first) = receiver.recv().await else {
-            return match outcome.await {
-                Ok(()) => Ok(stream::empty().boxed()),
-                Err(error) => self.fall_back(error, mode, context),
-            };
+        let mut outcome = outcome.boxed();
+        let first = async {
+            match receiver.recv().await {
+                Some(first) => Ok(Some(first)),
+                None => outcome.as_mut().await.map(|()| None),
+            }
         };
+        let first = if self.races {
+            let mut on_cpu = self.replaced.execute(0, Arc::clone(&context))?.fuse();
+            tokio::select! {
+                Ok(first) = first => first,
+                first = on_cpu.next() => {
+                    metrics::record_lost_race(&self.metrics);
+                    return Ok(stream::iter(first).chain(on_cpu).boxed());
+                }
+            }
+        } else {
+            match first.await {
+                Ok(first) => first,
+                Err(error) => return self.fall_back(error, mode, context),
+            }
+        };
+        let Some(first) = first else { return Ok(stream::empty().boxed()) };
         self.recordings().for_each(Recording::clear);
         let step = context.session_config().batch_size();
         let slices = move |batch: RecordBatch| {
@@ -150,6 +167,7 @@ impl GpuExec {
             sources: &sources,
             parameters: &parameters,
             dump_source: options.dump_source.as_deref().map(Path::new),
+            looks_ahead: store.device.keeps_programs(),
         };
         let query =
             Query { device: Arc::clone(&store.device), cancelled, counters: Counters::default() };
@@ -161,7 +179,8 @@ impl GpuExec {
             held: Some(Vec::new()),
             rows: 0,
         };
-        let outcome = while_prefetching(&scans, &query, || execute(&job, &query, &mut output));
+        let outcome =
+            while_prefetching(&job, &scans, &query, || execute(&job, &query, &mut output));
         metrics::record(&self.metrics, &query.counters, output.rows);
         outcome.map(|()| _ = output.flush())
     }

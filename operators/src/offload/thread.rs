@@ -8,7 +8,7 @@ use pelton_gpu::{Error, Result};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 /// Pipelines nest as deep as their plan. Only the pages that are used take memory.
-const STACK_BYTES: usize = 256 << 20;
+pub(crate) const STACK_BYTES: usize = 256 << 20;
 
 /// Only its pool for blocking work is used. A driver is slow on a thread that it has not seen.
 static THREADS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {

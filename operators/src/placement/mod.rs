@@ -1,5 +1,6 @@
 //! Decides which parts of a plan run on the GPU.
 
+mod early_start;
 mod note;
 mod payoff;
 mod pinning;
@@ -20,7 +21,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::runtime::choose;
 
-use self::payoff::Ledger;
+use self::payoff::{Ledger, Verdict};
 use crate::cache::DeviceStores;
 use crate::failure::failure;
 use crate::kernel::calls_kernel;
@@ -28,6 +29,7 @@ use crate::lower::{Input, Refusal, Role, Translation, ends_recursion, lower, rol
 use crate::offload::{GpuExec, Recording, Smaller};
 use crate::options::{GpuMode, GpuOptions};
 
+pub use self::early_start::expect_table;
 pub use self::note::Note;
 
 /// The rule that swaps the largest parts of a plan that a device can run for [`GpuExec`]s. It must
@@ -110,14 +112,14 @@ impl Placer {
         }
         let Self { placement, options, threads, .. } = self;
         translation.prune(&placement.stores);
-        if options.mode == GpuMode::Auto
-            && let Some(objection) = placement.ledger.objection(
-                &node,
-                &translation,
-                context.is_limited,
-                options,
-                *threads,
-            )
+        let verdict = match options.mode {
+            GpuMode::Auto => {
+                placement.ledger.verdict(&node, &translation, context.is_limited, options, *threads)
+            }
+            _ => Verdict::Gpu,
+        };
+        let races = matches!(verdict, Verdict::Race);
+        if let Verdict::Cpu(objection) = verdict
             // Its batches would go to the GPU anyway, one by one.
             && !(calls_kernel(&node) && choose(options.device.as_deref(), false).is_ok())
         {
@@ -132,7 +134,7 @@ impl Placer {
                 (Self { leaves_last_sort: true, ..self.clone() }, Arc::clone(&node));
             Smaller(Arc::new(move || placer.place(Arc::clone(&node), context).map(merged)))
         });
-        self.offload(node, translation, smaller)
+        self.offload(node, translation, smaller, races)
     }
 
     fn place_children(&self, node: PhysicalPlan, context: Context) -> Result<PhysicalPlan> {
@@ -193,6 +195,7 @@ impl Placer {
         node: PhysicalPlan,
         mut translation: Translation,
         smaller: Option<Smaller>,
+        races: bool,
     ) -> Result<PhysicalPlan> {
         let mut recordings = Vec::new();
         let node = self.place_inputs(node, &translation, &mut |input| {
@@ -206,7 +209,7 @@ impl Placer {
         let stores = Arc::clone(&self.placement.stores);
         let partitioning = match node.output_partitioning() {
             one if one.partition_count() == 1 => {
-                return Ok(Arc::new(GpuExec::new(translation, node, smaller, stores)));
+                return Ok(Arc::new(GpuExec::new(translation, node, smaller, races, stores)));
             }
             Partitioning::Hash(keys, count)
                 if !keys.iter().any(|key| key.is::<UnKnownColumn>()) =>
@@ -215,7 +218,7 @@ impl Placer {
             }
             other => Partitioning::RoundRobinBatch(other.partition_count()),
         };
-        let offloaded = Arc::new(GpuExec::new(translation, merged(node), smaller, stores));
+        let offloaded = Arc::new(GpuExec::new(translation, merged(node), smaller, races, stores));
         Ok(Arc::new(RepartitionExec::try_new(offloaded, partitioning)?))
     }
 }

@@ -1,8 +1,11 @@
 //! Whether a plan is worth a GPU, in the `auto` mode.
 //!
-//! Starting a device and compiling kernels take a second or two, and loading a column about as long
-//! as the CPU's own scan. So one small query never pays. The device is started for a query that is
-//! long by itself, or once a session has spent as long on the CPU as starting would have taken.
+//! Starting a device takes a quarter of a second, and compiling a query's kernels up to a second
+//! more. The device then loads Parquet ten times as fast as the CPU scans it, but any other format no
+//! faster. So one small query never pays. The device is started for a query that is long by itself,
+//! or once a session has spent as long on the CPU as starting would have taken.
+//!
+//! Estimates are too rough to decide the queries in between. With `gpu.speculate`, those run on both.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +14,10 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::EmissionType;
 use parking_lot::Mutex;
 use pelton_base::plans::PhysicalPlan;
-use pelton_gpu::runtime::choose;
+use pelton_gpu::runtime::{choose, may_have_gpu};
 
 use crate::cache::Store;
-use crate::lower::Translation;
+use crate::lower::{Input, Translation};
 use crate::options::GpuOptions;
 
 /// Below this, the CPU ends a query about as soon as launches and transfers would.
@@ -23,12 +26,23 @@ const MIN_ROWS: u64 = 1_000_000;
 const SECONDS_PER_VALUE: f64 = 15e-9;
 /// A query that would take this long on the CPU starts the device.
 const LONG_QUERY: Duration = Duration::from_secs(2);
-/// So does one that brings a session's total to this.
+/// The same where the device decodes all its tables.
+const LONG_PARQUET_QUERY: Duration = Duration::from_secs(1);
+/// From this estimate on, a GPU sometimes ends a query first.
+const WORTH_A_RACE: Duration = Duration::from_millis(150);
+/// A query also starts the device if it brings a session's total to this.
 const BUSY_SESSION: Duration = Duration::from_secs(1);
 
 /// The time that a session's queries have taken on the CPU although a GPU could have run them.
 #[derive(Debug, Default)]
 pub(super) struct Ledger(Mutex<Duration>);
+
+pub(super) enum Verdict {
+    Gpu,
+    /// On both, until one has rows.
+    Race,
+    Cpu(Objection),
+}
 
 pub(super) struct Objection {
     pub reason: String,
@@ -57,34 +71,50 @@ impl Ledger {
         *self.0.lock() += time;
     }
 
-    /// Why the plan should stay on the CPU, if it should. OpenCL is loaded only when all else holds.
-    pub fn objection(
+    /// Where the plan should run. OpenCL is loaded only when all else holds.
+    pub fn verdict(
         self: &Arc<Self>,
         node: &PhysicalPlan,
         translation: &Translation,
         is_limited: bool,
         options: &GpuOptions,
         threads: usize,
-    ) -> Option<Objection> {
-        let object = |reason: &str| Objection { reason: reason.into(), charge_to: None };
+    ) -> Verdict {
+        let object =
+            |reason: &str| Verdict::Cpu(Objection { reason: reason.into(), charge_to: None });
         let (rows, values) = translation.rows_and_values();
         if rows < MIN_ROWS {
-            return Some(object("it reads too few rows from files for the GPU to pay"));
+            return object("it reads too few rows from files for the GPU to pay");
         }
         if !translation.effort.combines_rows {
-            return Some(object("all its rows would have to come back from the GPU"));
+            return object("all its rows would have to come back from the GPU");
         }
         if ends_early(node, is_limited) {
-            return Some(object("a limit stops it early"));
+            return object("a limit stops it early");
         }
         let spent = *self.0.lock();
         let expected = values as f64 * SECONDS_PER_VALUE / threads as f64;
         let expected = Duration::try_from_secs_f64(expected).unwrap_or(LONG_QUERY);
         let is_busy = !spent.is_zero() && spent + expected >= BUSY_SESSION;
-        if !(expected >= LONG_QUERY || is_busy || Store::any_open()) {
-            let objection = object("it would end before a GPU had started");
-            return Some(Objection { charge_to: Some(Arc::clone(self)), ..objection });
+        let is_parquet =
+            |input: &Input| matches!(input, Input::Files(table, _) if table.is_parquet());
+        let decodes =
+            options.decode_parquet != Some(false) && translation.inputs.iter().all(is_parquet);
+        let selector = options.device.as_deref();
+        let decodes = || decodes && may_have_gpu(selector);
+        if is_busy
+            || Store::any_open()
+            || expected >= LONG_QUERY
+            || (expected >= LONG_PARQUET_QUERY && decodes())
+        {
+            return choose(selector, false)
+                .map_or_else(|cause| object(&cause.to_string()), |_| Verdict::Gpu);
         }
-        choose(options.device.as_deref(), false).err().map(|cause| object(&cause.to_string()))
+        // The CPU has the first rows of a plan that streams at once.
+        if options.speculate && expected >= WORTH_A_RACE && !streams(node) && decodes() {
+            return Verdict::Race;
+        }
+        let reason = "it would end before a GPU had started".into();
+        Verdict::Cpu(Objection { reason, charge_to: Some(Arc::clone(self)) })
     }
 }

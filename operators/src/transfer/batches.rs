@@ -39,6 +39,13 @@ impl Uploads {
 }
 
 impl Source for Uploads {
+    fn shape(&self, _: &Query) -> Option<Batch> {
+        Some(Batch {
+            rows: self.rows,
+            columns: self.columns.iter().map(|own| own.shape()).collect(),
+        })
+    }
+
     fn scan(
         &self,
         query: &Query,

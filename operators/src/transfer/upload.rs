@@ -106,6 +106,11 @@ impl HostColumn {
         self.bytes as u64
     }
 
+    pub fn shape(&self) -> Column {
+        let text = || Encoding::Text(Buffer::unallocated(self.bytes));
+        Column::unallocated(self.encoding.clone().unwrap_or_else(text), self.nullable, self.rows())
+    }
+
     pub fn upload(&self, query: &Query, rows: Span<usize>) -> Result<Column> {
         let (encoding, heap) = match &self.encoding {
             Some(encoding) => (encoding.clone(), Heap::default()),

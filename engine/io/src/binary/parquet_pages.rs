@@ -37,12 +37,12 @@ impl PageLimits {
         let mut cursor = Cursor(bytes);
         while let Some(page) = PageHeader::read(&mut cursor) {
             // An entry takes at least a byte, or a bit if it is one of the two booleans.
-            if page.unpacked_bytes > chunk_bytes.saturating_mul(2).max(SURELY_BYTES)
-                || page.dictionary_entries > page.unpacked_bytes + 2
+            if page.unpacked_bytes() > chunk_bytes.saturating_mul(2).max(SURELY_BYTES)
+                || page.dictionary_entries() > page.unpacked_bytes() + 2
             {
                 return Err(ParquetError::General("a page has an impossible size".into()));
             }
-            if cursor.bytes(page.packed_bytes as u64).is_none() {
+            if cursor.bytes(page.packed_bytes() as u64).is_none() {
                 break;
             }
         }

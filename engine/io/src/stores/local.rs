@@ -16,12 +16,9 @@ use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
     PutMultipartOptions, PutOptions, PutPayload, PutResult, RenameOptions, Result,
 };
+use pelton_base::local_files::file_path;
 
 const SMALL_BYTES: u64 = 512 << 10;
-
-pub(crate) fn file_path(path: &Path) -> PathBuf {
-    format!("/{path}").into()
-}
 
 /// Without `.` and `..`, which a store's paths cannot hold.
 pub(crate) fn absolute(path: &std::path::Path) -> io::Result<PathBuf> {

@@ -21,12 +21,13 @@ use object_store::ObjectStore;
 use object_store::path::Path;
 use parking_lot::Mutex;
 use pelton_base::error::Plain;
+pub(super) use pelton_base::local_files::{file_path, is_local};
 use pelton_base::{Error, Result};
 use url::{Position, Url};
 
 pub(super) use self::address::Address;
 pub(super) use self::cloud::network;
-pub(super) use self::local::{absolute, file_path, read_at};
+pub(super) use self::local::{absolute, read_at};
 pub(super) use self::spool::Spooled;
 pub(super) use self::transport::{time_in, unanswered_by};
 
@@ -61,10 +62,6 @@ pub fn resolve(text: &str, runtime: &RuntimeEnv) -> Result<Place> {
     };
     let path = path.map_err(|cause| invalid(&cause))?;
     Ok(Place { store: runtime.object_store(&url).plain()?, url, path })
-}
-
-pub(super) fn is_local(url: &ObjectStoreUrl) -> bool {
-    url.as_str().starts_with("file:")
 }
 
 /// Whether other processes can reach a store. Standard input and downloads are this one's alone.

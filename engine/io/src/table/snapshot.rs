@@ -52,6 +52,10 @@ impl Snapshot {
             return Err(no_data());
         }
         let (version, format) = (listing.version(), format_of(source, &listing, state)?);
+        pelton_operators::expect_table(
+            state,
+            listing.files.iter().map(|file| file.meta.size).sum(),
+        );
         // A bundle has no one name, and is not in order because its files are.
         if bundles::are_needed(&listing.files) && !declared.names_files && declared.order.is_empty()
         {

@@ -5,32 +5,32 @@
 
 mod chunk;
 mod codes;
+mod headers;
 mod row_groups;
+mod stored;
 #[cfg(test)]
 mod tests;
+mod wave;
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::{panic, thread};
 
-use bytes::Bytes;
-use pelton_gpu::pages::{StoredColumn, WORK_BYTES_PER_VALUE, decode, program};
-use pelton_gpu::runtime::STAGING_BYTES;
-use pelton_gpu::{Batch, Buffer, Column, Encoding, Error, MAX_BATCH_ROWS, Query, Result, concat};
-use rayon::prelude::*;
+use pelton_gpu::pages::prepare;
+use pelton_gpu::{Batch, Column, Encoding, Error, MAX_BATCH_ROWS, Query, Result, concat};
 
-use self::chunk::ReadChunk;
-pub(super) use self::row_groups::{ParquetFiles, has_same_values, starts_of};
+pub(super) use self::row_groups::{ParquetFiles, has_same_values, reader_of, starts_of};
 use self::row_groups::{Readable, RowGroup};
+use self::wave::{Sent, Unsent, wave_length};
 
-/// The most device memory for the row groups that are decoded at once. A GPU needs thousands of pages
-/// to be busy.
-const WAVE_BYTES: u64 = 8 << 30;
-
-/// One of the columns, with its rows so far. It has none once it has been given up.
+/// One of the columns, with its rows so far.
 struct Loading {
     column: Readable,
-    waves: Option<Vec<Batch>>,
+    waves: Vec<Batch>,
+}
+
+/// Compiles the decoder for the codec that these files seem to have.
+pub(super) fn prepare_decoder(files: &ParquetFiles, query: &Query) -> Result<()> {
+    let codec = files.first_chunk().and_then(|chunk| chunk::codec_of(&chunk));
+    codec.map_or(Ok(()), |codec| prepare(query, codec))
 }
 
 /// The number of rows, and each of these columns that the device could decode.
@@ -41,145 +41,67 @@ pub(super) fn load(
 ) -> Result<(usize, Vec<Option<Column>>)> {
     let (groups, readable) = files.row_groups(columns);
     let rows = groups.iter().map(RowGroup::rows).fold(0, usize::saturating_add);
-    let start =
-        |column| Loading { column, waves: (1..=MAX_BATCH_ROWS).contains(&rows).then(Vec::new) };
-    let mut all = Vec::from_iter(readable.into_iter().map(|column| column.map(start)));
-    let mut rest = &groups[..];
-    while !rest.is_empty() {
-        let mut open = Vec::from_iter(all.iter_mut().flatten().filter(|own| own.waves.is_some()));
-        if open.is_empty() {
-            break;
-        }
-        let columns = Vec::from_iter(open.iter().map(|own| &own.column));
-        let wave = rest.split_off(..wave_length(rest, &columns, query)).unwrap_or_default();
-        let decoded = match load_wave(files, wave, &columns, query) {
-            Err(Error::OutOfMemory(_) | Error::Unsupported(_)) => vec![None; open.len()],
-            outcome => outcome?,
-        };
-        let rows = wave.iter().map(RowGroup::rows).sum();
-        for (own, column) in open.iter_mut().zip(decoded) {
-            match (column.filter(|column| fits(column, &own.column)), &mut own.waves) {
-                (Some(column), Some(waves)) => waves.push(Batch { rows, columns: vec![column] }),
-                (_, waves) => *waves = None,
+    let readable = readable.into_iter().flatten().filter(|_| (1..=MAX_BATCH_ROWS).contains(&rows));
+    let mut open = Vec::from_iter(readable.map(|column| Loading { column, waves: Vec::new() }));
+    let (mut rest, mut sent, mut most_groups) = (&groups[..], None::<Sent>, usize::MAX);
+    while !rest.is_empty() && !open.is_empty() {
+        let (waiting, waiting_rows) = sent.as_ref().map_or((0, 0), |sent| (sent.groups, sent.rows));
+        let (columns, next) =
+            (Vec::from_iter(open.iter().map(|own| &own.column)), &rest[waiting..]);
+        let next = &next[..wave_length(next, &columns, query).min(most_groups)];
+        match decode_and_send(files, sent.take(), next, &columns, query) {
+            Ok((decoded, following)) => {
+                decoded.into_iter().for_each(|decoded| append(&mut open, decoded, waiting_rows));
+                (rest, sent) = (&rest[waiting..], following);
             }
+            Err(Error::OutOfMemory(_)) if waiting.max(next.len()) > 1 => {
+                most_groups = waiting.max(next.len()) / 2;
+            }
+            Err(Error::OutOfMemory(_) | Error::Unsupported(_)) => open.clear(),
+            Err(error) => return Err(error),
         }
     }
-    let join = |waves| concat(query, waves).map(|mut whole| whole.columns.swap_remove(0));
-    let columns = all.into_iter().map(|own| own.and_then(|own| own.waves).map(join).transpose());
-    Ok((rows, columns.collect::<Result<_>>()?))
+    let mut found = vec![None; columns.len()];
+    for Loading { column, waves } in open {
+        found[column.wanted] = concat(query, waves)?.columns.pop();
+    }
+    Ok((rows, found))
+}
+
+type Decoded = Vec<(usize, Column)>;
+
+/// Has the device decode one wave while the next is on its way.
+fn decode_and_send(
+    files: &ParquetFiles,
+    sent: Option<Sent>,
+    next: &[RowGroup],
+    columns: &[&Readable],
+    query: &Query,
+) -> Result<(Option<Decoded>, Option<Sent>)> {
+    // An upload waits for the kernels that were queued before it.
+    let unsent = (!next.is_empty()).then(|| Unsent::new(next, columns, query)).transpose()?;
+    thread::scope(|scope| {
+        let decoding = sent.map(|sent| scope.spawn(|| sent.decode(query)));
+        let following = unsent.map(|unsent| unsent.send(files, query));
+        let decoded =
+            decoding.map(|own| own.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        Ok((decoded.transpose()?, following.transpose()?))
+    })
+}
+
+/// Gives up the columns that lack this wave.
+fn append(open: &mut Vec<Loading>, decoded: Decoded, rows: usize) {
+    open.retain_mut(|own| {
+        let found = decoded
+            .iter()
+            .find(|(at, column)| *at == own.column.wanted && fits(column, &own.column));
+        found
+            .map(|(_, column)| own.waves.push(Batch { rows, columns: vec![column.clone()] }))
+            .is_some()
+    });
 }
 
 /// The host's reader cuts off a value that is too large for its type.
 fn fits(column: &Column, stored: &Readable) -> bool {
     !matches!(column.encoding, Encoding::Int(range) if !stored.limits.covers(range))
-}
-
-/// The bytes that a row group's pages can take, whether the host or the device unpacks them.
-fn page_bytes(group: &RowGroup, columns: &[&Readable]) -> u64 {
-    let chunks = columns.iter().map(|column| group.chunk(column));
-    let sizes = chunks.map(|chunk| chunk.compressed_size().max(chunk.uncompressed_size()) as u64);
-    sizes.fold(0, u64::saturating_add)
-}
-
-/// How many of the first groups to decode at once. It is at least one.
-fn wave_length(groups: &[RowGroup], columns: &[&Readable], query: &Query) -> usize {
-    let device = &query.device;
-    let mut room = WAVE_BYTES.min(device.available() / 3).min(device.limits().max_buffer);
-    let fits = |group: &&RowGroup| {
-        let work = (group.rows() * columns.len() * WORK_BYTES_PER_VALUE) as u64;
-        let bytes = page_bytes(group, columns).saturating_mul(2).saturating_add(work);
-        room.checked_sub(bytes).map(|left| room = left).is_some()
-    };
-    groups.iter().take_while(fits).count().max(1)
-}
-
-fn load_wave(
-    files: &ParquetFiles,
-    groups: &[RowGroup],
-    columns: &[&Readable],
-    query: &Query,
-) -> Result<Vec<Option<Column>>> {
-    let (device, start) = (&query.device, Instant::now());
-    let bytes = groups.iter().map(|group| page_bytes(group, columns)).fold(0, u64::saturating_add);
-    if bytes > device.limits().max_buffer {
-        return Err(Error::OutOfMemory(bytes));
-    }
-    let (packed, used) = (device.alloc(bytes as usize)?, AtomicUsize::new(0));
-    let send = |group: &RowGroup| {
-        query.check_cancelled()?;
-        let fetched = files.fetch(group, columns).into_iter().zip(columns);
-        let read = |(bytes, column): (Option<Bytes>, &&Readable)| {
-            ReadChunk::of(bytes?, group.chunk(column), group.rows(), column.physical)
-        };
-        let mut chunks = Vec::from_iter(fetched.map(read));
-        upload(&mut chunks, &packed, &used, query).map(|()| chunks)
-    };
-    let (compiled, sent) = std::thread::scope(|scope| {
-        let compiling = scope.spawn(|| program(device));
-        let sent = groups.par_iter().with_max_len(1).map(send).collect::<Result<Vec<_>>>();
-        (compiling.join(), sent)
-    });
-    let (mut sent, reading) = (sent?, start.elapsed());
-    compiled.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-
-    let (mut stored, mut is_whole) = (Vec::new(), Vec::new());
-    for (at, column) in columns.iter().enumerate() {
-        let chunks: Option<Vec<_>> = sent.iter_mut().map(|group| group[at].take()).collect();
-        is_whole.push(chunks.is_some());
-        stored.extend(chunks.map(|mut chunks| StoredColumn {
-            physical: column.physical,
-            dictionary: codes::share_dictionary(&mut chunks),
-            chunks: chunks.into_iter().map(|read| read.chunk).collect(),
-        }));
-    }
-    let mut decoded = decode(query, &packed, &stored)?.into_iter();
-    let (count, decoding) = (groups.len(), start.elapsed() - reading);
-    tracing::debug!("{count} row groups were sent in {reading:.1?}, and decoded in {decoding:.1?}");
-    Ok(is_whole
-        .into_iter()
-        .map(|is_whole| is_whole.then(|| decoded.next()).flatten().flatten())
-        .collect())
-}
-
-/// Sends a row group's pages in as few transfers as can be, and tells each where it is.
-fn upload(
-    chunks: &mut [Option<ReadChunk>],
-    packed: &Buffer,
-    used: &AtomicUsize,
-    query: &Query,
-) -> Result<()> {
-    let bodies = chunks.iter_mut().flatten().flat_map(|read| std::mem::take(&mut read.bodies));
-    let bodies = Vec::from_iter(bodies);
-    let bytes: usize = bodies.iter().map(Bytes::len).sum();
-    let start = used.fetch_add(bytes, Relaxed);
-    if start + bytes > packed.len() {
-        return Err(Error::Unsupported("pages are larger than their footer says".into()));
-    }
-    let mut next = start;
-    for (page, body) in chunks.iter_mut().flatten().flat_map(ReadChunk::pages_mut).zip(&bodies) {
-        page.packed = next..next + body.len();
-        next = page.packed.end;
-    }
-    let (mut bodies, mut current) = (bodies.iter(), &[][..]);
-    for offset in (0..bytes).step_by(STAGING_BYTES) {
-        query.device.write_with(
-            packed,
-            start + offset,
-            STAGING_BYTES.min(bytes - offset),
-            |mut slot| {
-                while !slot.is_empty() {
-                    if current.is_empty() {
-                        current = bodies.next().expect("the bodies have so many bytes");
-                    }
-                    let (count, to, from);
-                    count = current.len().min(slot.len());
-                    ((to, slot), (from, current)) =
-                        (slot.split_at_mut(count), current.split_at(count));
-                    to.copy_from_slice(from);
-                }
-            },
-        )?;
-    }
-    query.counters.bytes_uploaded.fetch_add(bytes as u64, Relaxed);
-    Ok(())
 }

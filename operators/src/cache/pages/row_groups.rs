@@ -1,27 +1,29 @@
 //! Finds the row groups of a scan, and the columns whose stored values are the table's own.
 
+use std::cell::LazyCell;
+use std::fs::File;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
-use bytes::Bytes;
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{
-    FileGroup, FileSource, ParquetFileReaderFactory, ParquetSource,
-};
+use datafusion::datasource::physical_plan::{FileGroup, FileSource, ParquetSource};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::Type;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use pelton_base::local_files::{file_path, is_same_local};
 use pelton_gpu::Range;
 use pelton_gpu::pages::Physical;
 use rayon::prelude::*;
 use tokio::runtime::Handle;
 
+use super::stored::Stored;
+
 /// Some parts of a table.
 pub(in crate::cache) struct ParquetFiles<'a> {
     source: &'a ParquetSource,
-    readers: &'a Arc<dyn ParquetFileReaderFactory>,
+    is_local: bool,
     parts: &'a [FileGroup],
     runtime: &'a Handle,
 }
@@ -29,7 +31,7 @@ pub(in crate::cache) struct ParquetFiles<'a> {
 /// A column that the device can read from every file.
 pub(super) struct Readable {
     /// Its place among the wanted ones.
-    wanted: usize,
+    pub wanted: usize,
     pub physical: Physical,
     /// What its type can hold.
     pub limits: Range,
@@ -57,6 +59,11 @@ impl RowGroup {
             self.footer.leaves[column.wanted].expect("every file has a readable column");
         self.footer.metadata.row_group(self.number).column(leaf)
     }
+
+    /// Whether the file is the one that was listed.
+    pub fn is_in(&self, file: &File) -> bool {
+        file.metadata().is_ok_and(|found| is_same_local(&self.footer.file.object_meta, &found))
+    }
 }
 
 fn first_byte(chunk: &ColumnChunkMetaData) -> u64 {
@@ -72,14 +79,22 @@ pub(in crate::cache) fn starts_of(
     footer.row_groups()[groups].iter().map(start).collect()
 }
 
+pub(in crate::cache) fn reader_of(
+    source: &ParquetSource,
+    file: &PartitionedFile,
+) -> Option<Box<dyn AsyncFileReader + Send>> {
+    let readers = source.parquet_file_reader_factory()?;
+    readers.create_reader(0, file.clone(), None, &ExecutionPlanMetricsSet::new()).ok()
+}
+
 impl<'a> ParquetFiles<'a> {
     pub fn of(
         source: &'a Arc<dyn FileSource>,
+        is_local: bool,
         parts: &'a [FileGroup],
         runtime: &'a Handle,
     ) -> Option<Self> {
-        let source = source.downcast_ref::<ParquetSource>()?;
-        Some(Self { source, readers: source.parquet_file_reader_factory()?, parts, runtime })
+        Some(Self { source: source.downcast_ref()?, is_local, parts, runtime })
     }
 
     /// The groups come in the order in which the host's reader gives their rows.
@@ -127,26 +142,36 @@ impl<'a> ParquetFiles<'a> {
         groups.iter().map(extent).collect()
     }
 
-    /// The bytes of each chunk. Whatever keeps them away will also stop the host's reader.
-    pub(super) fn fetch(&self, group: &RowGroup, columns: &[&Readable]) -> Vec<Option<Bytes>> {
-        let size = group.footer.file.object_meta.size;
+    pub(super) fn first_chunk(&self) -> Option<ColumnChunkMetaData> {
+        let footer = self.metadata(self.parts.iter().flat_map(FileGroup::iter).next()?)?;
+        footer.row_groups().first()?.columns().first().cloned()
+    }
+
+    /// The bytes of each chunk.
+    pub(super) fn fetch(&self, group: &RowGroup, columns: &[&Readable]) -> Option<Vec<Stored>> {
+        let file = &group.footer.file;
         let span = |column: &&Readable| {
             let chunk = group.chunk(column);
             let end = first_byte(chunk).checked_add(chunk.compressed_size() as u64);
-            Some(first_byte(chunk)..end.filter(|end| *end <= size)?)
+            Some(first_byte(chunk)..end.filter(|end| *end <= file.object_meta.size)?)
         };
-        let fetch = |spans| {
-            let mut reader = self.reader(&group.footer.file)?;
-            self.runtime.block_on(reader.get_byte_ranges(spans)).ok()
-        };
-        match columns.iter().map(span).collect::<Option<_>>().and_then(fetch) {
-            Some(chunks) => chunks.into_iter().map(Some).collect(),
-            None => vec![None; columns.len()],
+        let spans: Vec<_> = columns.iter().map(span).collect::<Option<_>>()?;
+        // Only Pelton's own listings have the tags that tell a local file's version.
+        if self.is_local
+            && let Ok(opened) = File::open(file_path(file.path()))
+            && group.is_in(&opened)
+        {
+            let file = Arc::new(opened);
+            return Some(
+                spans.into_iter().map(|span| Stored::InFile(Arc::clone(&file), span)).collect(),
+            );
         }
+        let chunks = self.runtime.block_on(reader_of(self.source, file)?.get_byte_ranges(spans));
+        Some(chunks.ok()?.into_iter().map(Stored::InMemory).collect())
     }
 
-    fn reader(&self, file: &PartitionedFile) -> Option<Box<dyn AsyncFileReader + Send>> {
-        self.readers.create_reader(0, file.clone(), None, &ExecutionPlanMetricsSet::new()).ok()
+    fn metadata(&self, file: &PartitionedFile) -> Option<Arc<ParquetMetaData>> {
+        self.runtime.block_on(reader_of(self.source, file)?.get_metadata(None)).ok()
     }
 
     /// A partition's column is in no file.
@@ -155,17 +180,22 @@ impl<'a> ParquetFiles<'a> {
     }
 
     fn footer(&self, file: &PartitionedFile, columns: &[usize]) -> Option<Arc<Footer>> {
-        let metadata = self.runtime.block_on(self.reader(file)?.get_metadata(None)).ok()?;
+        let metadata = self.metadata(file)?;
         let schema = metadata.file_metadata().schema_descr();
-        let stored = parquet_to_arrow_schema(schema, None).ok()?;
+        let stored = LazyCell::new(|| parquet_to_arrow_schema(schema, None).ok());
         let leaf_of = |column: &usize| {
             let field = self.field(*column)?;
-            let (root, own) = stored.fields().find(field.name())?;
+            let (root, own) = stored.as_ref()?.fields().find(field.name())?;
             let leaf =
                 (0..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == root)?;
             let descriptor = schema.column(leaf);
             let physical = match descriptor.physical_type() {
                 Type::INT96 => self.int96(own.data_type(), field.data_type())?,
+                Type::INT64
+                    if [own.as_ref(), field].map(Field::data_type) == [&DataType::UInt64; 2] =>
+                {
+                    Physical::Int64
+                }
                 _ if !has_same_values(own.data_type(), field.data_type()) => return None,
                 Type::BOOLEAN => Physical::Boolean,
                 Type::INT32 if field.data_type().is_unsigned_integer() => Physical::UInt32,
@@ -221,6 +251,7 @@ fn limits_of(data_type: &DataType) -> Range {
         DataType::Int16 => Range::new(i16::MIN.into(), i16::MAX.into()),
         DataType::UInt8 => Range::new(0, u8::MAX.into()),
         DataType::UInt16 => Range::new(0, u16::MAX.into()),
+        DataType::UInt64 => Range::new(0, i64::MAX.into()),
         _ => Range::I64,
     }
 }

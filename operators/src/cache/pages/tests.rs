@@ -1,5 +1,6 @@
 //! The device's decoder against the `parquet` crate, over writers' options, nulls and damage.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{
     ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringArray,
+    UInt64Array,
 };
 use arrow::compute::{cast, concat_batches};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
@@ -17,7 +19,7 @@ use datafusion::datasource::physical_plan::{FileGroup, FileSource, ParquetSource
 use object_store::local::LocalFileSystem;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::{Compression, Encoding};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::data_type::{Int96, Int96Type};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion};
 use parquet::file::writer::SerializedFileWriter;
@@ -37,23 +39,28 @@ use crate::transfer::download;
 struct Decoder {
     query: Query,
     runtime: Runtime,
+    is_local: Cell<bool>,
 }
 
 impl Decoder {
     /// The budget is small, so that a file takes several waves.
     fn new() -> Option<Self> {
-        let device =
-            Device::open(&has_device().then(|| choose(None, true))?.unwrap(), Some(4 << 20));
+        Self::with_budget(4 << 20)
+    }
+
+    fn with_budget(bytes: u64) -> Option<Self> {
+        let device = Device::open(&has_device().then(|| choose(None, true))?.unwrap(), Some(bytes));
         let query = Query {
             device: device.unwrap(),
             cancelled: Arc::default(),
             counters: Counters::default(),
         };
-        Some(Self { query, runtime: Runtime::new().unwrap() })
+        Some(Self { query, runtime: Runtime::new().unwrap(), is_local: true.into() })
     }
 
-    /// Each column that the device has decoded.
+    /// Each column that the device has decoded. The file counts as local and as in a store by turns.
     fn read(&self, path: &Path, schema: &SchemaRef) -> Vec<Option<ArrayRef>> {
+        let is_local = self.is_local.replace(!self.is_local.get());
         let mut options = TableParquetOptions::default();
         options.global.coerce_int96 = Some("us".into());
         let readers = DefaultParquetFileReaderFactory::new(Arc::new(LocalFileSystem::new()));
@@ -66,7 +73,7 @@ impl Decoder {
         let parts = halves.map(|(start, end)| {
             FileGroup::new(vec![file.clone().with_range(start as i64, end as i64)])
         });
-        let files = ParquetFiles::of(&source, &parts, self.runtime.handle()).unwrap();
+        let files = ParquetFiles::of(&source, is_local, &parts, self.runtime.handle()).unwrap();
         let (rows, columns) =
             load(&files, &Vec::from_iter(0..schema.fields().len()), &self.query).unwrap();
         let arrays = columns.into_iter().zip(schema.fields()).map(|(column, field)| {
@@ -130,7 +137,7 @@ fn random_column(dice: &mut StdRng, data_type: &DataType, rows: usize) -> ArrayR
                 .with_data_type(data_type.clone()),
             )
         }
-        DataType::UInt32 => {
+        DataType::UInt32 | DataType::UInt64 => {
             Arc::new(Int64Array::from_iter(numbers.map(|own| own.map(|own| own & 0xffff_ffff))))
         }
         DataType::Date32 => cast(&narrow(32), &DataType::Int32).unwrap(),
@@ -145,7 +152,9 @@ fn random_options(dice: &mut StdRng, schema: &Schema) -> WriterPropertiesBuilder
         Compression::SNAPPY,
         Compression::SNAPPY,
         Compression::LZ4_RAW,
-        Compression::ZSTD(Default::default()),
+        Compression::ZSTD(ZstdLevel::try_new(3).unwrap()),
+        Compression::ZSTD(ZstdLevel::try_new(dice.random_range(1..10)).unwrap()),
+        Compression::GZIP(Default::default()),
     ];
     let mut options = WriterProperties::builder()
         .set_writer_version(
@@ -159,8 +168,10 @@ fn random_options(dice: &mut StdRng, schema: &Schema) -> WriterPropertiesBuilder
     for field in schema.fields() {
         let encodings: &[_] = match field.data_type() {
             DataType::Boolean => &[Encoding::PLAIN, Encoding::RLE],
-            DataType::Utf8 => &[Encoding::PLAIN, Encoding::DELTA_LENGTH_BYTE_ARRAY],
-            DataType::Decimal128(19.., _) => &[Encoding::PLAIN],
+            DataType::Utf8 => {
+                &[Encoding::PLAIN, Encoding::DELTA_LENGTH_BYTE_ARRAY, Encoding::DELTA_BYTE_ARRAY]
+            }
+            DataType::Decimal128(19.., _) => &[Encoding::PLAIN, Encoding::DELTA_BYTE_ARRAY],
             DataType::Float32 | DataType::Float64 => {
                 &[Encoding::PLAIN, Encoding::BYTE_STREAM_SPLIT]
             }
@@ -181,6 +192,7 @@ fn random_file(dice: &mut StdRng, most_rows: usize) -> (NamedTempFile, RecordBat
         Int8,
         Int32,
         UInt32,
+        UInt64,
         Int64,
         Date32,
         instant,
@@ -232,6 +244,56 @@ fn every_type_codec_and_encoding_gives_the_rows_that_were_written() {
     assert!(decoder.query.counters.pages_decoded.load(Relaxed) > 0);
 }
 
+/// Text that is in turns noise, words, one letter, and a copy of what lies far back.
+fn mixed_text(dice: &mut StdRng, bytes: usize) -> String {
+    let mut text = String::new();
+    while text.len() < bytes {
+        let length = 1 << dice.random_range(0..bytes.ilog2());
+        match dice.random_range(0..5) {
+            0 => text.extend((0..length).map(|_| dice.random_range('\0'..='\x7f'))),
+            1 => text.extend((0..length).map(|_| dice.random_range('\0'..='\x03'))),
+            2 => text
+                .extend((0..length / 3).map(|_| *["a ", "the ", "wheel "].choose(dice).unwrap())),
+            3 => text.extend(std::iter::repeat_n(dice.random_range('a'..='z'), length)),
+            _ => {
+                let start = dice.random_range(0..=text.len());
+                text.extend_from_within(start..text.len().min(start + length));
+            }
+        }
+    }
+    text
+}
+
+#[test]
+fn a_page_of_many_blocks_is_unpacked_and_damage_anywhere_in_it_is_noticed() {
+    let Some(decoder) = Decoder::with_budget(64 << 20) else { return };
+    for (seed, mut dice) in seeds(40) {
+        let codec = match seed % 4 {
+            0 => Compression::SNAPPY,
+            1 => Compression::LZ4_RAW,
+            _ => Compression::ZSTD(ZstdLevel::try_new(dice.random_range(1..20)).unwrap()),
+        };
+        let text = mixed_text(&mut dice, 2000 << (seed / 4 % 9));
+        let column: ArrayRef = Arc::new(StringArray::from(vec![text]));
+        let batch = RecordBatch::try_from_iter([("text", Arc::clone(&column))]).unwrap();
+        let options = WriterProperties::builder().set_dictionary_enabled(false);
+        let file = write(&batch, options.set_compression(codec));
+        assert!(decoder.read(file.path(), &batch.schema()) == [Some(column)], "seed {seed}");
+
+        let footer = ParquetRecordBatchReaderBuilder::try_new(file.reopen().unwrap()).unwrap();
+        let (start, length) = footer.metadata().row_group(0).column(0).byte_range();
+        let whole = std::fs::read(file.path()).unwrap();
+        for _ in 0..8 {
+            let mut bytes = whole.clone();
+            bytes[(start + dice.random_range(0..length)) as usize] ^= 1 << dice.random_range(0..8);
+            std::fs::write(file.path(), bytes).unwrap();
+            let found = decoder.read(file.path(), &batch.schema()).remove(0);
+            let agrees = found.is_none() || found == reference(file.path(), &batch.schema(), 0);
+            assert!(agrees, "seed {seed}");
+        }
+    }
+}
+
 #[test]
 fn a_damaged_column_is_given_up_or_read_as_the_crate_reads_it() {
     let Some(decoder) = Decoder::new() else { return };
@@ -260,18 +322,12 @@ fn a_damaged_column_is_given_up_or_read_as_the_crate_reads_it() {
 fn what_the_device_lacks_is_left_to_the_host_column_by_column() {
     let Some(decoder) = Decoder::new() else { return };
     let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..50));
-    let texts = cast(&numbers, &DataType::Utf8).unwrap();
+    let huge = Arc::new(UInt64Array::from_iter_values([1 << 63; 50]));
     let wide = Arc::new(Decimal128Array::from_iter_values([1 << 63; 50]));
-    let columns = [
-        ("plain", numbers.clone()),
-        ("prefixes", texts),
-        ("wide", wide),
-        ("cast", numbers.clone()),
-    ];
+    let columns =
+        [("plain", numbers.clone()), ("huge", huge), ("wide", wide), ("cast", numbers.clone())];
     let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let options = WriterProperties::builder().set_dictionary_enabled(false);
-    let file =
-        write(&batch, options.set_column_encoding("prefixes".into(), Encoding::DELTA_BYTE_ARRAY));
+    let file = write(&batch, WriterProperties::builder());
     let mut fields =
         Vec::from_iter(batch.schema().fields().iter().map(|field| field.as_ref().clone()));
     fields[3].set_data_type(DataType::Float64);

@@ -1,105 +1,11 @@
-// Unpacks and decodes Parquet's pages. A team of work items takes a page. All of them read each tag and
-// each run's header, so they go the same way, and they share the bytes or values that those stand for.
-//
-// The bytes are a file's, so every position that comes of them is checked before it is used. A page that
-// is not as it should be only marks its column.
-#define TEAM 32
-#define TEAM_KERNEL kernel __attribute__((reqd_work_group_size(TEAM, 1, 1))) void
-#define SHARE(at, count) ROLLED for (int at = get_local_id(0); at < (count); at += TEAM)
-
-// These and the two structs are as in `pages/descriptors.rs`.
-enum { UNCOMPRESSED, SNAPPY, LZ4 };
-enum { REQUIRED, PREFIXED_LEVELS, STORED_LEVELS };
-enum { PLAIN, DICTIONARY, RUNS, DELTA, DELTA_LENGTH, SPLIT };
-enum { BOOLEAN, SIGNED, UNSIGNED, INT96, DECIMAL, TEXT };
-
-typedef struct {
-    long packed_at, packed_bytes, level_bytes, codec, unpacked_at, unpacked_bytes;
-    long values, levels, nulls, encoding, word_at, dictionary_at, entries, first_row;
-    long column, kind, size, tick_nanos, heap_at;
-} Page;
-
-typedef struct {
-    long is_damaged, has_nulls, least, greatest;
-} Summary;
-
-FUNCTION uint little_endian(global const uchar* bytes, int count) {
-    uint word = bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint)bytes[3] << 24;
-    return word & (uint)((1UL << 8 * count) - 1);
-}
-
-// LZ4 adds bytes to a length of 15, until one is not 255.
-FUNCTION long lz4_length(long length, global const uchar* from, long* at, long end) {
-    for (int more = length == 15 ? 255 : 0; more == 255 && *at <= end; length += more) more = from[(*at)++];
-    return length;
-}
-
-TEAM_KERNEL unpack_pages(global const Page* pages, global const uchar* packed, global uchar* unpacked,
-                         volatile global Summary* summaries) {
-    global const Page* page = pages + get_group_id(0);
-    global const uchar* from = packed + page->packed_at;
-    global uchar* to = unpacked + page->unpacked_at;
-    int size = page->unpacked_bytes, codec = page->codec;
-    int stored = codec == UNCOMPRESSED ? size : page->level_bytes, done = stored, bad = 0;
-    long at = stored, end = page->packed_bytes;
-    SHARE(byte, stored) to[byte] = from[byte];
-    if (codec == SNAPPY) {
-        long stated = 0;
-        for (int shift = 0, byte = 128; byte >= 128 && shift < 35; shift += 7) {
-            byte = from[at++];
-            stated |= (long)(byte & 127) << shift;
-        }
-        bad = stated != size - stored || at > end;
-    }
-    while (at < end && !bad) {
-        // Some bytes as they are, and then some that repeat earlier ones.
-        long literal = 0, repeated = 0, distance = 0, source;
-        int tag = from[at++];
-        if (codec == SNAPPY) {
-            int kind = tag & 3, high = tag >> 2, extra = kind == 3 ? 4 : kind ? kind : max(high - 59, 0);
-            long number = little_endian(from + at, extra);
-            if (kind == 0) literal = (extra ? number : high) + 1;
-            if (kind != 0) repeated = kind == 1 ? (high & 7) + 4 : high + 1;
-            distance = kind == 1 ? number | high >> 3 << 8 : number;
-            source = at + extra;
-            at = source + literal;
-        } else {
-            literal = lz4_length(tag >> 4, from, &at, end);
-            source = at;
-            at += literal;
-            if (at < end) {
-                distance = little_endian(from + at, 2);
-                at += 2;
-                repeated = lz4_length(tag & 15, from, &at, end) + 4;
-                bad = at >= end;
-            }
-        }
-        bad |= at > end || literal + repeated > size - done
-            || (repeated && (distance == 0 || distance > done - stored + literal));
-        int fresh = bad ? 0 : literal, copied = bad ? 0 : repeated, back = distance;
-        SHARE(byte, fresh) to[done + byte] = from[source + byte];
-        done += fresh;
-        barrier(CLK_GLOBAL_MEM_FENCE);
-        SHARE(byte, copied) to[done + byte] = to[done - back + (byte < back ? byte : byte % back)];
-        done += copied;
-    }
-    if ((bad || done != size) && get_local_id(0) == 0) atom_xchg(&summaries[page->column].is_damaged, 1);
-}
+// Decodes unpacked pages. All work items of a team read each run's header, so they go the same way, and they
+// share the values that it stands for.
 
 // The bytes of a page that are left. Once it is `bad`, nothing that it gives is used as a position.
 typedef struct {
     long at, end;
     int bad;
 } Reader;
-
-#define BYTES global const ulong* bytes
-
-FUNCTION ulong bits_at(BYTES, long bit, int width) {
-    int skipped = bit & 63;
-    ulong word = bytes[bit >> 6] >> skipped;
-    if (skipped + width > 64) word |= bytes[(bit >> 6) + 1] << (64 - skipped);
-    return width < 64 ? word & ((1UL << width) - 1) : word;
-}
 
 // Moves past so many bytes if they are there, and gives where they start.
 FUNCTION long skip(Reader* reader, ulong count) {
@@ -188,6 +94,36 @@ FUNCTION void take_texts(BYTES, Reader* reader, int has_lengths, int count, long
     }
 }
 
+// Each value starts with some bytes of the one before. `words` has the numbers of those, and `rest` the
+// numbers of the bytes that follow them, which are in the page. Gives the bytes of all values.
+FUNCTION long check_prefixes(Reader* reader, int count, int size, global const long* words, global const long* rest) {
+    long total = 0;
+    ROLLED for (uint at = 0, length = 0; at < count && !reader->bad; at++) {
+        reader->bad |= (uint)words[at] > length || (uint)rest[at] >> 24;
+        skip(reader, (uint)rest[at]);
+        total += length = words[at] + rest[at];
+        // One team writes them all, and a launch cannot be stopped.
+        reader->bad |= size ? length != size : length >> 24 || total >> 26;
+    }
+    return total;
+}
+
+// The host decodes a decimal that needs more than 64 bits, so the bytes before the last eight are its sign.
+FUNCTION int join_decimals(BYTES, long from, int count, int size, global long* words) {
+    long value = 0;
+    int is_too_large = 0;
+    ROLLED for (int at = 0; at < count; at++) {
+        int kept = words[at];
+        value = kept ? value >> min(8 * (size - kept), 63) : (char)bits_at(bytes, from * 8, 8) >> 7;
+        ROLLED for (int byte = kept; byte < size; byte++) {
+            is_too_large |= value >> 55 != value >> 63;
+            value = (ulong)value << 8 | bits_at(bytes, from++ * 8, 8);
+        }
+        words[at] = value;
+    }
+    return is_too_large;
+}
+
 FUNCTION long plain_value(BYTES, long at, global const Page* page, int* bad) {
     int size = page->size;
     if (page->kind == INT96) {
@@ -259,9 +195,22 @@ TEAM_KERNEL decode_pages(global const Page* pages, int first_page, BYTES, global
         if (!is_coded && !reader.bad) reader.end = reader.at + header;
         take_runs(bytes, &reader, is_coded ? header : 1, count, is_coded ? page->entries : 2, is_coded,
                   all_words + page->dictionary_at, words);
-    } else if (encoding == DELTA || kind == TEXT) {
-        if (is_first && encoding != PLAIN) take_deltas(bytes, &reader, size * 8, count, words);
-        if (is_first && kind == TEXT) take_texts(bytes, &reader, encoding != PLAIN, count, page->heap_at, words);
+    } else if (encoding == DELTA || encoding == DELTA_PREFIX || kind == TEXT) {
+        int lists = !is_first || encoding == PLAIN ? 0 : 1 + (encoding == DELTA_PREFIX);
+        ROLLED for (int list = 0; list < lists; list++) {
+            take_deltas(bytes, &reader, encoding == DELTA ? size * 8 : 32, count, words + list * rows);
+        }
+        if (lists == 2) {
+            long start = reader.at, total = check_prefixes(&reader, count, kind == TEXT ? 0 : size, words, words + rows);
+            if (kind == TEXT) {
+                words[2 * rows] = start;
+                words[2 * rows + 1] = atom_add(&summary->expanded_bytes, total);
+            } else if (!reader.bad) {
+                reader.bad = join_decimals(bytes, start, count, size, words);
+            }
+        } else if (is_first && kind == TEXT) {
+            take_texts(bytes, &reader, encoding != PLAIN, count, page->heap_at, words);
+        }
     } else if (encoding == SPLIT) {
         long stride = (reader.end - reader.at) / size;
         reader.bad |= stride * size != reader.end - reader.at || stride != count;
@@ -283,7 +232,7 @@ TEAM_KERNEL decode_pages(global const Page* pages, int first_page, BYTES, global
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
     long least = LONG_MAX, greatest = LONG_MIN;
-    int bad = is_bad, is_text = kind == TEXT && encoding != DICTIONARY;
+    int bad = is_bad, is_text = kind == TEXT && encoding != DICTIONARY && encoding != DELTA_PREFIX;
     SHARE(at, is_bad ? 0 : count) {
         long word = words[at];
         if (size == 4 && (kind == SIGNED || kind == UNSIGNED)) words[at] = word = kind == SIGNED ? (long)(int)word : (long)(uint)word;
@@ -298,6 +247,35 @@ TEAM_KERNEL decode_pages(global const Page* pages, int first_page, BYTES, global
     if (greatest > PEEK64(&summary->greatest)) atom_max(&summary->greatest, greatest);
     if (is_first && count < rows) atom_xchg(&summary->has_nulls, 1);
     if (is_first) counts[first_page + get_group_id(0)] = count;
+}
+
+// Writes the texts that share prefixes to `heap`, from `first_byte` on, and makes their words refer to them.
+TEAM_KERNEL expand_texts(global const Page* pages, int first_page, global const uchar* unpacked, global long* all_words,
+                         global const int* counts, global uchar* heap, long first_byte, volatile global Summary* summaries) {
+    global const Page* page = pages + first_page + get_group_id(0);
+    global long* words = all_words + page->word_at;
+    int rows = page->values, count = page->encoding == DELTA_PREFIX ? counts[first_page + get_group_id(0)] : 0;
+    long from = count ? words[2 * rows] : 0, start = count ? first_byte + words[2 * rows + 1] : 0;
+    // A work item has the same positions in every text, so it reads only what it has written itself.
+    ROLLED for (long at = 0, to = start, before = start; at < count; at++) {
+        int kept = words[at], rest = words[rows + at];
+        SHARE(byte, kept + rest) heap[to + byte] = byte < kept ? heap[before + byte] : unpacked[from + byte - kept];
+        from += rest;
+        before = to;
+        to += kept + rest;
+    }
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    ROLLED for (int at = 0; at < count && get_local_id(0) == 0; at++) {
+        int length = words[at] + words[rows + at];
+        words[at] = start << 24 | length;
+        start += length;
+    }
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    SHARE(at, count) {
+        if (!is_utf8((global const ulong*)heap, words[at] >> 24, words[at] & 0xffffff)) {
+            atom_xchg(&summaries[page->column].is_damaged, 1);
+        }
+    }
 }
 
 FUNCTION void store_word(global uchar* values, int width, long row, ulong word) {

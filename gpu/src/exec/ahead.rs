@@ -1,0 +1,96 @@
+//! Writes and compiles a plan's programs before it asks for them.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::dry_run::{DryRun, Shapes};
+use super::history::History;
+use super::{Job, Profile, Runner};
+use crate::codegen;
+use crate::column::Batch;
+use crate::error::{Error, Result};
+use crate::ir::{Literal, Plan};
+use crate::runtime::Device;
+use crate::source::Query;
+
+/// A query cannot be cancelled while it waits for the compiler, so a joint program stays this small.
+const MAX_JOINT_BYTES: usize = 64 << 10;
+
+/// The kernels of each program that a plan is likely to need, in the order of their use. It takes no
+/// device, and `tables` need only be [shapes](Batch::shape) of what its scans will give.
+///
+/// Some programs depend on results, as a join's do on the number of its rows. Those are a guess.
+pub fn generate(
+    plan: &Arc<Plan>,
+    tables: &[Batch],
+    parameters: &[Option<Literal>],
+    profile: &Profile,
+) -> Result<Vec<String>> {
+    let shapes = |source: usize| tables.get(source).cloned();
+    walk(plan, parameters, &shapes, profile, &History::default())
+}
+
+fn walk(
+    plan: &Arc<Plan>,
+    parameters: &[Option<Literal>],
+    shapes: Shapes,
+    profile: &Profile,
+    history: &History,
+) -> Result<Vec<String>> {
+    let target = DryRun::new(profile, shapes, history);
+    let outcome = Runner::new(&target, plan, parameters, 0)?.run(&mut |_| Ok(true));
+    match outcome {
+        Err(error @ Error::Unsupported(_)) => Err(error),
+        // Any other error comes of a guess.
+        _ => Ok(target.into_programs()),
+    }
+}
+
+/// Builds programs, so that [`execute`](crate::execute) finds them ready. Any thread may call it.
+pub fn compile(programs: &[String], device: &Device) -> Result<()> {
+    compile_joint(programs, device)?;
+    let profile = Profile::of(device);
+    programs.iter().try_for_each(|kernels| device.program(&profile.source(kernels)).map(drop))
+}
+
+/// Builds as many as can share one program, and tells how many were new.
+fn compile_joint(programs: &[String], device: &Device) -> Result<usize> {
+    let (profile, mut bytes) = (Profile::of(device), 0);
+    let joinable = programs.iter().filter(|kernels| codegen::can_be_joined(kernels));
+    let parts = Vec::from_iter(joinable.take_while(|kernels| {
+        bytes += kernels.len();
+        bytes <= MAX_JOINT_BYTES
+    }));
+    let sources = Vec::from_iter(parts.iter().map(|kernels| profile.source(kernels)));
+    device.compile_together(&sources, |missing| {
+        let renamed = missing.iter().map(|(at, prefix)| codegen::renamed(parts[*at], prefix));
+        profile.source(&String::from_iter(renamed))
+    })
+}
+
+/// Compiles what a job is likely to need, from the shapes that its sources expect. It fails silently,
+/// since its execution meets any error that matters.
+pub fn look_ahead(job: &Job, query: &Query) {
+    look_further(job, query, &History::default(), None);
+}
+
+/// The same for an execution that has come so far, and now needs these kernels.
+pub(super) fn look_further(job: &Job, query: &Query, history: &History, needed: Option<&str>) {
+    let (start, device) = (Instant::now(), &query.device);
+    let profile = Profile { budget: device.available(), ..Profile::of(device) };
+    let shapes = |source: usize| job.sources[source].shape(query);
+    let mut programs =
+        walk(job.plan, job.parameters, &shapes, &profile, history).unwrap_or_default();
+    if let Some(needed) = needed {
+        // If the dry run did not come this way, its later programs are not likely either.
+        let at = programs.iter().position(|kernels| kernels == needed).unwrap_or(programs.len());
+        programs.drain(..at);
+    }
+    if query.check_cancelled().is_ok()
+        && let Ok(count @ 1..) = compile_joint(&programs, device)
+    {
+        tracing::debug!("{count} programs compiled ahead in {:.1?}", start.elapsed());
+        query.counters.compile_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+    }
+}
