@@ -49,7 +49,7 @@ pub struct MachineFlags {
 impl JobFlags {
     pub fn session(&self) -> Result<Session> {
         // This process ends without the exit handlers, which can crash while a driver is at work.
-        let builder = self.add_to(Session::builder().set("gpu.speculate", "true"))?;
+        let builder = self.add_to(Session::builder().set("gpu.start_early", "true"))?;
         builder.build().inspect(allocator::follow_budget).map_err(wrong_usage)
     }
 

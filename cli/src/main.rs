@@ -2,6 +2,7 @@
 
 mod allocator;
 mod commands;
+mod driver;
 mod failure;
 mod interrupt;
 mod job;
@@ -55,6 +56,9 @@ enum Command {
     Certificates(daemons::CertificateArguments),
     /// Print the script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
+    /// Compile kernels for the process that started this one
+    #[command(hide = true)]
+    CompileKernels { device: usize },
 }
 
 fn main() {
@@ -63,7 +67,7 @@ fn main() {
     let matches = Arguments::command().get_matches_from(line);
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if matches!(arguments.command, Command::Sql(_) | Command::Bench(_)) {
-        shorten_driver_start();
+        driver::speed_up();
     }
     let tells_of_workers = matches!(arguments.command, Command::Scheduler(_));
     output::show_events(if tells_of_workers { Level::INFO } else { Level::WARN });
@@ -71,16 +75,6 @@ fn main() {
     pelton::wait_for_writes(interrupt::TIME_TO_CLEAN_UP);
     let flushed = std::io::stdout().flush().map_err(Into::into);
     failure::exit(outcome.and(flushed))
-}
-
-/// NVIDIA's driver opens eight channels to a GPU, which takes 150 ms with closing them. Pelton fills
-/// two. A command that starts users' programs leaves this alone, since they would inherit it.
-fn shorten_driver_start() {
-    const CHANNELS: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
-    if std::env::var_os(CHANNELS).is_none() {
-        // SAFETY: no other thread has started.
-        unsafe { std::env::set_var(CHANNELS, "2") };
-    }
 }
 
 fn run(command: Command, matches: &ArgMatches) -> Result<()> {
@@ -99,6 +93,7 @@ fn run(command: Command, matches: &ArgMatches) -> Result<()> {
         Command::Worker(arguments) => daemons::worker(&arguments),
         Command::Jobs(arguments) => jobs::run(&arguments),
         Command::Certificates(arguments) => daemons::certificates(&arguments),
+        Command::CompileKernels { device } => driver::compile_kernels(device),
         Command::Completions { shell } => {
             // The generator panics at a closed pipe.
             let mut script = Vec::new();

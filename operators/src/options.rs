@@ -61,8 +61,8 @@ extensions_options! {
         pub fallback: bool, default = true
         /// Whether the device decodes Parquet. By default a GPU does, for a table of 64 MiB or more.
         pub decode_parquet: Option<bool>, default = None
-        /// Whether a GPU is started while it is not yet sure to pay.
-        pub speculate: bool, default = false
+        /// Whether a GPU starts as soon as a large table is opened.
+        pub start_early: bool, default = false
         /// A folder that receives the source of every generated kernel.
         pub dump_source: Option<String>, default = None
         /// The most rows of a table that are cached and scanned as one segment.

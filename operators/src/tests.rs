@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, new_null_array};
+use arrow::datatypes::DataType;
 use arrow::util::pretty::pretty_format_batches;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -86,7 +88,7 @@ async fn a_query_is_translated_with_no_device_and_reads_only_its_columns() {
     let sql = "SELECT small, max(large) FROM t WHERE n > 7 GROUP BY small";
     let translation = lower(&plan(&files.session(GpuMode::Off).await, sql).await).unwrap();
     assert!(matches!(&translation.inputs[..], [Input::Files(_, columns)] if *columns == [0, 1, 2]));
-    assert_eq!((translation.rows_and_values().0, translation.plan.types.len()), (500, 2));
+    assert_eq!((translation.volume().rows, translation.plan.types.len()), (500, 2));
 }
 
 #[tokio::test]
@@ -146,4 +148,36 @@ async fn a_filter_skips_row_groups_and_shares_those_that_another_has_read() {
     }
     let both = "SELECT a.large, b.large FROM t a, t b WHERE a.n = 10 AND b.n = 60";
     assert_eq!(files.pages_for(&session, both).await, 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_in_memory_is_uploaded_once_for_each_version() {
+    if !has_device() {
+        return;
+    }
+    let files = Files::new().await;
+    let session = files.session(GpuMode::Strict).await;
+    let put = |step: i64| {
+        let numbers: ArrayRef =
+            Arc::new(Int64Array::from_iter_values((0..70_000).map(|n| n * step)));
+        session.deregister_table("m").unwrap();
+        let batch = RecordBatch::try_from_iter([
+            ("unused", new_null_array(&DataType::Int8, 70_000)),
+            ("n", numbers),
+        ]);
+        session.register_batch("m", batch.unwrap()).unwrap();
+    };
+    let uploads = async |expected: i64| {
+        let (rows, plan) = answer(&session, "SELECT sum(n) FROM m WHERE n >= 0").await;
+        assert!(rows.contains(&format!("| {expected} |")), "{rows}");
+        plan.metrics().unwrap().sum_by_name("bytes_uploaded").unwrap().as_usize()
+    };
+    // A new array is likely to get the address of the one that it replaces.
+    for step in 1..5 {
+        put(step);
+        let expected = step * 70_000 * 69_999 / 2;
+        assert_eq!([uploads(expected).await, uploads(expected).await], [4 * 70_000, 0]);
+    }
+    session.sql("INSERT INTO m VALUES (NULL, 5)").await.unwrap().collect().await.unwrap();
+    assert_eq!(uploads(4 * 70_000 * 69_999 / 2 + 5).await, 4 * 70_001);
 }

@@ -80,9 +80,7 @@ fn add(last: &PhysicalPlan, job: &JobStatus, stages: &mut Vec<StageStatus>) {
     own.reverse();
     let tasks = last.output_partitioning().partition_count();
     let mut attempts = attempts(last, tasks, job);
-    let fell_back = last.metrics().is_some_and(|all| {
-        ["fell_back_to_cpu", "cpu_came_first"].iter().any(|name| all.sum_by_name(name).is_some())
-    });
+    let fell_back = last.metrics().is_some_and(|all| all.sum_by_name("fell_back_to_cpu").is_some());
     attempts.iter_mut().for_each(|attempt| attempt.on_gpu = on_gpu && !fell_back);
     for metric in own
         .iter()

@@ -157,10 +157,7 @@ impl TaskRunner {
             _ => return internal_err!("a task's plan ends in {}", root.name()),
         };
         if let Some(placement) = state.config().get_extension::<Placement>() {
-            // A worker lasts, and its threads have other tasks.
-            let mut options = state.config_options().as_ref().clone();
-            options.set("gpu.speculate", "false")?;
-            plan = placement.optimize(plan, &options)?;
+            plan = placement.optimize(plan, state.config_options())?;
         }
         let plan = guard.protect(plan)?;
         let kept = run_and_keep(&plan, division, Arc::clone(&self.pool), context).await?;

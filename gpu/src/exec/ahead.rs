@@ -1,7 +1,9 @@
 //! Writes and compiles a plan's programs before it asks for them.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 use std::time::Instant;
 
 use super::dry_run::{DryRun, Shapes};
@@ -54,18 +56,35 @@ pub fn compile(programs: &[String], device: &Device) -> Result<()> {
     programs.iter().try_for_each(|kernels| device.program(&profile.source(kernels)).map(drop))
 }
 
-/// Builds as many as can share one program, and tells how many were new.
+/// Builds the first that can share a program, in one for each compiler. Tells how many were new.
 fn compile_joint(programs: &[String], device: &Device) -> Result<usize> {
     let (profile, mut bytes) = (Profile::of(device), 0);
     let joinable = programs.iter().filter(|kernels| codegen::can_be_joined(kernels));
-    let parts = Vec::from_iter(joinable.take_while(|kernels| {
+    let first = joinable.take_while(|kernels| {
         bytes += kernels.len();
         bytes <= MAX_JOINT_BYTES
-    }));
-    let sources = Vec::from_iter(parts.iter().map(|kernels| profile.source(kernels)));
-    device.compile_together(&sources, |missing| {
-        let renamed = missing.iter().map(|(at, prefix)| codegen::renamed(parts[*at], prefix));
-        profile.source(&String::from_iter(renamed))
+    });
+    let mut missing =
+        Vec::from_iter(first.filter(|own| device.find_program(&profile.source(own)).is_none()));
+    missing.sort_by_key(|kernels| Reverse(kernels.len()));
+    let shares = device.idle_compilers().min(missing.len());
+    let compile_share = |share: usize| {
+        let parts = Vec::from_iter(missing.iter().skip(share).step_by(shares));
+        let sources = Vec::from_iter(parts.iter().map(|kernels| profile.source(kernels)));
+        device.compile_together(&sources, |missing| {
+            let renamed = missing.iter().map(|(at, prefix)| codegen::renamed(parts[*at], prefix));
+            profile.source(&String::from_iter(renamed))
+        })
+    };
+    thread::scope(|scope| {
+        // A driver's compiler needs the stack of a main thread.
+        let start = |share| {
+            thread::Builder::new()
+                .stack_size(16 << 20)
+                .spawn_scoped(scope, move || compile_share(share))
+        };
+        let threads = Vec::from_iter((0..shares).map(start));
+        threads.into_iter().flatten().map(|own| own.join().unwrap_or(Ok(0))).sum()
     })
 }
 

@@ -13,6 +13,10 @@ pub(super) type Summary = [i64; 5];
 
 pub(super) const NEW_SUMMARY: Summary = [0, 0, i64::MAX, i64::MIN, 0];
 
+/// The work items that decode one page, and those that unpack its Snappy or LZ4.
+pub(super) const TEAM: usize = 32;
+pub(super) const UNPACKERS: usize = 256;
+
 /// The most literals of a Zstd block.
 const ZSTD_BLOCK_BYTES: usize = 128 << 10;
 

@@ -10,18 +10,15 @@ use std::ops::Range as Span;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use self::descriptors::{Layout, NEW_SUMMARY};
+use self::descriptors::{Layout, NEW_SUMMARY, TEAM, UNPACKERS};
 use crate::codegen::{PAGES, ZSTD};
 use crate::column::{Column, Encoding};
 use crate::dictionary::Dictionary;
 use crate::error::Result;
 use crate::exec::Profile;
 use crate::range::Range;
-use crate::runtime::{Arg, Buffer, Program};
+use crate::runtime::{Arg, Buffer, Program, has_mark};
 use crate::source::Query;
-
-/// The work items that take one page, as `page.cl` has it.
-const TEAM: usize = 32;
 
 /// How a page's bytes are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -153,7 +150,13 @@ pub const WORK_BYTES_PER_VALUE: usize = 14;
 /// Compiles the kernels for pages of this codec, unless that has been done.
 pub fn prepare(query: &Query, codec: Codec) -> Result<()> {
     program(query, PAGES)?;
+    query.device.leave_mark(PAGES);
     if codec == Codec::Zstd { program(query, ZSTD).map(drop) } else { Ok(()) }
+}
+
+/// Whether the decoder has been compiled on this machine, for any device. It does not load OpenCL.
+pub fn is_prepared() -> bool {
+    has_mark(PAGES)
 }
 
 fn program(query: &Query, kernels: &str) -> Result<Program> {
@@ -184,7 +187,8 @@ pub fn decode(
             .map(|buffer| Arg::Buffer(buffer.clone()));
 
     let all = 0..layout.pages.len();
-    launch("unpack_pages", &all, &[&pages, &packed, &bytes, &findings].map(Arg::clone))?;
+    let arguments = [&pages, &packed, &bytes, &findings].map(Arg::clone);
+    device.launch(&decoder, "unpack_pages", &arguments, all.len(), UNPACKERS)?;
     if columns.iter().any(|column| column.has_page(|page| page.codec == Codec::Zstd)) {
         let arguments = [&pages, &packed, &bytes, &words, &findings].map(Arg::clone);
         device.launch(&program(query, ZSTD)?, "unpack_zstd", &arguments, all.len(), TEAM)?;

@@ -19,19 +19,25 @@ pub(super) struct Binaries {
 
 impl Binaries {
     pub fn for_device(info: &DeviceInfo) -> Option<Self> {
-        let root = match std::env::var_os("PELTON_CACHE_DIR").filter(|path| !path.is_empty()) {
-            Some(path) => path.into(),
-            // PoCL has a cache of its own, and compiles everything again to export a binary.
-            None if info.platform == "Portable Computing Language" => return None,
-            None => dirs::cache_dir()?.join("pelton"),
-        };
+        // PoCL has a cache of its own, and compiles everything again to export a binary.
+        Self::usual()
+            .filter(|_| info.platform != "Portable Computing Language" || chosen().is_some())
+    }
+
+    fn usual() -> Option<Self> {
+        let root = chosen().or_else(|| Some(dirs::cache_dir()?.join("pelton")))?;
         Some(Self { folder: root.join("programs"), max_bytes: 256 << 20 })
+    }
+
+    pub fn leave_mark(&self, text: &str) {
+        if self.load(&hash(text)).is_none() {
+            self.store(&hash(text), &[]).ok();
+        }
     }
 
     /// The name of the entry for everything that decides what the compiler makes.
     pub fn name(info: &DeviceInfo, options: &str, source: &str) -> String {
-        let key = [&info.platform, &info.name, &info.driver, options, source].join("\0");
-        Sha256::digest(key).iter().map(|byte| format!("{byte:02x}")).collect()
+        hash(&[&info.platform, &info.name, &info.driver, options, source].join("\0"))
     }
 
     pub fn load(&self, name: &str) -> Option<Vec<u8>> {
@@ -76,6 +82,19 @@ impl Binaries {
         }
         Ok(())
     }
+}
+
+/// Whether a device has [left a mark](super::Device::leave_mark) for this text.
+pub(crate) fn has_mark(text: &str) -> bool {
+    Binaries::usual().is_some_and(|disk| disk.load(&hash(text)).is_some())
+}
+
+fn chosen() -> Option<PathBuf> {
+    std::env::var_os("PELTON_CACHE_DIR").filter(|path| !path.is_empty()).map(Into::into)
+}
+
+fn hash(text: &str) -> String {
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn checksum(name: &str, binary: &[u8]) -> [u8; CHECKSUM_BYTES] {

@@ -343,6 +343,16 @@ impl Device {
         self.context.programs.compile_together(&self.context, sources, join)
     }
 
+    /// How many programs could be compiled at the same time now.
+    pub fn idle_compilers(&self) -> usize {
+        1 + self.context.programs.compilers.idle()
+    }
+
+    /// Notes beside the programs on disk that something has been compiled.
+    pub(crate) fn leave_mark(&self, text: &str) {
+        self.context.programs.disk.iter().for_each(|disk| disk.leave_mark(text));
+    }
+
     /// Whether programs outlast the process in Pelton's own cache. A driver's cache knows only whole
     /// programs, so it would miss those that are built together.
     pub fn keeps_programs(&self) -> bool {

@@ -5,6 +5,7 @@
 //! overlaps kernels. Nothing here panics after a device fault.
 
 mod binaries;
+mod compilers;
 mod context;
 mod device;
 mod discovery;
@@ -20,6 +21,8 @@ mod turns;
 mod upload;
 mod watch;
 
+pub(crate) use binaries::has_mark;
+pub use compilers::{compile_for_parent, start_compilers_with};
 pub use context::Limits;
 pub use device::{Device, Launch, Read};
 pub use discovery::{DeviceInfo, DeviceKind, choose, devices, may_have_gpu};

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::binaries::Binaries;
+use super::compilers::Compilers;
 use super::context::Context;
 use super::program::{Program, options};
 use crate::error::Result;
@@ -24,6 +25,7 @@ pub(super) struct Programs {
     /// By their source, or a joint one by its name on disk. Each has its last use.
     entries: Mutex<HashMap<Box<str>, (Entry, Instant)>>,
     pub disk: Option<Binaries>,
+    pub compilers: Compilers,
 }
 
 fn name_of(context: &Context, source: &str) -> String {
@@ -37,7 +39,7 @@ fn name_of_part(context: &Context, source: &str) -> String {
 
 impl Programs {
     pub fn new(disk: Option<Binaries>) -> Self {
-        Self { entries: Mutex::default(), disk }
+        Self { entries: Mutex::default(), disk, compilers: Compilers::default() }
     }
 
     /// The program if it need not be compiled. It waits for one that another thread is compiling.
@@ -52,8 +54,8 @@ impl Programs {
         if let Some(program) = self.found(context, source, &mut entry) {
             return Ok((program, Duration::ZERO));
         }
-        let (start, program) = (Instant::now(), Program::from_source(context, source)?);
-        self.store(&name_of(context, source), &program, []);
+        let (start, program) =
+            (Instant::now(), self.build(context, source, &name_of(context, source), [])?);
         Ok((entry.insert(program).clone(), start.elapsed()))
     }
 
@@ -78,11 +80,11 @@ impl Programs {
             return Ok(0);
         }
         let source = join(&parts);
-        let (name, joint) = (name_of(context, &source), Program::from_source(context, &source)?);
+        let name = name_of(context, &source);
         let links = parts
             .iter()
             .map(|(at, prefix)| (name_of_part(context, &sources[*at]), format!("{name} {prefix}")));
-        self.store(&name, &joint, links);
+        let joint = self.build(context, &source, &name, links)?;
         for ((_, prefix), mut lock) in parts.iter().zip(locks) {
             *lock = Some(joint.part(prefix));
         }
@@ -115,22 +117,43 @@ impl Programs {
         Some(joint.as_ref()?.part(prefix))
     }
 
-    fn store(
+    /// Compiles a program, and stores it under `name` with the entries that lead to it.
+    fn build(
         &self,
+        context: &Context,
+        source: &str,
         name: &str,
-        program: &Program,
         links: impl IntoIterator<Item = (String, String)>,
-    ) {
-        let Some(disk) = &self.disk else { return };
-        let Some(binary) = program.binary() else { return };
-        let store = || {
-            disk.store(name, &binary)?;
-            links.into_iter().try_for_each(|(name, link)| disk.store(&name, link.as_bytes()))?;
-            disk.trim()
+    ) -> Result<Program> {
+        let elsewhere = self.disk.as_ref().and_then(|_| self.compilers.compile(source));
+        let elsewhere = elsewhere.and_then(|own| Some((Program::from_binary(context, &own)?, own)));
+        let (program, binary) = match elsewhere {
+            Some((program, binary)) => {
+                tracing::debug!("another process compiled {name:.16}");
+                (program, Some(binary))
+            }
+            None => {
+                let (start, program) = (Instant::now(), Program::from_source(context, source)?);
+                let binary = self.disk.as_ref().and_then(|_| program.binary());
+                binary
+                    .iter()
+                    .for_each(|_| self.compilers.note_time(start.elapsed(), &context.info));
+                (program, binary)
+            }
         };
-        if let Err(error) = store() {
-            tracing::debug!("a program was not cached in {}: {error}", disk.folder.display());
+        if let Some((disk, binary)) = self.disk.as_ref().zip(binary) {
+            let store = || {
+                disk.store(name, &binary)?;
+                links
+                    .into_iter()
+                    .try_for_each(|(name, link)| disk.store(&name, link.as_bytes()))?;
+                disk.trim()
+            };
+            if let Err(error) = store() {
+                tracing::debug!("a program was not cached in {}: {error}", disk.folder.display());
+            }
         }
+        Ok(program)
     }
 
     fn entry(&self, source: &str) -> Entry {

@@ -8,6 +8,7 @@ mod columns;
 mod extents;
 mod formats;
 mod loading;
+mod memory;
 mod pages;
 mod prefetch;
 mod pruning;
@@ -17,6 +18,7 @@ mod shapes;
 mod store;
 mod table;
 
+pub(crate) use memory::{MemoryScan, MemoryTable};
 pub(crate) use prefetch::while_prefetching;
 pub(crate) use scan::CachedScan;
 pub(crate) use store::{DeviceStores, Store};

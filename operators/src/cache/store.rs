@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use parking_lot::Mutex;
 use pelton_base::options::Bytes;
 use pelton_gpu::runtime::{Faults, Reclaimer, choose};
 use pelton_gpu::{Column, Device, Result};
 
 use super::DeviceTable;
-use super::columns::{ColumnCache, Segment};
+use super::columns::{ColumnCache, Key, Segment};
 use super::extents::{Extent, Positions};
 use super::table::TableId;
 use crate::options::{GpuMode, GpuOptions};
@@ -39,6 +40,8 @@ pub(crate) struct Store {
     names: Mutex<HashMap<TableId, (String, SchemaRef, TableId)>>,
     /// Of the segments that have been cached, where they are known.
     positions: Mutex<HashMap<Segment, Arc<Positions>>>,
+    /// The arrays of each cached column of a table in memory.
+    arrays: Mutex<HashMap<TableId, Vec<Weak<dyn Array>>>>,
 }
 
 impl Store {
@@ -54,12 +57,33 @@ impl Store {
 
     /// Called when some of a table's columns have been put on the device.
     pub(super) fn name(&self, table: &DeviceTable) {
+        self.name_as(table.id, || (table.describe(), Arc::clone(table.schema()), table.parent));
+    }
+
+    fn name_as(&self, id: TableId, name: impl FnOnce() -> (String, SchemaRef, TableId)) {
         let (mut names, mut present) = (self.names.lock(), HashSet::new());
-        if !names.contains_key(&table.id) {
+        if !names.contains_key(&id) {
             self.resident.inspect(|(segment, _), _| _ = present.insert(segment.table));
             names.retain(|id, _| present.contains(id));
-            names.insert(table.id, (table.describe(), Arc::clone(table.schema()), table.parent));
+            names.insert(id, name());
         }
+    }
+
+    /// Caches a column of a table in memory, and drops those whose arrays are gone.
+    pub(super) fn keep_arrays(
+        &self,
+        key: Key,
+        column: (usize, Column),
+        from: &[ArrayRef],
+        field: &Field,
+    ) {
+        let (mut arrays, id) = (self.arrays.lock(), key.0.table);
+        let is_gone =
+            |_: &TableId, own: &mut Vec<Weak<_>>| own.iter().any(|own| own.strong_count() == 0);
+        arrays.extract_if(is_gone).for_each(|(id, _arrays)| self.resident.remove_table(&id));
+        arrays.insert(id, from.iter().map(Arc::downgrade).collect());
+        self.resident.insert(key, column);
+        self.name_as(id, || ("in memory".into(), Arc::new(Schema::new(vec![field.clone()])), id));
     }
 
     /// Call it before the segment's columns are cached.
@@ -118,9 +142,17 @@ impl Store {
         });
         let resident = Arc::new(ColumnCache::default());
         device.set_reclaimer(Arc::downgrade(&resident) as Weak<dyn Reclaimer>);
-        let (on_host, loading, names, positions) = Default::default();
-        let store =
-            Arc::new(Self { device, settings, resident, on_host, loading, names, positions });
+        let (on_host, loading, names, positions, arrays) = Default::default();
+        let store = Arc::new(Self {
+            device,
+            settings,
+            resident,
+            on_host,
+            loading,
+            names,
+            positions,
+            arrays,
+        });
         open.retain(|store| store.strong_count() > 0);
         open.push(Arc::downgrade(&store));
         Ok(store)

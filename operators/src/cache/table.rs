@@ -183,6 +183,15 @@ impl DeviceTable {
         Some(*self.statistics.column_statistics.get(column)?.null_count.get_value()? > 0)
     }
 
+    /// About the bytes of a column's texts, as its files hold them before they are compressed.
+    pub fn text_bytes(&self, column: usize) -> u64 {
+        let stored =
+            self.statistics.column_statistics.get(column).and_then(|own| own.byte_size.get_value());
+        stored
+            .filter(|_| self.schema().field(column).data_type().is_string())
+            .map_or(0, |bytes| *bytes as u64)
+    }
+
     /// About the bytes that a column takes once it is encoded.
     pub(super) fn estimated_bytes(&self, column: usize) -> u64 {
         let (rows, bounds) = (self.estimated_rows(), self.bounds(column));

@@ -25,7 +25,7 @@ use relation::Relation;
 use scalar::Scope;
 use subquery::Subqueries;
 
-use crate::cache::{DeviceStores, DeviceTable};
+use crate::cache::{DeviceStores, DeviceTable, MemoryTable};
 
 pub use operators::computes;
 pub(crate) use operators::{Role, ends_recursion, role};
@@ -57,6 +57,7 @@ use refuse;
 pub(crate) enum Input {
     /// These columns of some files.
     Files(Arc<DeviceTable>, Vec<usize>),
+    Memory(Arc<MemoryTable>),
     /// An operator that runs on the CPU.
     Cpu(PhysicalPlan),
 }
@@ -84,6 +85,15 @@ pub(crate) struct FileScan {
     pub filter: Option<Arc<dyn PhysicalExpr>>,
 }
 
+#[derive(Default)]
+pub(crate) struct Volume {
+    pub rows: u64,
+    pub values: u64,
+    pub text_bytes: u64,
+    /// These count in none of the others.
+    pub rows_in_memory: u64,
+}
+
 /// How much a plan does.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Effort {
@@ -94,15 +104,22 @@ pub(crate) struct Effort {
 }
 
 impl Translation {
-    /// About how many rows its scans of files read, and how many values.
-    pub fn rows_and_values(&self) -> (u64, u64) {
-        self.scans.iter().fold((0, 0), |(rows, values), scan| match &self.inputs[scan.input] {
-            Input::Files(table, columns) => {
-                let own = table.estimated_rows();
-                (rows + own, values + own * columns.len().max(1) as u64)
+    /// About how much its scans read.
+    pub fn volume(&self) -> Volume {
+        let mut all = Volume::default();
+        for scan in &self.scans {
+            let Input::Files(table, columns) = &self.inputs[scan.input] else { continue };
+            let rows = table.estimated_rows();
+            all.rows += rows;
+            all.values += rows * columns.len() as u64;
+            all.text_bytes += columns.iter().map(|&column| table.text_bytes(column)).sum::<u64>();
+        }
+        for input in &self.inputs {
+            if let Input::Memory(table) = input {
+                all.rows_in_memory += table.rows as u64;
             }
-            Input::Cpu(_) => (rows, values),
-        })
+        }
+        all
     }
 
     /// Leaves out the row groups that no scan needs, unless the device has them already.

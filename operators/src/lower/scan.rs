@@ -1,4 +1,4 @@
-//! The leaves of a translated plan: files, and the rows of operators that stay on the CPU.
+//! The leaves of a translated plan: files, tables in memory, and the rows of operators that stay on the CPU.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use super::operators::is_computed;
 use super::relation::Relation;
 use super::types::{Typed, ir_type};
 use super::{FileScan, Input, Lowered, Lowering, Refusal, refuse};
-use crate::cache::DeviceTable;
+use crate::cache::{DeviceTable, MemoryTable};
 
 /// Whether a filter or a computed column has been pushed into a scan.
 pub(super) fn computes(node: &PhysicalPlan) -> bool {
@@ -44,6 +44,9 @@ fn scan_of<'a>(source: usize, fields: impl Iterator<Item = &'a FieldRef>) -> Low
 
 impl Lowering {
     pub(super) fn scan(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {
+        if let Some(table) = MemoryTable::of(node) {
+            return self.whole_input(node, Input::Memory(Arc::new(table)));
+        }
         let Some((table, scan)) = DeviceTable::of(node.as_ref()) else {
             return refuse!("the GPU cannot read this source itself");
         };
@@ -84,13 +87,17 @@ impl Lowering {
         self.in_order(relation, node.output_ordering())
     }
 
-    /// Its rows arrive in their order, but a join would lose that if it were not known.
     pub(super) fn cpu_input(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {
         if node.boundedness().is_unbounded() {
             return refuse!("its input has no end");
         }
+        self.whole_input(node, Input::Cpu(Arc::clone(node)))
+    }
+
+    /// Its rows arrive in their order, but a join would lose that if it were not known.
+    fn whole_input(&mut self, node: &PhysicalPlan, input: Input) -> Lowered<Relation> {
         let relation = scan_of(self.inputs.len(), node.schema().fields().iter())?;
-        self.inputs.push(Input::Cpu(Arc::clone(node)));
+        self.inputs.push(input);
         self.in_order(relation, node.output_ordering())
     }
 }

@@ -33,10 +33,6 @@ pub(super) fn record(metrics: &ExecutionPlanMetricsSet, counters: &Counters, out
     }
 }
 
-pub(super) fn record_lost_race(metrics: &ExecutionPlanMetricsSet) {
-    summary(metrics).counter("cpu_came_first", 0).add(1);
-}
-
 pub(super) fn record_fallback(metrics: &ExecutionPlanMetricsSet) {
     summary(metrics).counter("fell_back_to_cpu", 0).add(1);
 }

@@ -35,8 +35,6 @@ pub struct GpuExec {
     translation: Arc<Translation>,
     replaced: PhysicalPlan,
     smaller: Option<Smaller>,
-    /// Whether its child runs too, and the first to have rows gives them.
-    races: bool,
     stores: Arc<DeviceStores>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -58,7 +56,6 @@ impl GpuExec {
         translation: Translation,
         replaced: PhysicalPlan,
         smaller: Option<Smaller>,
-        races: bool,
         stores: Arc<DeviceStores>,
     ) -> Self {
         let properties = replaced.properties().as_ref().clone();
@@ -66,7 +63,6 @@ impl GpuExec {
             translation: Arc::new(translation),
             replaced,
             smaller,
-            races,
             stores,
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
@@ -76,9 +72,10 @@ impl GpuExec {
 
 impl DisplayAs for GpuExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let name = if matches!(format, DisplayFormatType::TreeRender) { "" } else { "GpuExec: " };
-        let race = if self.races { ", unless the CPU ends them first" } else { "" };
-        write!(f, "{name}the operators below run on the GPU{race}")
+        match format {
+            DisplayFormatType::TreeRender => write!(f, "the operators below run on the GPU"),
+            _ => write!(f, "GpuExec: the operators below run on the GPU"),
+        }
     }
 }
 

@@ -11,14 +11,14 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 use pelton_gpu::ir::Literal;
 use pelton_gpu::{Counters, Error, Job, Query, Source, execute};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use super::{GpuExec, Recording, metrics, on_own_thread};
-use crate::cache::{CachedScan, while_prefetching};
+use crate::cache::{CachedScan, MemoryScan, while_prefetching};
 use crate::failure::failure;
 use crate::lower::Input;
 use crate::options::{GpuMode, GpuOptions};
@@ -37,7 +37,7 @@ impl GpuExec {
     fn recordings(&self) -> impl Iterator<Item = &Recording> {
         self.translation.inputs.iter().filter_map(|input| match input {
             Input::Cpu(node) => node.downcast_ref(),
-            Input::Files(..) => None,
+            Input::Files(..) | Input::Memory(_) => None,
         })
     }
 
@@ -68,29 +68,12 @@ impl GpuExec {
             let run = Execution { options, context: shared, runtime, recorded, parameters };
             this.run(run, cancelled, &send)
         });
-        let mut outcome = outcome.boxed();
-        let first = async {
-            match receiver.recv().await {
-                Some(first) => Ok(Some(first)),
-                None => outcome.as_mut().await.map(|()| None),
-            }
+        let Some(first) = receiver.recv().await else {
+            return match outcome.await {
+                Ok(()) => Ok(stream::empty().boxed()),
+                Err(error) => self.fall_back(error, mode, context),
+            };
         };
-        let first = if self.races {
-            let mut on_cpu = self.replaced.execute(0, Arc::clone(&context))?.fuse();
-            tokio::select! {
-                Ok(first) = first => first,
-                first = on_cpu.next() => {
-                    metrics::record_lost_race(&self.metrics);
-                    return Ok(stream::iter(first).chain(on_cpu).boxed());
-                }
-            }
-        } else {
-            match first.await {
-                Ok(first) => first,
-                Err(error) => return self.fall_back(error, mode, context),
-            }
-        };
-        let Some(first) = first else { return Ok(stream::empty().boxed()) };
         self.recordings().for_each(Recording::clear);
         let step = context.session_config().batch_size();
         let slices = move |batch: RecordBatch| {
@@ -152,6 +135,10 @@ impl GpuExec {
                     ));
                     scans.push(Arc::clone(&scan));
                     scan
+                }
+                Input::Memory(table) => {
+                    let (table, store) = (Arc::clone(table), Arc::clone(&store));
+                    Arc::new(MemoryScan { table, store, max_rows: options.segment_rows })
                 }
                 Input::Cpu(node) => {
                     let (batches, width) =

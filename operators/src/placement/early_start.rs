@@ -18,7 +18,7 @@ const BYTES_PER_THREAD: u64 = 256 << 20;
 pub fn expect_table(state: &SessionState, bytes: u64) {
     static STARTED: Once = Once::new();
     let (options, placement) = (GpuOptions::of(state.config_options()), Placement::default());
-    if options.speculate
+    if options.start_early
         && options.mode != GpuMode::Off
         && bytes / BYTES_PER_THREAD >= state.config().target_partitions() as u64
         // A cluster's client places nothing.

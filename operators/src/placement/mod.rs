@@ -21,7 +21,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::runtime::choose;
 
-use self::payoff::{Ledger, Verdict};
+use self::payoff::Ledger;
 use crate::cache::DeviceStores;
 use crate::failure::failure;
 use crate::kernel::calls_kernel;
@@ -112,14 +112,14 @@ impl Placer {
         }
         let Self { placement, options, threads, .. } = self;
         translation.prune(&placement.stores);
-        let verdict = match options.mode {
-            GpuMode::Auto => {
-                placement.ledger.verdict(&node, &translation, context.is_limited, options, *threads)
-            }
-            _ => Verdict::Gpu,
-        };
-        let races = matches!(verdict, Verdict::Race);
-        if let Verdict::Cpu(objection) = verdict
+        if options.mode == GpuMode::Auto
+            && let Some(objection) = placement.ledger.objection(
+                &node,
+                &translation,
+                context.is_limited,
+                options,
+                *threads,
+            )
             // Its batches would go to the GPU anyway, one by one.
             && !(calls_kernel(&node) && choose(options.device.as_deref(), false).is_ok())
         {
@@ -127,14 +127,13 @@ impl Placer {
             return Ok(Arc::new(Note::on_cpu(node, objection.reason, objection.charge_to)));
         }
         // An input from the CPU can be read only once.
-        let can_run_again =
-            translation.inputs.iter().all(|input| matches!(input, Input::Files(..)));
+        let can_run_again = translation.inputs.iter().all(|input| !matches!(input, Input::Cpu(_)));
         let smaller = (has_last_sort && can_run_again).then(|| {
             let (placer, node) =
                 (Self { leaves_last_sort: true, ..self.clone() }, Arc::clone(&node));
             Smaller(Arc::new(move || placer.place(Arc::clone(&node), context).map(merged)))
         });
-        self.offload(node, translation, smaller, races)
+        self.offload(node, translation, smaller)
     }
 
     fn place_children(&self, node: PhysicalPlan, context: Context) -> Result<PhysicalPlan> {
@@ -195,7 +194,6 @@ impl Placer {
         node: PhysicalPlan,
         mut translation: Translation,
         smaller: Option<Smaller>,
-        races: bool,
     ) -> Result<PhysicalPlan> {
         let mut recordings = Vec::new();
         let node = self.place_inputs(node, &translation, &mut |input| {
@@ -209,7 +207,7 @@ impl Placer {
         let stores = Arc::clone(&self.placement.stores);
         let partitioning = match node.output_partitioning() {
             one if one.partition_count() == 1 => {
-                return Ok(Arc::new(GpuExec::new(translation, node, smaller, races, stores)));
+                return Ok(Arc::new(GpuExec::new(translation, node, smaller, stores)));
             }
             Partitioning::Hash(keys, count)
                 if !keys.iter().any(|key| key.is::<UnKnownColumn>()) =>
@@ -218,7 +216,7 @@ impl Placer {
             }
             other => Partitioning::RoundRobinBatch(other.partition_count()),
         };
-        let offloaded = Arc::new(GpuExec::new(translation, merged(node), smaller, races, stores));
+        let offloaded = Arc::new(GpuExec::new(translation, merged(node), smaller, stores));
         Ok(Arc::new(RepartitionExec::try_new(offloaded, partitioning)?))
     }
 }

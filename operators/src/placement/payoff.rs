@@ -1,11 +1,9 @@
 //! Whether a plan is worth a GPU, in the `auto` mode.
 //!
-//! Starting a device takes a quarter of a second, and compiling a query's kernels up to a second
-//! more. The device then loads Parquet ten times as fast as the CPU scans it, but any other format no
-//! faster. So one small query never pays. The device is started for a query that is long by itself,
-//! or once a session has spent as long on the CPU as starting would have taken.
-//!
-//! Estimates are too rough to decide the queries in between. With `gpu.speculate`, those run on both.
+//! Starting a device takes a third of a second, and compiling for the first time nearly two more. The
+//! device then loads Parquet ten times as fast as the CPU scans it, but any other format no faster.
+//! So one small query never pays. The device is started for a query that is long by itself, or once
+//! a session has spent as long on the CPU as starting would have taken.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +12,8 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::EmissionType;
 use parking_lot::Mutex;
 use pelton_base::plans::PhysicalPlan;
-use pelton_gpu::runtime::{choose, may_have_gpu};
+use pelton_gpu::pages::is_prepared;
+use pelton_gpu::runtime::choose;
 
 use crate::cache::Store;
 use crate::lower::{Input, Translation};
@@ -22,27 +21,21 @@ use crate::options::GpuOptions;
 
 /// Below this, the CPU ends a query about as soon as launches and transfers would.
 const MIN_ROWS: u64 = 1_000_000;
-/// What one thread takes to read a value from a file and compute with it.
-const SECONDS_PER_VALUE: f64 = 15e-9;
+/// What one thread takes to read from a file and compute: for a row, a value and a byte of text.
+const SECONDS_PER_ROW: f64 = 25e-9;
+const SECONDS_PER_VALUE: f64 = 17e-9;
+const SECONDS_PER_BYTE: f64 = 6e-9;
 /// A query that would take this long on the CPU starts the device.
 const LONG_QUERY: Duration = Duration::from_secs(2);
-/// The same where the device decodes all its tables.
-const LONG_PARQUET_QUERY: Duration = Duration::from_secs(1);
-/// From this estimate on, a GPU sometimes ends a query first.
-const WORTH_A_RACE: Duration = Duration::from_millis(150);
-/// A query also starts the device if it brings a session's total to this.
+/// The same, if it reads only Parquet and the decoder is on disk. Its own kernels are not counted, since
+/// a job is compiled once and run often.
+const LONG_PARQUET_QUERY: Duration = Duration::from_millis(400);
+/// A query also starts it if it brings a session's total to this.
 const BUSY_SESSION: Duration = Duration::from_secs(1);
 
 /// The time that a session's queries have taken on the CPU although a GPU could have run them.
 #[derive(Debug, Default)]
 pub(super) struct Ledger(Mutex<Duration>);
-
-pub(super) enum Verdict {
-    Gpu,
-    /// On both, until one has rows.
-    Race,
-    Cpu(Objection),
-}
 
 pub(super) struct Objection {
     pub reason: String,
@@ -71,50 +64,44 @@ impl Ledger {
         *self.0.lock() += time;
     }
 
-    /// Where the plan should run. OpenCL is loaded only when all else holds.
-    pub fn verdict(
+    /// Why the plan should stay on the CPU, if it should. OpenCL is loaded only when all else holds.
+    pub fn objection(
         self: &Arc<Self>,
         node: &PhysicalPlan,
         translation: &Translation,
         is_limited: bool,
         options: &GpuOptions,
         threads: usize,
-    ) -> Verdict {
-        let object =
-            |reason: &str| Verdict::Cpu(Objection { reason: reason.into(), charge_to: None });
-        let (rows, values) = translation.rows_and_values();
-        if rows < MIN_ROWS {
-            return object("it reads too few rows from files for the GPU to pay");
+    ) -> Option<Objection> {
+        let object = |reason: &str| Objection { reason: reason.into(), charge_to: None };
+        let volume = translation.volume();
+        if volume.rows + volume.rows_in_memory < MIN_ROWS {
+            return Some(object("it reads too few rows for the GPU to pay"));
         }
         if !translation.effort.combines_rows {
-            return object("all its rows would have to come back from the GPU");
+            return Some(object("all its rows would have to come back from the GPU"));
         }
         if ends_early(node, is_limited) {
-            return object("a limit stops it early");
+            return Some(object("a limit stops it early"));
         }
         let spent = *self.0.lock();
-        let expected = values as f64 * SECONDS_PER_VALUE / threads as f64;
+        let expected = (volume.rows as f64 * SECONDS_PER_ROW
+            + volume.values as f64 * SECONDS_PER_VALUE
+            + volume.text_bytes as f64 * SECONDS_PER_BYTE)
+            / threads as f64;
         let expected = Duration::try_from_secs_f64(expected).unwrap_or(LONG_QUERY);
         let is_busy = !spent.is_zero() && spent + expected >= BUSY_SESSION;
         let is_parquet =
             |input: &Input| matches!(input, Input::Files(table, _) if table.is_parquet());
         let decodes =
             options.decode_parquet != Some(false) && translation.inputs.iter().all(is_parquet);
-        let selector = options.device.as_deref();
-        let decodes = || decodes && may_have_gpu(selector);
-        if is_busy
-            || Store::any_open()
-            || expected >= LONG_QUERY
-            || (expected >= LONG_PARQUET_QUERY && decodes())
-        {
-            return choose(selector, false)
-                .map_or_else(|cause| object(&cause.to_string()), |_| Verdict::Gpu);
+        let is_long =
+            expected >= LONG_QUERY || (expected >= LONG_PARQUET_QUERY && decodes && is_prepared());
+        tracing::debug!("the CPU would take about {expected:.1?}");
+        if !(is_long || is_busy || Store::any_open()) {
+            let objection = object("it would end before a GPU had started");
+            return Some(Objection { charge_to: Some(Arc::clone(self)), ..objection });
         }
-        // The CPU has the first rows of a plan that streams at once.
-        if options.speculate && expected >= WORTH_A_RACE && !streams(node) && decodes() {
-            return Verdict::Race;
-        }
-        let reason = "it would end before a GPU had started".into();
-        Verdict::Cpu(Objection { reason, charge_to: Some(Arc::clone(self)) })
+        choose(options.device.as_deref(), false).err().map(|cause| object(&cause.to_string()))
     }
 }

@@ -7,9 +7,8 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, SchemaRef};
 use pelton_base::batch_of;
 use pelton_gpu::{Batch, Device, Error, Output, Query, Result, Source};
-use rayon::prelude::*;
 
-use crate::transfer::{Encoder, HostColumn, download, stream_slices};
+use crate::transfer::{HostColumn, download, stream_slices};
 
 /// So much of a result is held back, so that a failure can still be made good.
 const HELD_BYTES: usize = 256 << 20;
@@ -23,15 +22,10 @@ pub(crate) struct Uploads {
 
 impl Uploads {
     pub fn new(batches: &[RecordBatch], width: usize, max_rows: usize) -> Result<Self> {
-        const BATCHES_PER_TASK: usize = 64;
         let column = |column: usize| {
-            let pieces = batches.par_chunks(BATCHES_PER_TASK).map(|batches| {
-                let mut encoder = Encoder::default();
-                batches.iter().try_for_each(|batch| encoder.push(batch.column(column)))?;
-                Ok(encoder.finish())
-            });
-            let pieces = pieces.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-            Ok(Arc::new(HostColumn::new(pieces)))
+            let arrays =
+                Vec::from_iter(batches.iter().map(|batch| Arc::clone(batch.column(column))));
+            HostColumn::of(&arrays).map(Arc::new)
         };
         let columns = (0..width).map(column).collect::<Result<_>>()?;
         Ok(Self { columns, rows: batches.iter().map(RecordBatch::num_rows).sum(), max_rows })

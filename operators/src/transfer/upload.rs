@@ -4,6 +4,7 @@ use std::ops::Range as Span;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
+use arrow::array::ArrayRef;
 use hashbrown::HashSet;
 use pelton_gpu::runtime::STAGING_BYTES;
 use pelton_gpu::{
@@ -12,7 +13,7 @@ use pelton_gpu::{
 };
 use rayon::prelude::*;
 
-use super::encode::{Piece, Values};
+use super::encode::{Encoder, Piece, Values};
 use super::numbers::{Numbers, Word, with_word};
 use super::strings::Strings;
 
@@ -69,6 +70,16 @@ fn translations(pieces: &[Piece], to: &Dictionary) -> Vec<Arc<[u64]>> {
 }
 
 impl HostColumn {
+    pub fn of(arrays: &[ArrayRef]) -> Result<Self> {
+        const ARRAYS_PER_TASK: usize = 64;
+        let pieces = arrays.par_chunks(ARRAYS_PER_TASK).map(|arrays| {
+            let mut encoder = Encoder::default();
+            arrays.iter().try_for_each(|array| encoder.push(array))?;
+            Ok(encoder.finish())
+        });
+        Ok(Self::new(pieces.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()))
+    }
+
     pub fn new(pieces: Vec<Piece>) -> Self {
         let bounds = pieces.iter().filter_map(|piece| match piece.values {
             Values::Integers(_, bounds) => bounds,

@@ -160,7 +160,7 @@ FUNCTION int is_utf8(BYTES, long start, int length) {
 
 // Writes a page's values that are not null to its first words, and their number to `counts`. If that is
 // less than its rows, `present` says which rows have them.
-TEAM_KERNEL decode_pages(global const Page* pages, int first_page, BYTES, global long* all_words,
+TEAM_KERNEL(TEAM) decode_pages(global const Page* pages, int first_page, BYTES, global long* all_words,
                          global uchar* all_present, global int* counts, volatile global Summary* summaries) {
     local int shared_count, is_bad;
     global const Page* page = pages + first_page + get_group_id(0);
@@ -250,7 +250,7 @@ TEAM_KERNEL decode_pages(global const Page* pages, int first_page, BYTES, global
 }
 
 // Writes the texts that share prefixes to `heap`, from `first_byte` on, and makes their words refer to them.
-TEAM_KERNEL expand_texts(global const Page* pages, int first_page, global const uchar* unpacked, global long* all_words,
+TEAM_KERNEL(TEAM) expand_texts(global const Page* pages, int first_page, global const uchar* unpacked, global long* all_words,
                          global const int* counts, global uchar* heap, long first_byte, volatile global Summary* summaries) {
     global const Page* page = pages + first_page + get_group_id(0);
     global long* words = all_words + page->word_at;
@@ -286,7 +286,7 @@ FUNCTION void store_word(global uchar* values, int width, long row, ulong word) 
 }
 
 // Moves the words of one column's pages to their rows, counted from `base`, in `width` bytes each.
-TEAM_KERNEL narrow_pages(global const Page* pages, int first_page, global const long* all_words,
+TEAM_KERNEL(TEAM) narrow_pages(global const Page* pages, int first_page, global const long* all_words,
                          global const uchar* all_present, global const int* counts, long base, int width,
                          global uchar* values, int nullable, global uchar* nulls) {
     local int taken[TEAM];

@@ -2,6 +2,10 @@
 #define MOST_SYMBOLS 53
 #define MOST_CODE_BITS 11
 
+// PoCL 3.1 crashes on these functions unless they are inlined. Elsewhere that would double the compiler's time.
+#undef FUNCTION
+#define FUNCTION static inline __attribute__((always_inline))
+
 // Bits that are read from the end of some bytes to their start.
 typedef struct {
     long at, start;

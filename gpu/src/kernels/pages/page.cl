@@ -2,14 +2,12 @@
 //
 // The bytes are a file's, so every position that comes of them is checked before it is used. A page that
 // is not as it should be only marks its column.
-#define TEAM 32
-#define TEAM_KERNEL kernel __attribute__((reqd_work_group_size(TEAM, 1, 1))) void
-#define SHARE(at, count) ROLLED for (int at = get_local_id(0); at < (count); at += TEAM)
-// PoCL 3.1 crashes on a function that is given a kernel's local memory and is not inlined.
-#undef FUNCTION
-#define FUNCTION static inline __attribute__((always_inline))
+#define TEAM_KERNEL(size) kernel __attribute__((reqd_work_group_size(size, 1, 1))) void
+#define SHARE(at, count) ROLLED for (int at = get_local_id(0); at < (count); at += get_local_size(0))
 
-// These and the two structs are as in `pages/descriptors.rs`.
+// These and the two structs are as in `pages/descriptors.rs`. Snappy and LZ4 have work for a larger team.
+#define TEAM 32
+#define UNPACKERS 256
 enum { UNCOMPRESSED, SNAPPY, LZ4, ZSTD };
 enum { REQUIRED, PREFIXED_LEVELS, STORED_LEVELS };
 enum { PLAIN, DICTIONARY, RUNS, DELTA, DELTA_LENGTH, DELTA_PREFIX, SPLIT };

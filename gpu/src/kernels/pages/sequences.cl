@@ -3,11 +3,10 @@
 // Most are a few bytes long and repeat what was just written, so in turn each would wait for memory. A batch
 // of them first notes where each byte comes from, and then all those bytes are fetched at once.
 
-// The most bytes of a batch, and of one of its sequences. The whole team writes a longer one.
-#define BATCH_BYTES 768
+// The most bytes of one of a batch's sequences. The whole team writes a longer one.
 #define SHORT_BYTES 128
 // The loads that a work item has in flight.
-#define LOADS 6
+#define LOADS 4
 
 // So many bytes as they are at `source`, and then some that repeat those `distance` before them.
 typedef struct {
@@ -27,10 +26,11 @@ FUNCTION void note_origins(local int* origins, int done, int offset, Sequence ow
 // An origin within the batch is replaced by its own. Others may see either, since both stand for one byte.
 FUNCTION void write_batch(volatile local int* origins, int count, global const uchar* literals, global uchar* to,
                           int done) {
-    ROLLED for (int first = get_local_id(0); first < count; first += LOADS * TEAM) {
+    int team = get_local_size(0);
+    ROLLED for (int first = get_local_id(0); first < count; first += LOADS * team) {
         uchar loaded[LOADS];
         for (int load = 0; load < LOADS; load++) {
-            int at = first + load * TEAM;
+            int at = first + load * team;
             if (at < count) {
                 int origin = PEEK(origins + at);
                 ROLLED while (origin >= done) origin = PEEK(origins + origin - done);
@@ -39,21 +39,22 @@ FUNCTION void write_batch(volatile local int* origins, int count, global const u
             }
         }
         for (int load = 0; load < LOADS; load++) {
-            if (first + load * TEAM < count) to[done + first + load * TEAM] = loaded[load];
+            if (first + load * team < count) to[done + first + load * team] = loaded[load];
         }
     }
 }
 
 // Fills `to` with the first `period` bytes of `from`, over and over.
 FUNCTION void write_long(global uchar* to, int count, global const uchar* from, int period) {
-    ROLLED for (int first = get_local_id(0); first < count; first += LOADS * TEAM) {
+    int team = get_local_size(0);
+    ROLLED for (int first = get_local_id(0); first < count; first += LOADS * team) {
         uchar loaded[LOADS];
         for (int load = 0; load < LOADS; load++) {
-            uint at = min(first + load * TEAM, count - 1);
+            uint at = min(first + load * team, count - 1);
             loaded[load] = from[period < count ? at % period : at];
         }
         for (int load = 0; load < LOADS; load++) {
-            if (first + load * TEAM < count) to[first + load * TEAM] = loaded[load];
+            if (first + load * team < count) to[first + load * team] = loaded[load];
         }
     }
 }

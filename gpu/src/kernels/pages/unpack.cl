@@ -1,8 +1,10 @@
 // Unpacks Snappy and LZ4, and copies what is not compressed.
 //
 // Only the sequence before it shows where one starts. So the team reads one at every position of a window,
-// and a single work item hops from each to the next.
-#define WINDOW 256
+// which gives the step to the next. Joining steps in pairs, again and again, leads from the first to all.
+#define WINDOW 512
+#define BATCH_BYTES 2048
+#define MOST_SEQUENCES (WINDOW / 2)
 // A step holds a sequence's packed bytes in its low half, and its unpacked bytes in the other.
 #define LAST_STEP ((BATCH_BYTES + 1) << 16)
 
@@ -45,10 +47,16 @@ FUNCTION int reaches_too_far(Sequence own, int written) {
     return own.repeated && (own.distance == 0 || own.distance > written + own.literal);
 }
 
-TEAM_KERNEL unpack_pages(global const Page* pages, global const uchar* packed, global uchar* unpacked,
+// Goes on from `step`, which started at `offset`.
+FUNCTION uint step_further(local const uint* steps, int offset, uint step) {
+    offset += step & 0xffff;
+    return offset < WINDOW ? min(step + steps[offset], (uint)LAST_STEP) : LAST_STEP;
+}
+
+TEAM_KERNEL(UNPACKERS) unpack_pages(global const Page* pages, global const uchar* packed, global uchar* unpacked,
                          volatile global Summary* summaries) {
     local int origins[BATCH_BYTES], shared_count, is_bad;
-    local uint steps[WINDOW], starts[WINDOW / 2 + 2];
+    local uint steps[2][WINDOW], starts[MOST_SEQUENCES];
     global const Page* page = pages + get_group_id(0);
     int item = get_local_id(0), codec = page->codec;
     int stored = codec == UNCOMPRESSED ? page->unpacked_bytes : page->level_bytes;
@@ -58,7 +66,7 @@ TEAM_KERNEL unpack_pages(global const Page* pages, global const uchar* packed, g
     global uchar* to = unpacked + page->unpacked_at + stored;
     int size = codec == ZSTD ? 0 : page->unpacked_bytes - stored, end = codec == ZSTD ? 0 : page->packed_bytes - stored;
     int at = 0, done = 0, bad = 0;
-    if (item == 0) is_bad = 0;
+    if (item == 0) starts[0] = is_bad = 0;
     if (codec == SNAPPY) {
         long stated = 0;
         ROLLED for (int shift = 0, byte = 128; byte >= 128 && !(bad = shift > 28); shift += 7) {
@@ -68,25 +76,23 @@ TEAM_KERNEL unpack_pages(global const Page* pages, global const uchar* packed, g
         bad |= stated != size || at > end;
     }
     ROLLED while (at < end && !bad) {
-        // With a stretch each, the whole window is fetched at once.
-        ROLLED for (int offset = item * (WINDOW / TEAM); offset < (item + 1) * (WINDOW / TEAM); offset++) {
+        SHARE(offset, WINDOW) {
             int next = at + offset, length = INT_MAX;
             if (next < end) {
                 Sequence own = read_sequence(codec, from, &next, end, SHORT_BYTES);
                 length = own.literal + own.repeated;
             }
-            steps[offset] = length <= SHORT_BYTES && next <= end ? (next - at - offset) | length << 16 : LAST_STEP;
+            steps[0][offset] = length <= SHORT_BYTES && next <= end ? (next - at - offset) | length << 16 : LAST_STEP;
         }
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-        if (item == 0) {
-            int count = 0;
-            uint start = 0, next = steps[0];
-            ROLLED while (next < LAST_STEP) {
-                starts[count++] = start;
-                start = next;
-                next += (start & 0xffff) < WINDOW ? steps[start & 0xffff] : LAST_STEP;
-            }
-            starts[shared_count = count] = start;
+        ROLLED for (int known = 1, turn = 0; known < MOST_SEQUENCES; known *= 2, turn ^= 1) {
+            SHARE(number, known) starts[known + number] = step_further(steps[turn], 0, starts[number]);
+            SHARE(offset, WINDOW) steps[turn ^ 1][offset] = step_further(steps[turn], offset, steps[turn][offset]);
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        SHARE(number, MOST_SEQUENCES) {
+            int is_last = number == MOST_SEQUENCES - 1 || starts[number + 1] == LAST_STEP;
+            if (is_last && starts[number] != LAST_STEP) shared_count = number;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
 

@@ -3,6 +3,7 @@
 // One work item reads the headers, tables and sequences, and four the streams of a block's literals. Those
 // go to the page's words, which are not in use yet.
 #define BLOCK_BYTES (128 << 10)
+#define BATCH_BYTES 768
 #define BATCH_SEQUENCES 96
 
 // A sequence has a symbol for each of these.
@@ -171,7 +172,7 @@ FUNCTION int write_literals(BYTES, Literals own, local const Tables* tables, glo
         && take_symbols(bytes, open_bits(bytes, start, end), tables->codes, tables->code_bits, to + item * share, count);
 }
 
-TEAM_KERNEL unpack_zstd(global const Page* pages, BYTES, global uchar* unpacked, global long* words,
+TEAM_KERNEL(TEAM) unpack_zstd(global const Page* pages, BYTES, global uchar* unpacked, global long* words,
                         volatile global Summary* summaries) {
     local Tables tables;
     local Literals shared_literals;

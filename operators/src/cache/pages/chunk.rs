@@ -32,7 +32,7 @@ pub(super) fn codec_of(metadata: &ColumnChunkMetaData) -> Option<Codec> {
         Compression::UNCOMPRESSED => Some(Codec::Uncompressed),
         Compression::SNAPPY => Some(Codec::Snappy),
         Compression::LZ4_RAW => Some(Codec::Lz4Raw),
-        Compression::ZSTD(_) if std::env::var_os("HOSTZSTD").is_none() => Some(Codec::Zstd),
+        Compression::ZSTD(_) => Some(Codec::Zstd),
         _ => None,
     }
 }
