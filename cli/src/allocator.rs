@@ -1,7 +1,8 @@
 //! The process's allocator.
 //!
 //! It keeps freed pages for a second, which makes queries faster. But in that time many threads can
-//! free more than the whole budget. So near the budget, pages go back to the system at once.
+//! free more than the whole budget. So near the budget, pages go back to the system sooner, and past it
+//! at once. Huge pages end there too: one that is mostly free is still resident as a whole.
 
 use std::ffi::{c_int, c_long};
 use std::sync::Once;
@@ -41,10 +42,12 @@ pub fn follow_budget(session: &Session) {
 fn watch() {
     let mut current = USUAL_DELAY;
     loop {
-        let (delay, pause) = choose(resident_bytes().unwrap_or(u64::MAX), BUDGET.load(Relaxed));
+        let budget = BUDGET.load(Relaxed);
+        let (delay, pause) = choose(resident_bytes().unwrap_or(budget / 2), budget);
         if delay != current {
             mi_option_set(PURGE_DELAY, delay);
-            mi_collect(delay == SHORT_DELAY);
+            mi_collect(delay < current);
+            allow_huge_pages(delay == USUAL_DELAY);
             current = delay;
         }
         thread::sleep(pause);
@@ -57,7 +60,21 @@ fn choose(resident: u64, budget: u64) -> (c_long, Duration) {
         Some(room) if room >= 10 * BYTES_PER_MILLISECOND => {
             (USUAL_DELAY, Duration::from_millis((room / BYTES_PER_MILLISECOND).min(1000)))
         }
-        _ => (SHORT_DELAY, Duration::from_secs(1)),
+        _ => (if resident < budget { SHORT_DELAY } else { 0 }, Duration::from_millis(50)),
+    }
+}
+
+fn allow_huge_pages(is_allowed: bool) {
+    // SAFETY: the option takes only numbers.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::prctl(
+            libc::PR_SET_THP_DISABLE,
+            libc::c_ulong::from(!is_allowed),
+            0_u64,
+            0_u64,
+            0_u64,
+        );
     }
 }
 
@@ -82,5 +99,6 @@ mod tests {
         assert!(resident > 1 << 20);
         assert_eq!(choose(resident, 100 * resident + (8 << 30)).0, USUAL_DELAY);
         assert_eq!(choose(resident, 2 * resident).0, SHORT_DELAY);
+        assert_eq!(choose(resident, resident).0, 0);
     }
 }
