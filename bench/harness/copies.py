@@ -11,9 +11,10 @@ def recompressed(workload: Workload, pelton: Path, data: Path, codec: str) -> Wo
     """The copies are made once, in a folder beside `data`."""
     folder = data.with_name(f"{data.name}-{codec}")
     copies = {table: folder / table for table in workload.tables}
-    with started("pelton --gpu off", pelton, workload.tables) as engine:
-        for table, path in copies.items():
-            if not (path / "_SUCCESS").exists():
+    missing = {table: path for table, path in copies.items() if not (path / "_SUCCESS").exists()}
+    if missing:
+        with started("pelton --gpu off", pelton, workload.tables) as engine:
+            for table, path in missing.items():
                 options = f"OPTIONS ('mode' 'overwrite', 'compression' '{codec}')"
                 engine.run(f"COPY {table} TO {literal(f'{path}/')} STORED AS PARQUET {options}")
     return replace(workload, name=f"{workload.name}, {codec}", tables=copies)

@@ -55,7 +55,7 @@ class Trial:
                 steps = [step for step in steps if query not in (SET_UP, step[1])]
 
     def alone(self, query: int, kernels: Path | None) -> Measurement:
-        """Times a whole process that defines the tables of one query and runs it."""
+        """Times a process that defines the tables of one query, from its start to the last row."""
         text = self.workload.texts(0)[query]
         tables = {
             t: path for t, path in self.workload.tables.items() if re.search(rf"\b{t}\b", text)
@@ -65,9 +65,7 @@ class Trial:
             with started(self.engine, self.pelton, tables, kernels) as engine:
                 before_query = time.perf_counter() - start
                 measurement = self._time(engine, query, 0)
-                start = time.perf_counter()
-                engine.process.communicate()
-                measurement.seconds += before_query + time.perf_counter() - start
+                measurement.seconds += before_query
         except BenchError as error:
             return self._blank(query, ALONE, error=str(error))
         measurement.pass_number = ALONE

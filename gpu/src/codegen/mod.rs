@@ -24,15 +24,27 @@ use crate::runtime::{Arg, Buffer};
 /// The kernels that are the same for every query.
 pub(crate) const LIBRARY: &str = include_str!("../kernels/library.cl");
 
-/// The kernels that decode Parquet.
-pub(crate) const PAGES: &str = concat!(
+/// The kernels that decode Parquet's usual encodings. Each part of the decoder is a program of its own,
+/// so that a file waits only for those that it needs.
+pub(crate) const DECODE: &str = concat!(
+    "#define ALL_ENCODINGS 0\n",
     include_str!("../kernels/pages/page.cl"),
-    include_str!("../kernels/pages/sequences.cl"),
-    include_str!("../kernels/pages/unpack.cl"),
     include_str!("../kernels/pages/decode.cl"),
 );
 
-/// The kernel that unpacks Zstd. It is apart, so that other files need not wait for it to compile.
+/// The same with the delta and split encodings.
+pub(crate) const DECODE_ALL: &str = concat!(
+    "#define ALL_ENCODINGS 1\n",
+    include_str!("../kernels/pages/page.cl"),
+    include_str!("../kernels/pages/decode.cl"),
+);
+
+pub(crate) const UNPACK: &str = concat!(
+    include_str!("../kernels/pages/page.cl"),
+    include_str!("../kernels/pages/sequences.cl"),
+    include_str!("../kernels/pages/unpack.cl"),
+);
+
 pub(crate) const ZSTD: &str = concat!(
     include_str!("../kernels/pages/page.cl"),
     include_str!("../kernels/pages/sequences.cl"),

@@ -67,8 +67,8 @@ fn compile_joint(programs: &[String], device: &Device) -> Result<usize> {
     let mut missing =
         Vec::from_iter(first.filter(|own| device.find_program(&profile.source(own)).is_none()));
     missing.sort_by_key(|kernels| Reverse(kernels.len()));
-    let shares = device.idle_compilers().min(missing.len());
-    let compile_share = |share: usize| {
+    let shares = device.idle_compilers().max(1).min(missing.len());
+    let compile_share = |&share: &usize| {
         let parts = Vec::from_iter(missing.iter().skip(share).step_by(shares));
         let sources = Vec::from_iter(parts.iter().map(|kernels| profile.source(kernels)));
         device.compile_together(&sources, |missing| {
@@ -76,15 +76,19 @@ fn compile_joint(programs: &[String], device: &Device) -> Result<usize> {
             profile.source(&String::from_iter(renamed))
         })
     };
+    side_by_side(&Vec::from_iter(0..shares), compile_share).sum()
+}
+
+/// Compiles each on a thread of its own, or leaves it out if there is none to be had.
+pub(crate) fn side_by_side<T: Sync, R: Send>(
+    programs: &[T],
+    compile: impl Fn(&T) -> R + Sync,
+) -> impl Iterator<Item = R> {
+    // A driver's compiler expects the stack of a main thread.
+    let thread = || thread::Builder::new().stack_size(16 << 20);
     thread::scope(|scope| {
-        // A driver's compiler needs the stack of a main thread.
-        let start = |share| {
-            thread::Builder::new()
-                .stack_size(16 << 20)
-                .spawn_scoped(scope, move || compile_share(share))
-        };
-        let threads = Vec::from_iter((0..shares).map(start));
-        threads.into_iter().flatten().map(|own| own.join().unwrap_or(Ok(0))).sum()
+        let threads = programs.iter().flat_map(|own| thread().spawn_scoped(scope, || compile(own)));
+        Vec::from_iter(Vec::from_iter(threads).into_iter().flat_map(|own| own.join())).into_iter()
     })
 }
 

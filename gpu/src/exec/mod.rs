@@ -44,6 +44,7 @@ use crate::error::{Error, Result};
 use crate::ir::{Literal, Plan};
 use crate::runtime::Buffer;
 use crate::source::{Query, Source};
+pub(crate) use ahead::side_by_side;
 pub use ahead::{compile, generate, look_ahead};
 use on_device::OnDevice;
 pub use on_device::check_function;

@@ -5,19 +5,22 @@
 //! a file's statistics.
 
 mod descriptors;
+mod programs;
 
 use std::ops::Range as Span;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use self::ValueEncoding::{Plain, Rle};
 use self::descriptors::{Layout, NEW_SUMMARY, TEAM, UNPACKERS};
-use crate::codegen::{PAGES, ZSTD};
+use self::programs::program;
+pub use self::programs::{is_compiled, is_prepared, prepare};
+use crate::codegen::{DECODE, DECODE_ALL, UNPACK, ZSTD};
 use crate::column::{Column, Encoding};
 use crate::dictionary::Dictionary;
 use crate::error::Result;
-use crate::exec::Profile;
 use crate::range::Range;
-use crate::runtime::{Arg, Buffer, Program, has_mark};
+use crate::runtime::{Arg, Buffer};
 use crate::source::Query;
 
 /// How a page's bytes are compressed.
@@ -147,24 +150,6 @@ impl StoredColumn {
 /// About the bytes that decoding takes for each value, beside its page's.
 pub const WORK_BYTES_PER_VALUE: usize = 14;
 
-/// Compiles the kernels for pages of this codec, unless that has been done.
-pub fn prepare(query: &Query, codec: Codec) -> Result<()> {
-    program(query, PAGES)?;
-    query.device.leave_mark(PAGES);
-    if codec == Codec::Zstd { program(query, ZSTD).map(drop) } else { Ok(()) }
-}
-
-/// Whether the decoder has been compiled on this machine, for any device. It does not load OpenCL.
-pub fn is_prepared() -> bool {
-    has_mark(PAGES)
-}
-
-fn program(query: &Query, kernels: &str) -> Result<Program> {
-    let (program, time) = query.device.program(&Profile::of(&query.device).source(kernels))?;
-    query.counters.compile_nanos.fetch_add(time.as_nanos() as u64, Relaxed);
-    Ok(program)
-}
-
 /// Gives `None` for a column with a page that is damaged, or a decimal that needs over 64 bits.
 pub fn decode(
     query: &Query,
@@ -172,7 +157,9 @@ pub fn decode(
     columns: &[StoredColumn],
 ) -> Result<Vec<Option<Column>>> {
     let (device, layout) = (&query.device, Layout::of(columns, packed.len())?);
-    let decoder = program(query, PAGES)?;
+    let is_rare = |page: &Page| !matches!(page.encoding, Plain | ValueEncoding::Dictionary | Rle);
+    let has_rare = columns.iter().any(|column| column.has_page(is_rare));
+    let decoder = program(query, if has_rare { DECODE_ALL } else { DECODE })?;
     let launch = |kernel, pages: &Span<usize>, arguments: &[Arg]| {
         query.check_cancelled()?;
         device.launch(&decoder, kernel, arguments, pages.len(), TEAM).map(drop)
@@ -188,7 +175,7 @@ pub fn decode(
 
     let all = 0..layout.pages.len();
     let arguments = [&pages, &packed, &bytes, &findings].map(Arg::clone);
-    device.launch(&decoder, "unpack_pages", &arguments, all.len(), UNPACKERS)?;
+    device.launch(&program(query, UNPACK)?, "unpack_pages", &arguments, all.len(), UNPACKERS)?;
     if columns.iter().any(|column| column.has_page(|page| page.codec == Codec::Zstd)) {
         let arguments = [&pages, &packed, &bytes, &words, &findings].map(Arg::clone);
         device.launch(&program(query, ZSTD)?, "unpack_zstd", &arguments, all.len(), TEAM)?;

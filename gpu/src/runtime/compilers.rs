@@ -1,25 +1,26 @@
 //! Processes that compile for this one, since NVIDIA's driver compiles one program at a time in each.
 //!
-//! Each needs a context on the GPU, which takes time and memory. So they start only once this process
-//! has compiled for a while, and end when they are idle. If one fails, this process compiles itself.
+//! Each needs a context on the GPU, which takes time and memory. So they start only where much is to be
+//! compiled, and end when they are idle. If one fails, this process compiles itself.
 
 use std::io::{self, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::channel;
 use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::context::Context;
 use super::discovery::{DeviceInfo, choose};
 use super::program::Program;
 use crate::error::{Error, Result};
 
-const START_AFTER: Duration = Duration::from_millis(800);
+/// How many there are once compiling has taken so long. A driver makes one context at a time.
+const PROCESSES: [(Duration, usize); 2] =
+    [(Duration::from_millis(800), 3), (Duration::from_secs(4), 6)];
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
-const MOST_PROCESSES: usize = 6;
 /// A context takes some hundred megabytes, outside the budget.
 const DEVICE_BYTES_EACH: u64 = 8 << 30;
 const MAX_MESSAGE_BYTES: u64 = 1 << 30;
@@ -90,47 +91,117 @@ impl Drop for Compiler {
     }
 }
 
+/// This process and its helpers. Cloning shares them.
+#[derive(Clone, Default)]
+pub(super) struct Compilers(Arc<(Mutex<State>, Condvar)>);
+
 #[derive(Default)]
-pub(super) struct Compilers {
-    idle: Arc<Mutex<Vec<Compiler>>>,
-    /// By this process, since the last of them ended.
-    spent: Mutex<Duration>,
+struct State {
+    idle: Vec<Compiler>,
+    /// The helpers that are starting, idle or at work.
+    alive: usize,
+    /// The programs that are being compiled or wait for that, and those of them in this process.
+    programs: usize,
+    own: usize,
+    /// Since the last helpers ended. Those that failed to start count too, so none is tried twice.
+    started: usize,
+    spent: Duration,
+}
+
+impl State {
+    fn drop_ended(&mut self) {
+        let before = self.idle.len();
+        self.idle.retain_mut(|own| matches!(own.0.try_wait(), Ok(None)));
+        self.alive -= before - self.idle.len();
+        if before > 0 && self.alive == 0 {
+            (self.started, self.spent) = (0, Duration::ZERO);
+        }
+    }
 }
 
 impl Compilers {
+    /// How many more programs could be compiled at once.
     pub fn idle(&self) -> usize {
-        let mut idle = self.idle.lock();
-        let before = idle.len();
-        idle.retain_mut(|own| matches!(own.0.try_wait(), Ok(None)));
-        if before > 0 && idle.is_empty() {
-            *self.spent.lock() = Duration::ZERO;
-        }
-        idle.len()
+        let mut state = self.0.0.lock();
+        state.drop_ended();
+        (1 + state.alive).saturating_sub(state.programs)
     }
 
-    /// The program's binary, if a process is idle and can compile it.
-    pub fn compile(&self, source: &str) -> Option<Vec<u8>> {
-        let mut compiler = self.idle.lock().pop()?;
-        let binary = compiler.compile(source)?;
-        // They take turns, so that they also end together.
-        self.idle.lock().insert(0, compiler);
-        Some(binary).filter(|binary| !binary.is_empty())
+    /// Starts the first helpers without waiting to see that they are needed.
+    pub fn expect_work(&self, info: &DeviceInfo) {
+        self.start(PROCESSES[0].1, info);
     }
 
-    /// Call it when this process has compiled a program itself.
-    pub fn note_time(&self, time: Duration, info: &DeviceInfo) {
-        let mut spent = self.spent.lock();
-        let was_early = *spent < START_AFTER;
-        *spent += time;
-        let Some(command) = COMMAND.get().filter(|_| was_early && *spent >= START_AFTER) else {
-            return;
+    /// Has the first that is free compile a program, and gives that with its binary.
+    pub fn compile(&self, context: &Context, source: &str) -> Result<(Program, Option<Vec<u8>>)> {
+        let (start, helper) = (Instant::now(), self.take());
+        let is_own = helper.is_none();
+        let binary = helper.and_then(|helper| self.ask(helper, source));
+        let outcome = match binary.as_ref().and_then(|own| Program::from_binary(context, own)) {
+            Some(program) => Ok((program, binary)),
+            None => Program::from_source(context, source).map(|own| (own.clone(), own.binary())),
         };
+        let spent = self.change(|state| {
+            state.programs -= 1;
+            state.own -= usize::from(is_own);
+            state.spent += start.elapsed();
+            state.spent
+        });
+        let wanted = PROCESSES.iter().rfind(|(time, _)| spent >= *time);
+        self.start(wanted.map_or(0, |(_, count)| *count), &context.info);
+        outcome
+    }
+
+    /// Waits for a helper, or for this process to be free.
+    fn take(&self) -> Option<Compiler> {
+        let mut state = self.0.0.lock();
+        state.programs += 1;
+        state.drop_ended();
+        self.0.1.wait_while(&mut state, |state| {
+            state.idle.is_empty() && state.own > 0 && state.alive > 0
+        });
+        let helper = state.idle.pop();
+        state.own += usize::from(helper.is_none());
+        helper
+    }
+
+    fn ask(&self, mut helper: Compiler, source: &str) -> Option<Vec<u8>> {
+        let binary = helper.compile(source);
+        self.put_back(binary.is_some().then_some(helper));
+        tracing::debug!("another process was asked to compile");
+        binary.filter(|binary| !binary.is_empty())
+    }
+
+    /// They take turns, so that they also end together.
+    fn put_back(&self, helper: Option<Compiler>) {
+        self.change(|state| match helper {
+            Some(helper) => state.idle.insert(0, helper),
+            None => state.alive -= 1,
+        });
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let outcome = change(&mut self.0.0.lock());
+        self.0.1.notify_all();
+        outcome
+    }
+
+    fn start(&self, wanted: usize, info: &DeviceInfo) {
+        let Some(command) = COMMAND.get() else { return };
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        let count = MOST_PROCESSES.min(cores / 2).min((info.memory / DEVICE_BYTES_EACH) as usize);
-        for command in std::iter::from_fn(command).take(count) {
-            let (idle, info) = (Arc::clone(&self.idle), info.clone());
-            let start = move || Compiler::start(command, &info).map(|own| idle.lock().push(own));
-            thread::Builder::new().name("pelton-compiler".into()).spawn(start).ok();
+        let wanted = wanted.min(cores / 2).min((info.memory / DEVICE_BYTES_EACH) as usize);
+        let count = self.change(|state| {
+            let count = wanted.saturating_sub(state.started);
+            (state.started, state.alive) = (state.started + count, state.alive + count);
+            count
+        });
+        for _ in 0..count {
+            let (this, info) = (self.clone(), info.clone());
+            let start =
+                move || this.put_back(command().and_then(|own| Compiler::start(own, &info)));
+            if thread::Builder::new().name("pelton-compiler".into()).spawn(start).is_err() {
+                self.put_back(None);
+            }
         }
     }
 }

@@ -74,6 +74,10 @@ impl Context {
             max_parameter_bytes: ask(device::CL_DEVICE_MAX_PARAMETER_SIZE)?.into(),
             compute_units: info.compute_units,
         };
+        let programs = Programs::new(Binaries::for_device(info));
+        if programs.disk.as_ref().is_some_and(|disk| !disk.folder.exists()) {
+            programs.compilers.expect_work(info);
+        }
         let float_abilities = ask(device::CL_DEVICE_SINGLE_FP_CONFIG)?.to_ulong();
         // The platform is not named: a loader refuses one that is not registered with it.
         let raw = create_context(&[id], ptr::null(), None, ptr::null_mut())?;
@@ -92,7 +96,7 @@ impl Context {
             mapping_queue: new_queue(0)?,
             upload_queue: new_queue(0)?,
             handle,
-            programs: Programs::new(Binaries::for_device(info)),
+            programs,
             staging: Staging::default(),
         })
     }

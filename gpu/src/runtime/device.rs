@@ -328,6 +328,11 @@ impl Device {
         self.context.programs.get(&self.context, source)
     }
 
+    /// Whether a program can be had without any wait.
+    pub fn has_program(&self, source: &str) -> bool {
+        self.context.programs.is_ready(source)
+    }
+
     /// The program, if it is cached.
     pub fn find_program(&self, source: &str) -> Option<Program> {
         self.context.programs.find(&self.context, source)
@@ -343,9 +348,9 @@ impl Device {
         self.context.programs.compile_together(&self.context, sources, join)
     }
 
-    /// How many programs could be compiled at the same time now.
+    /// How many more programs could be compiled at once.
     pub fn idle_compilers(&self) -> usize {
-        1 + self.context.programs.compilers.idle()
+        self.context.programs.compilers.idle()
     }
 
     /// Notes beside the programs on disk that something has been compiled.

@@ -47,6 +47,11 @@ impl Programs {
         self.found(context, source, &mut self.entry(source).lock())
     }
 
+    /// Whether it is in memory now.
+    pub fn is_ready(&self, source: &str) -> bool {
+        self.entry(source).try_lock().is_some_and(|entry| entry.is_some())
+    }
+
     /// The program, and how long it took to compile.
     pub fn get(&self, context: &Context, source: &str) -> Result<(Program, Duration)> {
         let entry = self.entry(source);
@@ -125,23 +130,9 @@ impl Programs {
         name: &str,
         links: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Program> {
-        let elsewhere = self.disk.as_ref().and_then(|_| self.compilers.compile(source));
-        let elsewhere = elsewhere.and_then(|own| Some((Program::from_binary(context, &own)?, own)));
-        let (program, binary) = match elsewhere {
-            Some((program, binary)) => {
-                tracing::debug!("another process compiled {name:.16}");
-                (program, Some(binary))
-            }
-            None => {
-                let (start, program) = (Instant::now(), Program::from_source(context, source)?);
-                let binary = self.disk.as_ref().and_then(|_| program.binary());
-                binary
-                    .iter()
-                    .for_each(|_| self.compilers.note_time(start.elapsed(), &context.info));
-                (program, binary)
-            }
-        };
-        if let Some((disk, binary)) = self.disk.as_ref().zip(binary) {
+        let Some(disk) = &self.disk else { return Program::from_source(context, source) };
+        let (program, binary) = self.compilers.compile(context, source)?;
+        if let Some(binary) = binary {
             let store = || {
                 disk.store(name, &binary)?;
                 links

@@ -37,14 +37,11 @@ pub(crate) fn while_prefetching<T>(
         for _ in 0..loaders {
             start(scope, || std::iter::from_fn(next).try_for_each(|scan| scan.prefetch(query)));
         }
-        start(scope, || {
-            // A driver compiles one program at a time, and loading waits for this one.
-            scans.iter().try_for_each(|scan| scan.prepare(query)).ok();
-            start(scope, || warm_up(query));
-            if job.looks_ahead {
-                look_ahead(job, query);
-            }
-        });
+        start(scope, || scans.iter().try_for_each(|scan| scan.prepare(query)));
+        start(scope, || warm_up(query));
+        if job.looks_ahead {
+            start(scope, || look_ahead(job, query));
+        }
         let outcome = work();
         query.cancelled.store(true, Ordering::Relaxed);
         outcome

@@ -78,7 +78,7 @@ pub(crate) struct Translation {
 }
 
 /// One reading of an input's files.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct FileScan {
     pub input: usize,
     /// No row that fails it matters.
@@ -107,7 +107,11 @@ impl Translation {
     /// About how much its scans read.
     pub fn volume(&self) -> Volume {
         let mut all = Volume::default();
-        for scan in &self.scans {
+        for (at, scan) in self.scans.iter().enumerate() {
+            // The CPU computes a repeated subplan once.
+            if self.scans[..at].contains(scan) {
+                continue;
+            }
             let Input::Files(table, columns) = &self.inputs[scan.input] else { continue };
             let rows = table.estimated_rows();
             all.rows += rows;

@@ -14,9 +14,14 @@ use crate::options::{GpuMode, GpuOptions};
 /// Few queries of a table with so much for each thread end before a GPU has started.
 const BYTES_PER_THREAD: u64 = 256 << 20;
 
+static STARTED: Once = Once::new();
+
+pub(super) fn has_begun() -> bool {
+    STARTED.is_completed()
+}
+
 /// Call it before a table of so many bytes is opened.
 pub fn expect_table(state: &SessionState, bytes: u64) {
-    static STARTED: Once = Once::new();
     let (options, placement) = (GpuOptions::of(state.config_options()), Placement::default());
     if options.start_early
         && options.mode != GpuMode::Off

@@ -15,6 +15,7 @@ use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::pages::is_prepared;
 use pelton_gpu::runtime::choose;
 
+use super::early_start::has_begun;
 use crate::cache::Store;
 use crate::lower::{Input, Translation};
 use crate::options::GpuOptions;
@@ -27,8 +28,8 @@ const SECONDS_PER_VALUE: f64 = 17e-9;
 const SECONDS_PER_BYTE: f64 = 6e-9;
 /// A query that would take this long on the CPU starts the device.
 const LONG_QUERY: Duration = Duration::from_secs(2);
-/// The same, if it reads only Parquet and the decoder is on disk. Its own kernels are not counted, since
-/// a job is compiled once and run often.
+/// The same, if it reads only Parquet, and the decoder is on disk or the device is starting anyway. Its
+/// own kernels are not counted, since a job is compiled once and run often.
 const LONG_PARQUET_QUERY: Duration = Duration::from_millis(400);
 /// A query also starts it if it brings a session's total to this.
 const BUSY_SESSION: Duration = Duration::from_secs(1);
@@ -95,8 +96,8 @@ impl Ledger {
             |input: &Input| matches!(input, Input::Files(table, _) if table.is_parquet());
         let decodes =
             options.decode_parquet != Some(false) && translation.inputs.iter().all(is_parquet);
-        let is_long =
-            expected >= LONG_QUERY || (expected >= LONG_PARQUET_QUERY && decodes && is_prepared());
+        let is_long = expected >= LONG_QUERY
+            || (expected >= LONG_PARQUET_QUERY && decodes && (has_begun() || is_prepared()));
         tracing::debug!("the CPU would take about {expected:.1?}");
         if !(is_long || is_busy || Store::any_open()) {
             let objection = object("it would end before a GPU had started");

@@ -195,8 +195,8 @@ TEAM_KERNEL(TEAM) decode_pages(global const Page* pages, int first_page, BYTES, 
         if (!is_coded && !reader.bad) reader.end = reader.at + header;
         take_runs(bytes, &reader, is_coded ? header : 1, count, is_coded ? page->entries : 2, is_coded,
                   all_words + page->dictionary_at, words);
-    } else if (encoding == DELTA || encoding == DELTA_PREFIX || kind == TEXT) {
-        int lists = !is_first || encoding == PLAIN ? 0 : 1 + (encoding == DELTA_PREFIX);
+    } else if ((ALL_ENCODINGS && (encoding == DELTA || encoding == DELTA_PREFIX)) || kind == TEXT) {
+        int lists = !ALL_ENCODINGS || !is_first || encoding == PLAIN ? 0 : 1 + (encoding == DELTA_PREFIX);
         ROLLED for (int list = 0; list < lists; list++) {
             take_deltas(bytes, &reader, encoding == DELTA ? size * 8 : 32, count, words + list * rows);
         }
@@ -209,9 +209,9 @@ TEAM_KERNEL(TEAM) decode_pages(global const Page* pages, int first_page, BYTES, 
                 reader.bad = join_decimals(bytes, start, count, size, words);
             }
         } else if (is_first && kind == TEXT) {
-            take_texts(bytes, &reader, encoding != PLAIN, count, page->heap_at, words);
+            take_texts(bytes, &reader, lists, count, page->heap_at, words);
         }
-    } else if (encoding == SPLIT) {
+    } else if (ALL_ENCODINGS && encoding == SPLIT) {
         long stride = (reader.end - reader.at) / size;
         reader.bad |= stride * size != reader.end - reader.at || stride != count;
         SHARE(at, reader.bad ? 0 : count) {
@@ -249,6 +249,7 @@ TEAM_KERNEL(TEAM) decode_pages(global const Page* pages, int first_page, BYTES, 
     if (is_first) counts[first_page + get_group_id(0)] = count;
 }
 
+#if ALL_ENCODINGS
 // Writes the texts that share prefixes to `heap`, from `first_byte` on, and makes their words refer to them.
 TEAM_KERNEL(TEAM) expand_texts(global const Page* pages, int first_page, global const uchar* unpacked, global long* all_words,
                          global const int* counts, global uchar* heap, long first_byte, volatile global Summary* summaries) {
@@ -277,6 +278,7 @@ TEAM_KERNEL(TEAM) expand_texts(global const Page* pages, int first_page, global 
         }
     }
 }
+#endif
 
 FUNCTION void store_word(global uchar* values, int width, long row, ulong word) {
     if (width == 1) values[row] = (uchar)word;

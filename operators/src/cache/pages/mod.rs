@@ -12,14 +12,15 @@ mod stored;
 mod tests;
 mod wave;
 
+use std::collections::VecDeque;
 use std::{panic, thread};
 
-use pelton_gpu::pages::prepare;
+use pelton_gpu::pages::{Codec, is_compiled, prepare};
 use pelton_gpu::{Batch, Column, Encoding, Error, MAX_BATCH_ROWS, Query, Result, concat};
 
 pub(super) use self::row_groups::{ParquetFiles, has_same_values, reader_of, starts_of};
 use self::row_groups::{Readable, RowGroup};
-use self::wave::{Sent, Unsent, wave_length};
+use self::wave::{Sent, Unsent, wave_bytes, wave_length};
 
 /// One of the columns, with its rows so far.
 struct Loading {
@@ -29,8 +30,11 @@ struct Loading {
 
 /// Compiles the decoder for the codec that these files seem to have.
 pub(super) fn prepare_decoder(files: &ParquetFiles, query: &Query) -> Result<()> {
-    let codec = files.first_chunk().and_then(|chunk| chunk::codec_of(&chunk));
-    codec.map_or(Ok(()), |codec| prepare(query, codec))
+    prepare(query, likely_codec(files))
+}
+
+fn likely_codec(files: &ParquetFiles) -> Codec {
+    files.first_chunk().and_then(|chunk| chunk::codec_of(&chunk)).unwrap_or(Codec::Uncompressed)
 }
 
 /// The number of rows, and each of these columns that the device could decode.
@@ -43,19 +47,29 @@ pub(super) fn load(
     let rows = groups.iter().map(RowGroup::rows).fold(0, usize::saturating_add);
     let readable = readable.into_iter().flatten().filter(|_| (1..=MAX_BATCH_ROWS).contains(&rows));
     let mut open = Vec::from_iter(readable.map(|column| Loading { column, waves: Vec::new() }));
-    let (mut rest, mut sent, mut most_groups) = (&groups[..], None::<Sent>, usize::MAX);
+    // Waves of one size can use the same buffers again.
+    let (device, mut room) = (&query.device, wave_bytes(&query.device));
+    let (mut rest, mut sent, codec) = (&groups[..], VecDeque::<Sent>::new(), likely_codec(files));
+    let mut awaits_compiler = true;
     while !rest.is_empty() && !open.is_empty() {
-        let (waiting, waiting_rows) = sent.as_ref().map_or((0, 0), |sent| (sent.groups, sent.rows));
-        let (columns, next) =
-            (Vec::from_iter(open.iter().map(|own| &own.column)), &rest[waiting..]);
-        let next = &next[..wave_length(next, &columns, query).min(most_groups)];
-        match decode_and_send(files, sent.take(), next, &columns, query) {
+        let columns = Vec::from_iter(open.iter().map(|own| &own.column));
+        let next = &rest[sent.iter().map(|wave| wave.groups).sum()..];
+        let next = &next[..wave_length(next, &columns, room)];
+        // Until the decoder is compiled, pages are sent for as long as there is memory to spare.
+        awaits_compiler &=
+            !next.is_empty() && device.available() > 4 * room && !is_compiled(device, codec);
+        let first = sent.pop_front_if(|_| !awaits_compiler);
+        let (first_groups, first_rows) =
+            first.as_ref().map_or((0, 0), |wave| (wave.groups, wave.rows));
+        match decode_and_send(files, first, next, &columns, query) {
             Ok((decoded, following)) => {
-                decoded.into_iter().for_each(|decoded| append(&mut open, decoded, waiting_rows));
-                (rest, sent) = (&rest[waiting..], following);
+                decoded.into_iter().for_each(|decoded| append(&mut open, decoded, first_rows));
+                rest = &rest[first_groups..];
+                sent.extend(following);
             }
-            Err(Error::OutOfMemory(_)) if waiting.max(next.len()) > 1 => {
-                most_groups = waiting.max(next.len()) / 2;
+            Err(Error::OutOfMemory(_)) if first_groups.max(next.len()) > 1 => {
+                (room, awaits_compiler) = (room / 2, false);
+                sent.clear();
             }
             Err(Error::OutOfMemory(_) | Error::Unsupported(_)) => open.clear(),
             Err(error) => return Err(error),

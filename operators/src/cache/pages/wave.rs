@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use pelton_gpu::pages::{StoredColumn, WORK_BYTES_PER_VALUE, decode};
 use pelton_gpu::runtime::{STAGING_BYTES, Upload};
-use pelton_gpu::{Buffer, Column, Error, Query, Result};
+use pelton_gpu::{Buffer, Column, Device, Error, Query, Result};
 use rayon::prelude::*;
 
 use super::chunk::ReadChunk;
@@ -24,10 +24,13 @@ fn page_bytes(group: &RowGroup, columns: &[&Readable]) -> u64 {
     sizes.fold(0, u64::saturating_add)
 }
 
-/// How many of the first groups make a wave. It is at least one, if there are any.
-pub(super) fn wave_length(groups: &[RowGroup], columns: &[&Readable], query: &Query) -> usize {
-    let device = &query.device;
-    let mut room = WAVE_BYTES.min(device.available() / 3).min(device.limits().max_buffer);
+/// The device memory that a wave may take now.
+pub(super) fn wave_bytes(device: &Device) -> u64 {
+    WAVE_BYTES.min(device.available() / 3).min(device.limits().max_buffer)
+}
+
+/// How many of the first groups fit. It is at least one, if there are any.
+pub(super) fn wave_length(groups: &[RowGroup], columns: &[&Readable], mut room: u64) -> usize {
     let fits = |group: &&RowGroup| {
         let work = (group.rows() * columns.len() * WORK_BYTES_PER_VALUE) as u64;
         let bytes = page_bytes(group, columns).saturating_mul(2).saturating_add(work);
