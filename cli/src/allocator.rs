@@ -21,6 +21,11 @@ const PURGE_DELAY: c_int = 15;
 const USUAL_DELAY: c_long = 1000;
 const SHORT_DELAY: c_long = 10;
 
+/// `mi_option_generic_collect`: a thread gives up its empty pages after so many slow allocations.
+const COLLECT_EVERY: c_int = 34;
+const SELDOM: c_long = 10_000;
+const OFTEN: c_long = 100;
+
 /// A process takes no more new memory than this, so it need not be watched while it has room.
 const BYTES_PER_MILLISECOND: u64 = 16 << 20;
 
@@ -39,6 +44,10 @@ pub fn follow_budget(session: &Session) {
     WATCHING.call_once(|| drop(thread::Builder::new().name("pelton-memory".into()).spawn(watch)));
 }
 
+pub fn budget() -> u64 {
+    BUDGET.load(Relaxed)
+}
+
 fn watch() {
     let mut current = USUAL_DELAY;
     loop {
@@ -46,6 +55,7 @@ fn watch() {
         let (delay, pause) = choose(resident_bytes().unwrap_or(budget / 2), budget);
         if delay != current {
             mi_option_set(PURGE_DELAY, delay);
+            mi_option_set(COLLECT_EVERY, if delay == USUAL_DELAY { SELDOM } else { OFTEN });
             mi_collect(delay < current);
             allow_huge_pages(delay == USUAL_DELAY);
             current = delay;
@@ -94,7 +104,10 @@ mod tests {
 
     #[test]
     fn pages_are_kept_for_the_usual_second_until_half_of_the_budget_is_near() {
-        assert_eq!(mi_option_get(PURGE_DELAY), USUAL_DELAY);
+        assert_eq!(
+            [PURGE_DELAY, COLLECT_EVERY].map(|own| mi_option_get(own)),
+            [USUAL_DELAY, SELDOM]
+        );
         let resident = resident_bytes().unwrap();
         assert!(resident > 1 << 20);
         assert_eq!(choose(resident, 100 * resident + (8 << 30)).0, USUAL_DELAY);

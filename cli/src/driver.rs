@@ -4,10 +4,14 @@ use std::process::Command;
 
 use pelton::daemon::{compile_for_parent, start_compilers_with};
 
+use crate::allocator;
 use crate::failure::{Failure, Result};
 
 /// NVIDIA's driver opens eight channels to a GPU, which takes 150 ms with closing them. Pelton fills two.
 const CHANNELS: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
+
+/// Other processes take host memory that no budget counts.
+const LEAST_BUDGET: u64 = 8 << 30;
 
 /// Call it before any thread starts. It is not for a command that starts users' programs, since they
 /// would inherit the variable.
@@ -19,7 +23,7 @@ pub fn speed_up() {
     start_compilers_with(|| {
         let mut command = Command::new(std::env::current_exe().ok()?);
         command.arg("compile-kernels");
-        Some(command)
+        (allocator::budget() >= LEAST_BUDGET).then_some(command)
     });
 }
 

@@ -1,5 +1,7 @@
 //! `pelton devices` and `--gpu`, with OpenCL and without.
 
+use std::fs::File;
+
 use crate::support::{Folder, Outcome, device_available, pelton};
 
 const SUM: &str = "SELECT sum(n) AS s FROM 't.csv' WHERE n > 1";
@@ -92,4 +94,45 @@ fn strict_gives_the_reason_where_force_uses_the_cpu() {
     let run = |mode| folder.run(&["sql", "--gpu", mode, "--format=csv", "-e", sql]);
     assert_eq!(run("force").quiet(), "c\n2\n");
     run("strict").fails(1, &["FilterExec would run on the CPU", "the GPU"]);
+}
+
+#[test]
+fn a_query_s_programs_are_compiled_together_and_a_later_process_finds_them() {
+    if !device_available() {
+        return;
+    }
+    let folder = folder_with_table();
+    let sql = "SELECT sum(a.n * b.n) AS s FROM 't.csv' a JOIN 't.csv' b USING (n) WHERE a.n > 1";
+    let run = || {
+        let mut command = folder.command(&["sql", "--gpu=strict", "--format=csv", "-e", sql]);
+        let outcome = Outcome::of(
+            command.env("PELTON_CACHE_DIR", folder.path("cache")).env("PELTON_LOG", "debug"),
+        );
+        assert_eq!(outcome.out, "s\n13\n", "{outcome:?}");
+        outcome.messages
+    };
+    let (first, later) = (run(), run());
+    assert!(first.contains("3 programs compiled ahead"), "{first}");
+    assert!(later.contains("of program") && !later.contains("compiled"), "{later}");
+}
+
+#[test]
+fn a_compiling_process_answers_each_source_and_outlives_a_bad_one() {
+    if !device_available() {
+        return;
+    }
+    let device = pelton::devices().into_iter().find(|device| device.unusable.is_none()).unwrap();
+    let folder = Folder::new();
+    let sources = ["kernel void broken(", "kernel void idle() {}"];
+    let framed = sources.map(|own| [&(own.len() as u64).to_le_bytes(), own.as_bytes()].concat());
+    folder.write("sources", framed.concat());
+    let mut command = folder.command(&["compile-kernels", &device.index.to_string()]);
+    let output = command.stdin(File::open(folder.path("sources")).unwrap()).output().unwrap();
+    let mut rest = &output.stdout[..];
+    let [identity, broken, idle] = [(); 3].map(|()| {
+        let length = u64::from_le_bytes(rest.split_off(..8).unwrap().try_into().unwrap());
+        rest.split_off(..length as usize).unwrap()
+    });
+    assert!(String::from_utf8_lossy(identity).contains(&device.name));
+    assert!(broken.is_empty() && !idle.is_empty() && rest.is_empty() && output.status.success());
 }

@@ -1,4 +1,4 @@
-//! Cached columns, which are dropped in the order of their last use.
+//! Cached columns, of which the least popular are dropped first.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use pelton_gpu::Column;
 use pelton_gpu::runtime::Reclaimer;
 
+use super::popularity::Popularity;
 use super::table::TableId;
 use crate::transfer::HostColumn;
 
@@ -65,17 +66,28 @@ struct Entries<T> {
     /// Each with the time of its last use.
     columns: HashMap<Key, (T, u64)>,
     clock: u64,
+    popularity: Popularity,
 }
 
 impl<T> Default for ColumnCache<T> {
     fn default() -> Self {
-        Self(Mutex::new(Entries { columns: HashMap::new(), clock: 0 }))
+        Self(Mutex::new(Entries {
+            columns: HashMap::new(),
+            clock: 0,
+            popularity: Popularity::default(),
+        }))
     }
 }
 
 impl<T: Cached> ColumnCache<T> {
+    /// Call it once for each query that wants these columns.
+    pub fn note_uses(&self, table: TableId, columns: &[usize]) {
+        let popularity = &mut self.0.lock().popularity;
+        columns.iter().for_each(|&column| popularity.note_use(table, column));
+    }
+
     pub fn get(&self, key: &Key) -> Option<T> {
-        let Entries { columns, clock } = &mut *self.0.lock();
+        let Entries { columns, clock, .. } = &mut *self.0.lock();
         let (column, used) = columns.get_mut(key)?;
         *clock += 1;
         *used = *clock;
@@ -83,7 +95,7 @@ impl<T: Cached> ColumnCache<T> {
     }
 
     pub fn insert(&self, key: Key, column: T) {
-        let Entries { columns, clock } = &mut *self.0.lock();
+        let Entries { columns, clock, .. } = &mut *self.0.lock();
         *clock += 1;
         columns.insert(key, (column, *clock));
     }
@@ -104,13 +116,15 @@ impl<T: Cached> Reclaimer for ColumnCache<T> {
     }
 
     fn reclaim(&self, bytes: u64) -> bool {
-        let columns = &mut self.0.lock().columns;
+        let Entries { columns, popularity, .. } = &mut *self.0.lock();
         let mut freed = 0;
         while freed < bytes {
             let idle = columns.iter().filter(|(_, (column, _))| column.reclaimable() > 0);
-            let Some((oldest, _)) = idle.min_by_key(|(_, (_, used))| *used) else { break };
-            let oldest = oldest.clone();
-            freed += columns.remove(&oldest).map_or(0, |(column, _)| column.reclaimable());
+            let worth = |((segment, at), (_, used)): &(&Key, &(T, u64))| {
+                (popularity.of(segment.table, *at), *used)
+            };
+            let Some(key) = idle.min_by_key(worth).map(|(key, _)| key.clone()) else { break };
+            freed += columns.remove(&key).map_or(0, |(column, _)| column.reclaimable());
         }
         freed > 0
     }

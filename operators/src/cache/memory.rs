@@ -93,6 +93,7 @@ impl Source for MemoryScan {
         let (absent, rows) = (missing(&all, &resident), table.rows);
         query.counters.cache_hits.fetch_add((all.len() - absent.len()) as u64, Relaxed);
         query.counters.cache_misses.fetch_add(absent.len() as u64, Relaxed);
+        all.iter().for_each(|&at| store.resident.note_uses(table.key(at).0.table, &[0]));
         let encoded = self.encode(&absent)?;
         let bytes: u64 = encoded.iter().map(|column| column.bytes()).sum();
         if bytes > batch_bytes || rows > MAX_BATCH_ROWS.min(*max_rows) {

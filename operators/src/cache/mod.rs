@@ -1,4 +1,4 @@
-//! Keeps the columns of files on the device.
+//! Keeps the columns of files, and of tables in memory, on the device.
 //!
 //! A table is cut into parts by byte ranges, and a run of parts is a segment: the whole table,
 //! unless that is too large. Columns are cached by segment and by the versions of the table's files,
@@ -10,6 +10,7 @@ mod formats;
 mod loading;
 mod memory;
 mod pages;
+mod popularity;
 mod prefetch;
 mod pruning;
 mod read;

@@ -59,6 +59,7 @@ impl CachedScan {
             (OnceLock::new(), Mutex::default(), options.host_cache.0);
         let pays = store.device.is_discrete() && table.file_bytes() >= LEAST_BYTES_AS_PAGES;
         let sends_pages = options.decode_parquet.unwrap_or(pays) && table.is_parquet();
+        store.resident.note_uses(table.id, &columns);
         Self {
             table,
             columns,

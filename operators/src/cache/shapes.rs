@@ -2,7 +2,7 @@
 //! A wrong guess costs only a kernel that is not used.
 
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
-use pelton_gpu::{Buffer, Column, Encoding, MAX_BATCH_ROWS};
+use pelton_gpu::{Buffer, Column, Encoding};
 
 use super::loading::{Loader, filled, missing};
 use super::read::read;
@@ -48,11 +48,5 @@ impl Loader<'_> {
         })
         .ok()?;
         sample
-    }
-}
-
-impl super::DeviceTable {
-    pub(super) fn likely_batch_rows(&self) -> usize {
-        (self.estimated_rows() as usize).min(MAX_BATCH_ROWS)
     }
 }

@@ -238,7 +238,9 @@ mod tests {
         if choose(None, true).is_err() {
             return assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none());
         }
-        let options = GpuOptions { mode: GpuMode::Force, ..GpuOptions::default() };
+        // With a budget of its own, it shares its store with no other test.
+        let memory = Some(Bytes(3 << 20));
+        let options = GpuOptions { mode: GpuMode::Force, memory, ..GpuOptions::default() };
         let sessions = [DeviceStores::default(), DeviceStores::default()];
         let [old, same] = sessions.each_ref().map(|stores| stores.get(&options).unwrap());
         assert!(Arc::ptr_eq(&old, &same));

@@ -14,8 +14,8 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use object_store::ObjectMeta;
 use pelton_base::local_files::is_local;
-use pelton_gpu::Range;
 use pelton_gpu::ir::Literal;
+use pelton_gpu::{MAX_BATCH_ROWS, Range};
 use sha2::{Digest, Sha256};
 
 use super::extents::Extent;
@@ -166,6 +166,10 @@ impl DeviceTable {
         let values = self.file_bytes / TEXT_BYTES_PER_VALUE;
         let guess = values / self.schema().fields().len().max(1) as u64;
         self.statistics.num_rows.get_value().map_or(guess, |rows| *rows as u64)
+    }
+
+    pub(super) fn likely_batch_rows(&self) -> usize {
+        (self.estimated_rows() as usize).min(MAX_BATCH_ROWS)
     }
 
     /// Those of a column that the device stores as integers, if the files state them.

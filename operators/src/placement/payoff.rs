@@ -1,6 +1,6 @@
 //! Whether a plan is worth a GPU, in the `auto` mode.
 //!
-//! Starting a device takes a third of a second, and compiling for the first time nearly two more. The
+//! Starting a device takes a third of a second, and compiling for the first time up to two more. The
 //! device then loads Parquet ten times as fast as the CPU scans it, but any other format no faster.
 //! So one small query never pays. The device is started for a query that is long by itself, or once
 //! a session has spent as long on the CPU as starting would have taken.
@@ -28,9 +28,10 @@ const SECONDS_PER_VALUE: f64 = 17e-9;
 const SECONDS_PER_BYTE: f64 = 6e-9;
 /// A query that would take this long on the CPU starts the device.
 const LONG_QUERY: Duration = Duration::from_secs(2);
-/// The same, if it reads only Parquet, and the decoder is on disk or the device is starting anyway. Its
-/// own kernels are not counted, since a job is compiled once and run often.
-const LONG_PARQUET_QUERY: Duration = Duration::from_millis(400);
+/// The same for one that reads only Parquet, if the decoder is on disk, and if the device is starting
+/// anyway. Its own kernels are not counted, since a job is compiled once and run often.
+const LONG_ONCE_COMPILED: Duration = Duration::from_millis(550);
+const LONG_ONCE_STARTED: Duration = Duration::from_millis(400);
 /// A query also starts it if it brings a session's total to this.
 const BUSY_SESSION: Duration = Duration::from_secs(1);
 
@@ -97,7 +98,8 @@ impl Ledger {
         let decodes =
             options.decode_parquet != Some(false) && translation.inputs.iter().all(is_parquet);
         let is_long = expected >= LONG_QUERY
-            || (expected >= LONG_PARQUET_QUERY && decodes && (has_begun() || is_prepared()));
+            || (decodes && expected >= LONG_ONCE_STARTED && has_begun())
+            || (decodes && expected >= LONG_ONCE_COMPILED && is_prepared());
         tracing::debug!("the CPU would take about {expected:.1?}");
         if !(is_long || is_busy || Store::any_open()) {
             let objection = object("it would end before a GPU had started");

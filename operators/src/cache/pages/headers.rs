@@ -8,7 +8,7 @@ use pelton_gpu::pages::{Codec, Levels, Page, ValueEncoding};
 
 use super::stored::Stored;
 
-/// So many bytes are read for a header. Only one with long statistics needs the second number.
+/// So many bytes are read for a header. Only one with long statistics needs more than the first number.
 const HEADER_BYTES: [usize; 3] = [256, 16 << 10, 1 << 20];
 
 /// The fields of `PageHeader` in `parquet.thrift`.
@@ -23,6 +23,11 @@ const PLAIN: i32 = 0;
 const PLAIN_DICTIONARY: i32 = 2;
 const RLE: i32 = 3;
 const BIT_PACKED: i32 = 4;
+const DELTA_BINARY_PACKED: i32 = 5;
+const DELTA_LENGTH_BYTE_ARRAY: i32 = 6;
+const DELTA_BYTE_ARRAY: i32 = 7;
+const RLE_DICTIONARY: i32 = 8;
+const BYTE_STREAM_SPLIT: i32 = 9;
 
 pub(super) struct Listed {
     /// Its place is within the chunk.
@@ -87,12 +92,12 @@ fn describe(
     let is_dictionary = own == DICTIONARY;
     let encoding = match (header.field(own, if own == VERSION_2 { 4 } else { 2 })?, is_dictionary) {
         (PLAIN, _) | (PLAIN_DICTIONARY, true) => ValueEncoding::Plain,
-        (PLAIN_DICTIONARY | 8, false) => ValueEncoding::Dictionary,
+        (PLAIN_DICTIONARY | RLE_DICTIONARY, false) => ValueEncoding::Dictionary,
         (RLE, false) => ValueEncoding::Rle,
-        (5, false) => ValueEncoding::DeltaBinaryPacked,
-        (6, false) => ValueEncoding::DeltaLengthByteArray,
-        (7, false) => ValueEncoding::DeltaByteArray,
-        (9, false) => ValueEncoding::ByteStreamSplit,
+        (DELTA_BINARY_PACKED, false) => ValueEncoding::DeltaBinaryPacked,
+        (DELTA_LENGTH_BYTE_ARRAY, false) => ValueEncoding::DeltaLengthByteArray,
+        (DELTA_BYTE_ARRAY, false) => ValueEncoding::DeltaByteArray,
+        (BYTE_STREAM_SPLIT, false) => ValueEncoding::ByteStreamSplit,
         _ => return None,
     };
     let page = Page {

@@ -26,7 +26,7 @@ fn page_bytes(group: &RowGroup, columns: &[&Readable]) -> u64 {
 
 /// The device memory that a wave may take now.
 pub(super) fn wave_bytes(device: &Device) -> u64 {
-    WAVE_BYTES.min(device.available() / 3).min(device.limits().max_buffer)
+    WAVE_BYTES.min(device.budget() / 4).min(device.available() / 3).min(device.limits().max_buffer)
 }
 
 /// How many of the first groups fit. It is at least one, if there are any.
