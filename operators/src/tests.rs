@@ -9,7 +9,7 @@ use arrow::util::pretty::pretty_format_batches;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::{collect, displayable};
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::{ParquetReadOptions, SessionConfig, SessionContext};
 use pelton_base::plans::PhysicalPlan;
 use tempfile::TempDir;
 
@@ -148,6 +148,23 @@ async fn a_filter_skips_row_groups_and_shares_those_that_another_has_read() {
     }
     let both = "SELECT a.large, b.large FROM t a, t b WHERE a.n = 10 AND b.n = 60";
     assert_eq!(files.pages_for(&session, both).await, 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_filter_that_a_partition_can_pass_skips_no_row_group() {
+    if !has_device() {
+        return;
+    }
+    let files = Files::new().await;
+    files.write("parts/k=1/rows", ROWS).await;
+    files.write("parts/k=2/rows", ROWS).await;
+    let session = files.session(GpuMode::Strict).await;
+    let options =
+        ParquetReadOptions::new().table_partition_cols(vec![("k".into(), DataType::Int32)]);
+    let folder = format!("{}/parts/", files.0.path().display());
+    session.register_parquet("parts", folder, options).await.unwrap();
+    let (rows, _) = answer(&session, "SELECT count(*) AS c FROM parts WHERE n = 7 OR k = 2").await;
+    assert!(rows.contains("| 501 |"), "{rows}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

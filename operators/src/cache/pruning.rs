@@ -52,9 +52,9 @@ fn narrowed(
     let (leaves, table) =
         (footer.file_metadata().schema_descr(), source.table_schema().file_schema());
     let stored = parquet_to_arrow_schema(leaves, None).ok()?;
-    // The bounds are found by a column's place, and read in the table's type.
+    // The bounds are found by a column's place, and read in the table's type. A partition's has none.
     let is_as_stored = |at: usize| {
-        table.fields().get(at).is_none_or(|wanted| {
+        table.fields().get(at).is_some_and(|wanted| {
             stored.fields().get(at).is_some_and(|own| {
                 own.name() == wanted.name() && has_same_values(own.data_type(), wanted.data_type())
             })
