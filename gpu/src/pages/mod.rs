@@ -203,9 +203,9 @@ pub fn decode(
             (Physical::Float, _) => Encoding::Float32,
             (Physical::Double, _) => Encoding::Float64,
             (Physical::Text, _) => {
-                let stored_bytes = place.unpacked.len();
+                let stored_bytes = place.unpacked.len().next_multiple_of(8);
                 let heap = device.alloc(stored_bytes + expanded_bytes as usize)?;
-                device.copy(&unpacked, place.unpacked.start, &heap, 0, stored_bytes)?;
+                device.copy(&unpacked, place.unpacked.start, &heap, 0, place.unpacked.len())?;
                 if stored.has_page(|page| page.encoding == ValueEncoding::DeltaByteArray) {
                     let (to, start) = (Arg::Buffer(heap.clone()), Arg::I64(stored_bytes as i64));
                     let arguments =

@@ -204,7 +204,8 @@ TEAM_KERNEL(TEAM) decode_pages(global const Page* pages, int first_page, BYTES, 
             long start = reader.at, total = check_prefixes(&reader, count, kind == TEXT ? 0 : size, words, words + rows);
             if (kind == TEXT) {
                 words[2 * rows] = start;
-                words[2 * rows + 1] = atom_add(&summary->expanded_bytes, total);
+                // Texts are read by whole words, so no two pages share one.
+                words[2 * rows + 1] = atom_add(&summary->expanded_bytes, (total + 7) & ~7L);
             } else if (!reader.bad) {
                 reader.bad = join_decimals(bytes, start, count, size, words);
             }

@@ -2,9 +2,11 @@
 #define MOST_SYMBOLS 53
 #define MOST_CODE_BITS 11
 
-// PoCL 3.1 crashes on these functions unless they are inlined. Elsewhere that would double the compiler's time.
+// PoCL 3.1 crashes on these functions unless they are inlined, and Oclgrind cannot run them if they are.
+#ifndef RACE_CHECKER
 #undef FUNCTION
 #define FUNCTION static inline __attribute__((always_inline))
+#endif
 
 // Bits that are read from the end of some bytes to their start.
 typedef struct {
