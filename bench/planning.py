@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 SMALL_TABLE = "SELECT value AS a, value + 1 AS b FROM range(10)"
-# These grow with the square of their size, inside DataFusion, and so may take four times the ratio.
+# These grow with the square of their size, inside DataFusion, and so may take twice the ratio.
 WIDE_LISTS = ("columns", "computed", "sums")
 # Shorter times are mostly noise.
 LEAST_SECONDS = 0.05
@@ -103,7 +103,7 @@ def main() -> None:
             sizes = (size, 4 * size)
             small, large = (seconds(arguments.pelton, folder, statement(n), flags) for n in sizes)
             ratio = large / max(small, LEAST_SECONDS)
-            worst = max(worst, ratio / 4 if name in WIDE_LISTS else ratio)
+            worst = max(worst, ratio / 2 if name in WIDE_LISTS else ratio)
             print(f"{name:10} {size:5}: {small:6.2f} s {4 * size:5}: {large:6.2f} s {ratio:5.1f}x")
     if worst > arguments.most:
         sys.exit(f"error: a time grows more than {arguments.most} times")
