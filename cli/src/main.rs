@@ -2,6 +2,7 @@
 
 mod allocator;
 mod commands;
+mod data_sets;
 mod driver;
 mod failure;
 mod interrupt;

@@ -6,7 +6,7 @@ use crate::range::Range;
 pub const MAX_DICTIONARY_ENTRIES: usize = 1 << 16;
 
 /// Distinct strings in byte order, so that codes compare as their strings do.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Dictionary {
     entries: Vec<Box<str>>,
 }

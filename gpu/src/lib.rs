@@ -14,8 +14,10 @@ mod dictionary;
 mod error;
 mod exec;
 pub mod ir;
+mod letter_case;
 pub mod pages;
 mod range;
+mod regex;
 pub mod runtime;
 mod source;
 
@@ -25,8 +27,10 @@ pub use column::{
 pub use dictionary::{Dictionary, MAX_DICTIONARY_ENTRIES};
 pub use error::{Error, Result};
 pub use exec::{
-    Job, Output, Profile, check_function, compile, concat, execute, generate, look_ahead, warm_up,
+    Interpret, Job, Output, Profile, check_function, compile, concat, execute, generate,
+    look_ahead, warm_up,
 };
 pub use range::Range;
+pub use regex::Regex;
 pub use runtime::{Buffer, Device, DeviceInfo, DeviceKind, devices};
 pub use source::{Counters, Query, Source};

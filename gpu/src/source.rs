@@ -64,4 +64,6 @@ pub struct Counters {
     pub kernel_nanos: AtomicU64,
     /// Kernels launched.
     pub launches: AtomicU64,
+    /// Those of them that were interpreted.
+    pub interpreted: AtomicU64,
 }

@@ -24,7 +24,7 @@ use crate::cache::{DeviceStores, Store};
 use crate::coerce;
 use crate::failure::failure;
 use crate::options::{GpuMode, GpuOptions};
-use crate::transfer::{Downloads, Uploads};
+use crate::transfer::{Conversion, Downloads, Uploads};
 
 const TYPES: [(DataType, Scalar); 11] = [
     (DataType::Boolean, Scalar::Bool),
@@ -140,23 +140,25 @@ impl Kernel {
             parameters: &[],
             dump_source: None,
             looks_ahead: false,
+            interpret: pelton_gpu::Interpret::Never,
         };
         let device = Arc::clone(&store.device);
         let query = Query { device, cancelled: Arc::default(), counters: Counters::default() };
         let results = Mutex::new(vec![new_empty_array(&self.result)]);
-        let mut output = Downloads {
-            device: &store.device,
-            types: std::slice::from_ref(&self.result),
+        let conversion = Conversion {
+            device: Arc::clone(&store.device),
+            types: vec![self.result.clone()],
             schema: Arc::new(Schema::new(vec![Field::new("", self.result.clone(), true)])),
-            send: &|batch| {
-                results.lock().push(Arc::clone(batch.column(0)));
-                true
-            },
-            held: Some(Vec::new()),
-            rows: 0,
+            batch_rows: 1 << 20,
         };
+        let keep = |batches: Vec<RecordBatch>| {
+            results.lock().extend(batches.iter().map(|batch| Arc::clone(batch.column(0))));
+            true
+        };
+        let mut output = Downloads::new(conversion, 0, &keep);
         execute(&job, &query, &mut output)?;
-        output.flush();
+        output.finish()?;
+        drop(output);
         Ok(results.into_inner())
     }
 }

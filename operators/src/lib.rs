@@ -26,7 +26,7 @@ pub use decoded::{DecodedSource, Decoder, Wanted};
 pub use held_rows::HeldRows;
 pub use kernel::Kernel;
 pub use lower::computes;
-pub use offload::GpuExec;
+pub use offload::{GpuExec, Template};
 pub use options::{GpuMode, GpuOptions};
 pub use placement::{Note, Placement, expect_table};
 pub use reuse::{ReuseExec, SharedRows};

@@ -63,6 +63,8 @@ extensions_options! {
         pub decode_parquet: Option<bool>, default = None
         /// Whether a GPU starts as soon as a large table is opened.
         pub start_early: bool, default = false
+        /// Whether kernels are interpreted. By default they are until they have been compiled.
+        pub interpret: Option<bool>, default = None
         /// A folder that receives the source of every generated kernel.
         pub dump_source: Option<String>, default = None
         /// The most rows of a table that are cached and scanned as one segment.

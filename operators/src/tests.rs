@@ -86,7 +86,7 @@ async fn answer(session: &SessionContext, sql: &str) -> (String, PhysicalPlan) {
 async fn a_query_is_translated_with_no_device_and_reads_only_its_columns() {
     let files = Files::new().await;
     let sql = "SELECT small, max(large) FROM t WHERE n > 7 GROUP BY small";
-    let translation = lower(&plan(&files.session(GpuMode::Off).await, sql).await).unwrap();
+    let translation = lower(&plan(&files.session(GpuMode::Off).await, sql).await, false).unwrap();
     assert!(matches!(&translation.inputs[..], [Input::Files(_, columns)] if *columns == [0, 1, 2]));
     assert_eq!((translation.volume().rows, translation.plan.types.len()), (500, 2));
 }
@@ -95,7 +95,7 @@ async fn a_query_is_translated_with_no_device_and_reads_only_its_columns() {
 async fn a_refusal_names_what_has_no_translation() {
     let files = Files::new().await;
     let sql = "SELECT n FROM t WHERE md5(free) > 'c'";
-    let refusal = lower(&plan(&files.session(GpuMode::Off).await, sql).await).unwrap_err();
+    let refusal = lower(&plan(&files.session(GpuMode::Off).await, sql).await, false).unwrap_err();
     assert!(refusal.0.contains("md5"), "{}", refusal.0);
 }
 

@@ -8,11 +8,12 @@ use arrow::array::RecordBatch;
 use clap::{Args, Subcommand, value_parser};
 use pelton::Session;
 
+use crate::data_sets::{self, Scale};
 use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::job::JobFlags;
 use crate::output::{Progress, note};
-use crate::tpch::{self, Scale};
+use crate::tpch;
 
 #[derive(Subcommand)]
 pub enum Benchmark {
@@ -69,7 +70,7 @@ pub fn run(benchmark: &Benchmark) -> Result<()> {
         let scratch = tempfile::tempdir()
             .map_err(|error| Failure::of("cannot make a temporary folder", error))?;
         note(format_args!("Generating TPC-H at scale {scale}"));
-        tpch::generate(scale, scratch.path())?;
+        data_sets::tpch(scale, scratch.path())?;
         return arguments.benchmark(&session, scale, scratch.path());
     };
     arguments.benchmark(&session, scale, data)
@@ -84,10 +85,9 @@ impl Arguments {
         let Some(data) = &self.data else { return Ok(self.scale.unwrap_or(Scale::ONE)) };
         let found = tpch::scale_of(data)?;
         match self.scale {
-            Some(given) if given.suppliers() != found.suppliers() => Err(Failure::Usage(format!(
-                "--scale is {given}, but the data in {} has scale {found}",
-                data.display()
-            ))),
+            Some(given) if tpch::suppliers(given) != tpch::suppliers(found) => Err(Failure::Usage(
+                format!("--scale is {given}, but the data in {} has scale {found}", data.display()),
+            )),
             given => Ok(given.unwrap_or(found)),
         }
     }

@@ -82,7 +82,7 @@ impl Runner<'_> {
                 self.session.sql(text).await.map_err(|error| Failure::within_sql(&error, text))?;
             let schema = frame.schema();
             let is_query = frame.is_query();
-            let mut batches = frame.stream().await?;
+            let mut batches = frame.stream_as_of(start).await?;
             let planned = start.elapsed();
             if is_query {
                 let mut printer = self.arguments.format.printer(&schema, width);

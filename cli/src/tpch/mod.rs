@@ -1,20 +1,17 @@
-//! TPC-H: its data, its queries with their parameters, and its published answers.
+//! TPC-H: its queries with their parameters, and its published answers.
 
 mod answers;
-mod data;
 mod parameters;
 mod queries;
 
-use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use parquet::file::metadata::ParquetMetaDataReader;
 
 pub use self::answers::check_answer;
-pub use self::data::generate;
 pub use self::queries::query;
+use crate::data_sets::{Scale, places};
 use crate::failure::{Failure, Result};
 
 pub const TABLE_NAMES: [&str; 8] =
@@ -22,44 +19,16 @@ pub const TABLE_NAMES: [&str; 8] =
 
 const SUPPLIERS_AT_SCALE_ONE: f64 = 10_000.0;
 
-/// A scale factor.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Scale(f64);
-
-impl Scale {
-    pub const ONE: Self = Self(1.0);
-
-    pub fn suppliers(self) -> i64 {
-        (self.0 * SUPPLIERS_AT_SCALE_ONE) as i64
-    }
+pub fn suppliers(scale: Scale) -> i64 {
+    (scale.0 * SUPPLIERS_AT_SCALE_ONE) as i64
 }
 
-impl FromStr for Scale {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        let factor = text.parse().ok().filter(|factor| (0.001..=100_000.0).contains(factor));
-        factor.map(Self).ok_or("write a number from 0.001 to 100000")
-    }
-}
-
-impl fmt::Display for Scale {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-/// Finds a table as the folder `NAME` or, as other generators write it, the file `NAME.parquet`.
 pub fn table_path(data: &Path, table: &str) -> Result<PathBuf> {
     let found = places(data, table).into_iter().find(|path| path.exists());
     found.ok_or_else(|| {
         let data = data.display();
         Failure::Job(format!("{data} has no table {table}: make the data with `pelton gen tpch`"))
     })
-}
-
-fn places(data: &Path, table: &str) -> [PathBuf; 2] {
-    [data.join(table), data.join(format!("{table}.parquet"))]
 }
 
 /// Works out the scale of existing data from its number of suppliers.

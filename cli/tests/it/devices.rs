@@ -97,6 +97,24 @@ fn strict_gives_the_reason_where_force_uses_the_cpu() {
 }
 
 #[test]
+fn a_device_without_doubles_runs_all_that_needs_none() {
+    if !device_available() {
+        return;
+    }
+    let folder = folder_with_table();
+    let run = |mode, sql| {
+        let mut command = folder.command(&["sql", "--gpu", mode, "--format=csv", "-e", sql]);
+        Outcome::of(command.env("PELTON_NO_DOUBLES", "1"))
+    };
+    let exact = "SELECT max(upper('n' || n) || total) AS m, avg(n * 1.5)::DECIMAL(5, 2) AS a
+        FROM (SELECT n, sum(n) OVER (ORDER BY n) AS total FROM 't.csv')";
+    assert_eq!(run("strict", exact).quiet(), "m,a\nN36,3.00\n");
+    let inexact = "SELECT max(sqrt(n + 1)) AS m FROM 't.csv'";
+    assert_eq!(run("force", inexact).quiet(), "m\n2.0\n");
+    run("strict", inexact).fails(1, &["no double precision"]);
+}
+
+#[test]
 fn a_query_s_programs_are_compiled_together_and_a_later_process_finds_them() {
     if !device_available() {
         return;

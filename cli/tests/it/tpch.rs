@@ -1,4 +1,4 @@
-//! `pelton gen tpch` and `pelton bench tpch`.
+//! `pelton gen` and `pelton bench tpch`.
 
 use std::fs;
 
@@ -28,6 +28,19 @@ fn the_eight_tables_have_the_sizes_of_their_scale() {
     let out = folder.run(&["sql", "--format=csv", "-e", &counts]).quiet();
     let counts: Vec<u32> = out.lines().filter_map(|line| line.parse().ok()).collect();
     assert_eq!(counts, [1500, 60175, 25, 15000, 2000, 8000, 5, 100]);
+}
+
+#[test]
+fn tpc_ds_has_24_tables_whose_returns_belong_to_their_sales() {
+    let folder = Folder::new();
+    assert_eq!(folder.run(&["gen", "tpcds", "--scale=0.01", "--output=data"]).quiet(), "");
+    assert_eq!(folder.list("data").len(), 24);
+    let sql = "SELECT (SELECT count(*) FROM 'data/date_dim/') AS days, count(*) > 1000 AS many,
+            count(*) - count(ss_item_sk) AS strays
+        FROM 'data/store_returns/' LEFT JOIN 'data/store_sales/'
+            ON sr_ticket_number = ss_ticket_number AND sr_item_sk = ss_item_sk";
+    let out = folder.run(&["sql", "--format=csv", "-e", sql]).quiet();
+    assert_eq!(out, "days,many,strays\n73049,true,0\n");
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! What every part of the engine stands on: errors, threads, settings, scratch files, the status of
-//! jobs, and helpers for Arrow's columns and DataFusion's plans.
+//! jobs, the rules that the CPU and the GPU share, and helpers for Arrow's columns and DataFusion's plans.
 //!
 //! It is a part of `pelton`. Only what that re-exports is kept from one release to the next.
 
@@ -7,6 +7,7 @@ pub mod columns;
 pub mod cursor;
 pub mod error;
 mod file_request;
+pub mod java_regex;
 pub mod jobs;
 pub mod local_files;
 pub mod machine;
@@ -20,6 +21,7 @@ pub mod retry;
 pub mod scratch;
 pub mod secrets;
 pub mod threads;
+pub mod zone;
 
 pub use columns::batch_of;
 pub use error::{Error, ErrorKind, Result};

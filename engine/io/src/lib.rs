@@ -39,7 +39,7 @@ pub use declaration::Declaration;
 pub use external::open_external;
 pub use format::unknown_format;
 pub use listing::path_exists;
-pub use refresh::{name_unreadable_file, refresh_plan, warnings_of};
+pub use refresh::{file_tables, name_unreadable_file, refresh_plan, warnings_of};
 pub use split::{Reading, Split};
 pub use table::source::{PathSources, Source};
 pub use table::{FileTable, is_undeclared};

@@ -1,6 +1,7 @@
 //! Looks after the file tables inside a finished plan.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::DataFusionError;
@@ -36,6 +37,18 @@ fn file_scans(plan: &LogicalPlan) -> Result<Vec<(FileTable, Option<Vec<usize>>)>
     Ok(scans)
 }
 
+/// The tables of a plan's scans, if all are of files.
+pub fn file_tables(plan: &LogicalPlan) -> Option<Vec<FileTable>> {
+    let mut tables = Vec::new();
+    let walk = plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            tables.push(file_table(scan));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    walk.ok().and(tables.into_iter().collect())
+}
+
 /// The warnings of the files that a plan reads, unless it reads none.
 pub fn warnings_of(plan: &LogicalPlan) -> Result<Option<Vec<String>>> {
     let scans = file_scans(plan)?;
@@ -43,14 +56,19 @@ pub fn warnings_of(plan: &LogicalPlan) -> Result<Option<Vec<String>>> {
     Ok((!scans.is_empty()).then(|| warnings.collect()))
 }
 
-/// Points the scans of an older plan at the files as they are now.
-pub async fn refresh_plan(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+/// Points the scans of an older plan at the files as they are now, or were at any time `since`.
+pub async fn refresh_plan(
+    plan: LogicalPlan,
+    state: &SessionState,
+    since: Instant,
+) -> Result<LogicalPlan> {
     let mut current: Vec<FileTable> = Vec::new();
     let same_source = |a: &FileTable, b: &FileTable| Arc::ptr_eq(&a.source, &b.source);
     let mut stale = false;
     for (table, _) in file_scans(&plan)? {
         if !current.iter().any(|now| same_source(now, &table)) {
-            current.push(table.source.open(state).await?);
+            let is_fresh = table.listed > since;
+            current.push(if is_fresh { table.clone() } else { table.source.open(state).await? });
         }
         stale |= !current.iter().any(|now| Arc::ptr_eq(&now.snapshot, &table.snapshot));
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::compute::kernels::length::length;
-use arrow::datatypes::{DataType, FieldRef, Float64Type};
+use arrow::datatypes::{DataType, FieldRef, Float64Type, Int64Type};
 use bytesize::ByteSize;
 use datafusion::common::Result;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
@@ -104,7 +104,7 @@ impl ScalarUDFImpl for Limited {
         self.0.documentation()
     }
 
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let bytes = result_bytes(self.name(), &ColumnarValue::values_to_arrays(&call.args)?)?;
         if bytes > largest_result() as f64 {
             let (name, size) = (self.name(), ByteSize(bytes as u64));
@@ -112,6 +112,13 @@ impl ScalarUDFImpl for Limited {
                 "the results of {name} would take {size} at once, which is more than this machine can hold"
             ))
             .into_engine());
+        }
+        if let ("lpad" | "rpad", Some(ColumnarValue::Array(counts))) =
+            (self.name(), call.args.get_mut(1))
+            && let Some(numbers) = counts.as_primitive_opt::<Int64Type>()
+        {
+            // DataFusion would reserve room for a negative count as for a huge one.
+            *counts = Arc::new(numbers.unary::<_, Int64Type>(|count| count.max(0)));
         }
         self.0.invoke_with_args(call)
     }

@@ -136,6 +136,7 @@ impl SessionBuilder {
             cluster,
             workers: ThreadPool::start(threads)?,
             resolver: Default::default(),
+            plans: Default::default(),
             prepared: Default::default(),
             pool: Default::default(),
             monitor: Default::default(),

@@ -101,7 +101,7 @@ impl Job {
             options.mode = GpuMode::Off;
         }
         planning::run_async(&self.cancel, async {
-            let plan = self.finish(&plans).await?;
+            let plan = self.optimize(self.refresh(&plans).await?)?;
             state.query_planner().create_physical_plan(&plan, &state).await.plain()
         })
         .await

@@ -80,6 +80,13 @@ impl DataFrame {
         BatchStream::start(self).await
     }
 
+    /// The same over the files as they were at any time since `start`, which spares a second listing.
+    #[doc(hidden)]
+    pub async fn stream_as_of(self, start: std::time::Instant) -> Result<BatchStream> {
+        *self.plans.fresh_since.lock() = Some(start);
+        self.stream().await
+    }
+
     /// Runs the query, and gives all its batches.
     pub async fn collect(self) -> Result<Vec<RecordBatch>> {
         self.stream().await?.try_collect().await

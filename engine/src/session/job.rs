@@ -1,6 +1,7 @@
 //! The way of one statement from its syntax tree to its optimized plan, on the session's threads.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use chrono::SubsecRound;
 use datafusion::catalog::TableProvider;
@@ -11,6 +12,7 @@ use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, Wr
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
 use datafusion::sql::parser::Statement;
+use parking_lot::Mutex;
 use pelton_base::error::Plain;
 use pelton_base::planning::stop_if_cancelled;
 use pelton_base::{Result, planning};
@@ -28,6 +30,8 @@ pub(crate) struct Job {
     pub session: Session,
     /// The settings and the time at its start.
     pub state: SessionState,
+    /// The state that this is a copy of. Any change of the session makes another.
+    pub(super) settings: Weak<SessionState>,
     /// Its text, if it has one, without secrets.
     pub(super) title: Arc<str>,
     pub warnings: Warnings,
@@ -40,6 +44,8 @@ pub(crate) struct Plans {
     pub analyzed: LogicalPlan,
     pub warnings: Warnings,
     pub(super) title: Arc<str>,
+    /// The next run need not list the files again that have been listed since then.
+    pub(super) fresh_since: Mutex<Option<Instant>>,
 }
 
 impl Plans {
@@ -66,7 +72,8 @@ impl Job {
         *start = start.map(|time| time.trunc_subsecs(6));
         // A dataset in its plan runs stages of its own.
         state.config_mut().set_extension(Arc::new(session.clone()));
-        Self { session, state, title: Arc::default(), warnings: Warnings::default(), cancel }
+        let (settings, (title, warnings)) = (Arc::downgrade(&shared), Default::default());
+        Self { session, state, settings, title, warnings, cancel }
     }
 
     pub async fn plan(&self, statement: Statement, bindings: Bindings) -> Result<LogicalPlan> {
@@ -81,7 +88,13 @@ impl Job {
             self.state.analyzer().execute_and_check(written.clone(), options, observe)
         });
         let (warnings, title) = (self.warnings.clone(), Arc::clone(&self.title));
-        Ok(Plans { written, analyzed: analyzed.plain()?, warnings, title })
+        Ok(Plans {
+            written,
+            analyzed: analyzed.plain()?,
+            warnings,
+            title,
+            fresh_since: Mutex::new(None),
+        })
     }
 
     pub fn query(&self, plan: LogicalPlan) -> Result<DataFrame> {
@@ -89,19 +102,22 @@ impl Job {
         Ok(DataFrame::new(self.session.clone(), self.analyze(plan)?, true))
     }
 
-    /// The optimized plan, over the files as they are now.
-    pub(super) async fn finish(&self, plans: &Plans) -> Result<LogicalPlan> {
+    /// The plan over the files as they are now.
+    pub(super) async fn refresh(&self, plans: &Plans) -> Result<LogicalPlan> {
+        let since = plans.fresh_since.lock().take().unwrap_or_else(Instant::now);
         if let LogicalPlan::Explain(_) = plans.written {
             let plan = plan_write(without_effect(plans.written.clone())?, &self.state).await?;
-            return self.state.optimize(&refresh_plan(plan, &self.state).await?).plain();
+            return refresh_plan(plan, &self.state, since).await;
         }
         let plan = plan_write(plans.analyzed.clone(), &self.state).await?;
-        let plan = refresh_plan(plan, &self.state).await?;
-        plans.warnings.note(&plan)?;
-        self.optimize(plan)
+        let plan = refresh_plan(plan, &self.state, since).await?;
+        plans.warnings.note(&plan).map(|()| plan)
     }
 
     pub(super) fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        if let LogicalPlan::Explain(_) = plan {
+            return self.state.optimize(&plan).plain();
+        }
         let observe = |_: &_, _: &dyn OptimizerRule| stop_if_cancelled();
         if changes_rows(&plan) {
             // DataFusion finds the rows to change by looking for a filter in the plan. Were one

@@ -11,6 +11,7 @@ mod handle;
 mod job;
 mod overview;
 mod parameters;
+mod plan_cache;
 mod prepared;
 mod resolver;
 mod running;
@@ -41,6 +42,7 @@ use pelton_sql::{Resolver, time};
 use tokio_util::sync::CancellationToken;
 
 use self::client::Client;
+use self::plan_cache::PlanCache;
 use self::prepared::PreparedStatements;
 use self::resolver::SessionResolver;
 use self::settings::Settings;
@@ -74,6 +76,7 @@ struct Shared {
     settings: Mutex<Settings>,
     resolver: SessionResolver,
     prepared: PreparedStatements,
+    plans: PlanCache,
     /// Where the rows of its datasets are kept, while there are any.
     pool: Mutex<Weak<BufferPool>>,
     monitor: OnceLock<Arc<Monitor>>,
@@ -169,6 +172,12 @@ impl Session {
     /// has none of its own.
     pub fn device(&self) -> Result<Option<DeviceInfo>> {
         if self.0.cluster.is_some() { Ok(None) } else { settings::device(&self.state()) }
+    }
+
+    /// How many of its queries have run on the plan of an earlier one.
+    #[doc(hidden)]
+    pub fn reused_plans(&self) -> usize {
+        self.0.plans.hits()
     }
 
     /// The running jobs of all the cluster's clients, and the latest that ended, oldest first.

@@ -1,20 +1,23 @@
 //! A statement as it runs. Until it has given a row, it can start again: after the loss of a worker,
-//! or in a way that needs less memory.
+//! in a way that needs less memory, or with less trust in the GPU.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlan, execute_stream};
 use futures::{FutureExt, TryStreamExt};
 use pelton_base::error::{Plain, catching};
 use pelton_base::options::OnlyExplains;
+use pelton_base::plans::PhysicalPlan;
 use pelton_base::preemption::Preemption;
-use pelton_base::{Error, Result, planning};
+use pelton_base::{Error, ErrorKind, Result, planning};
 use pelton_io::name_unreadable_file;
+use pelton_operators::GpuExec;
 use pelton_plan::memory::{BatchSizes, Guard};
 use pelton_plan::optimizer::{PlannerOptions, has_distinct_values};
 use tokio_util::sync::DropGuard;
@@ -28,6 +31,9 @@ use crate::monitor::Entry;
 pub(crate) struct Adjustments {
     batch_sizes: BatchSizes,
     distinct_as_groups: bool,
+    /// A kept plan has nothing to fall back on.
+    plans_anew: bool,
+    without_gpu: bool,
 }
 
 /// A plan for one run. Its operators stop when this is dropped.
@@ -37,6 +43,7 @@ pub(crate) struct Executable {
     logical: LogicalPlan,
     guard: Guard,
     adjustments: Adjustments,
+    is_kept: bool,
     _stop: DropGuard,
 }
 
@@ -44,10 +51,21 @@ impl Executable {
     /// What another run should change, if that could spare it this one's error.
     pub fn adjustments_after(&self, error: &Error) -> Option<Adjustments> {
         let smaller = self.guard.forbid_restart();
+        let has_failed_late =
+            |step: &PhysicalPlan| Ok(step.downcast_ref().is_some_and(GpuExec::has_failed_late));
+        if error.kind() != ErrorKind::Cancelled {
+            if self.is_kept {
+                return Some(Adjustments { plans_anew: true, ..self.adjustments.clone() });
+            } else if self.physical.exists(has_failed_late).unwrap_or(false) {
+                tracing::warn!("a statement starts again on the CPU: {error}");
+                return Some(Adjustments { without_gpu: true, ..self.adjustments.clone() });
+            }
+        }
         let spreads = !self.adjustments.distinct_as_groups && has_distinct_values(&self.logical);
         (error.is_out_of_memory() && (smaller.is_some() || spreads)).then(|| Adjustments {
             batch_sizes: smaller.unwrap_or_else(|| self.adjustments.batch_sizes.clone()),
             distinct_as_groups: self.adjustments.distinct_as_groups || spreads,
+            ..self.adjustments
         })
     }
 }
@@ -69,8 +87,13 @@ impl Job {
     }
 
     async fn plan_physically(&self, plans: &Plans, adjustments: Adjustments) -> Result<Executable> {
-        let logical = self.finish(plans).await?;
-        let cluster = self.session.cluster_if_any();
+        let (logical, cluster) = (self.refresh(plans).await?, self.session.cluster_if_any());
+        let kept = match cluster.is_none() && !adjustments.plans_anew {
+            true => self.plan_by_shape(&logical).await,
+            false => None,
+        };
+        let is_kept = kept.is_some();
+        let logical = if is_kept { logical } else { self.optimize(logical)? };
         let mut state = match cluster {
             Some(cluster) => {
                 Cow::Owned(cluster.prepare(&self.state, &logical, &plans.title).await?)
@@ -86,7 +109,9 @@ impl Job {
             planner.distinct_as_groups = true;
             options.extensions.insert(planner);
         }
-        let physical = state.query_planner().create_physical_plan(&logical, state.as_ref()).await;
+        if adjustments.without_gpu {
+            state.to_mut().config_mut().options_mut().set("gpu.mode", "off").plain()?;
+        }
         let (context, cancel) = (state.task_ctx(), self.cancel.child_token());
         let preemption = Preemption { cancel: cancel.clone(), ..Preemption::default() };
         let guard = Guard::new(&context, adjustments.batch_sizes.clone(), preemption);
@@ -94,13 +119,21 @@ impl Job {
             // Each worker sizes its own batches.
             guard.forbid_restart();
         }
-        let physical = physical.and_then(|physical| guard.protect(physical)).plain()?;
+        let physical = match kept {
+            Some(kept) => kept,
+            None => {
+                let planned =
+                    state.query_planner().create_physical_plan(&logical, state.as_ref()).await;
+                planned.and_then(|physical| guard.protect(physical)).plain()?
+            }
+        };
         Ok(Executable {
             physical,
             context,
             logical,
             guard,
             adjustments,
+            is_kept,
             _stop: cancel.drop_guard(),
         })
     }

@@ -89,7 +89,8 @@ fn only_a_window_that_would_lose_a_clause_stays_on_the_client() {
         rows(&session, &sql).concat().contains("OnClient")
     };
     assert!(!stays("sum(value)") && !stays("lag(value)"));
-    assert!(stays("sum(value) FILTER (WHERE value > 1)") && stays("lag(value) IGNORE NULLS"));
+    assert!(!stays("sum(value) FILTER (WHERE value > 1)"));
+    assert!(stays("array_agg(value) FILTER (WHERE value > 1)") && stays("lag(value) IGNORE NULLS"));
 }
 
 #[test]

@@ -102,9 +102,9 @@ fn what_stays_on_the_cpu_has_a_reason() {
 #[test]
 fn strict_lets_only_a_last_sort_without_a_limit_stay() {
     let Some((session, _folder)) = with_table(GpuMode::Strict, 3) else { return };
-    assert_eq!(rows(&session, "SELECT s FROM t ORDER BY reverse(s) DESC"), ["v2", "v1", "v0"]);
-    assert!(error(&session, "SELECT s FROM t ORDER BY reverse(s) LIMIT 2").contains("reverse"));
-    assert!(error(&session, "SELECT rank() OVER (ORDER BY n) FROM t").contains("Window"));
+    assert_eq!(rows(&session, "SELECT s FROM t ORDER BY to_hex(n) DESC"), ["v2", "v1", "v0"]);
+    assert!(error(&session, "SELECT s FROM t ORDER BY to_hex(n) LIMIT 2").contains("to_hex"));
+    assert!(error(&session, "SELECT bit_xor(n) OVER (ORDER BY n) FROM t").contains("Window"));
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn a_device_error_falls_back_or_is_reported() {
     session.set("gpu.inject_device_errors", "1").unwrap();
     // The window's rows have been read by the time that the device fails.
     let query =
-        "SELECT sum(r) FROM (SELECT row_number() OVER (ORDER BY n) AS r FROM t) WHERE r > 98";
+        "SELECT sum(r) FROM (SELECT bit_xor(n) OVER (PARTITION BY n) + 1 AS r FROM t) WHERE r > 98";
     assert_eq!(rows(&session, query), ["199"]);
     assert_eq!(
         metric(&plan(&session, &format!("EXPLAIN ANALYZE {query}")), "fell_back_to_cpu"),
@@ -133,9 +133,9 @@ fn a_device_error_falls_back_or_is_reported() {
 #[test]
 fn operators_on_the_cpu_get_the_partitions_and_order_that_they_need() {
     let Some((session, _folder)) = with_table(GpuMode::Force, 30_000) else { return };
-    let ranks = "SELECT n, rank() OVER (PARTITION BY n % 1000 ORDER BY total DESC) AS place
-                 FROM (SELECT n, sum(k + n) AS total FROM t GROUP BY n)";
-    let query = format!("SELECT count(*), min(n) FROM ({ranks}) WHERE place = 1");
+    let firsts = "SELECT n, bit_xor(n) OVER (PARTITION BY n % 1000 ORDER BY total DESC) AS so_far
+                  FROM (SELECT n, sum(k + n) AS total FROM t GROUP BY n)";
+    let query = format!("SELECT count(*), min(n) FROM ({firsts}) WHERE so_far = n AND n >= 28000");
     assert_eq!(rows(&session, &query), ["1000 29000"]);
 }
 
@@ -191,13 +191,103 @@ fn a_join_that_multiplies_rows_comes_in_pieces() {
 }
 
 #[test]
-fn a_last_sort_that_does_not_fit_is_left_to_the_cpu() {
+fn a_sort_that_does_not_fit_is_cut_into_ranges() {
+    let Some((session, folder)) = with_table(GpuMode::Strict, 100_000) else { return };
+    session.set("gpu.memory", "2M").unwrap();
+    let cpu = crate::support::session(GpuMode::Off);
+    cpu.register_path("t", folder.path()).wait().unwrap();
+    // An offset makes it no last sort, which the CPU would take. The second has keys of many rows.
+    for query in [
+        "SELECT n, s FROM t ORDER BY nullif(k, 1) DESC NULLS LAST, s OFFSET 1",
+        "SELECT k FROM t ORDER BY k OFFSET 1",
+    ] {
+        assert!(rows(&session, query) == rows(&cpu, query), "{query}");
+    }
+}
+
+#[test]
+fn a_last_sort_of_rows_that_another_run_could_change_is_left_to_the_cpu() {
     let Some((session, _folder)) = with_table(GpuMode::Strict, 100_000) else { return };
-    session.set("gpu.memory", "1M").unwrap();
-    let expected = (0..100_000).rev().filter(|n| n % 3 != 1).map(|n| n.to_string());
-    assert!(
-        rows(&session, "SELECT n FROM t WHERE k <> 1 ORDER BY n DESC").into_iter().eq(expected)
-    );
+    session.set("gpu.memory", "2M").unwrap();
+    let query = "SELECT n FROM t GROUP BY n ORDER BY sum(n::DOUBLE + k) DESC, n";
+    let mut expected = Vec::from_iter(0..100_000);
+    expected.sort_by_key(|n| (-(n + n % 3), *n));
+    assert!(rows(&session, query).into_iter().eq(expected.iter().map(i32::to_string)));
+    assert!(error(&session, &format!("{query} OFFSET 1")).contains("out of GPU memory"));
+}
+
+#[test]
+fn a_window_that_does_not_fit_is_taken_by_partitions() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 100_000) else { return };
+    session.set("gpu.memory", "2M").unwrap();
+    let steps = "SELECT n - lag(n) OVER (PARTITION BY n % 500 ORDER BY n) AS step FROM t";
+    let query = format!("SELECT count(*), count(step), min(step), max(step) FROM ({steps})");
+    assert_eq!(rows(&session, &query), ["100000 99500 500 500"]);
+}
+
+#[test]
+fn the_first_rows_of_each_group_are_found_with_no_sort_of_all() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 300_000) else { return };
+    let dump = TempDir::new().unwrap();
+    session.set("gpu.dump_source", dump.path().to_str().unwrap()).unwrap();
+    let sorts_many = |test: &str| {
+        let ranked = "SELECT n, row_number() OVER (PARTITION BY k ORDER BY n DESC) AS place FROM t";
+        let found = rows(&session, &format!("SELECT sum(n) FROM ({ranked}) WHERE {test}"));
+        assert_eq!(found, ["899994"]);
+        let mut files = std::fs::read_dir(dump.path()).unwrap();
+        files.any(|file| {
+            std::fs::read_to_string(file.unwrap().path()).unwrap().contains("place_entries")
+        })
+    };
+    assert!(!sorts_many("place = 1"));
+    assert!(sorts_many("place % 1000000 = 1"));
+}
+
+#[test]
+fn a_join_that_a_query_repeats_is_computed_once() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 100) else { return };
+    for (kind, other) in [
+        ("", "max(x) FROM j"),
+        ("", "max(y) + 1 FROM j"),
+        ("MATERIALIZED", "max(y) + 1 FROM j WHERE x > 5"),
+    ] {
+        let query = format!(
+            "WITH j AS {kind} (SELECT a.n AS x, b.n AS y FROM t a JOIN t b ON a.n = b.n + 1)
+             SELECT sum(x) FROM j UNION ALL SELECT {other} ORDER BY 1"
+        );
+        assert_eq!(rows(&session, &query), ["99", "4950"]);
+        assert_eq!(
+            metric(&plan(&session, &format!("EXPLAIN ANALYZE {query}")), "rows_scanned"),
+            "200",
+            "{query}"
+        );
+    }
+}
+
+#[test]
+fn a_pattern_that_the_device_cannot_match_stays_on_the_cpu_with_its_reason() {
+    let Some((session, _folder)) = with_table(GpuMode::Strict, 100) else { return };
+    for (pattern, reason) in
+        [(r"'\bv1'", "word boundary"), ("'(1.{30})+2'", "too large"), ("s", "literal")]
+    {
+        let query = format!("SELECT max(regexp_replace(s, {pattern}, '$1')) FROM t");
+        assert!(error(&session, &query).contains(reason), "{query}");
+    }
+}
+
+#[test]
+fn a_write_starts_again_on_the_cpu_if_the_device_gives_up_late() {
+    let Some((session, folder)) = with_table(GpuMode::Force, 40_000) else { return };
+    session.set("gpu.segment_rows", "10000").unwrap();
+    // The rows before the last take more memory than is held back. The device spells no year past 9999.
+    let day = "CASE WHEN n < 39999 THEN DATE '2020-01-01' ELSE DATE '+10000-01-01' END";
+    let output = folder.path().join("_out.parquet");
+    let query = format!("SELECT rpad({day}::VARCHAR || s, 10000) AS s FROM t");
+    assert_eq!(rows(&session, &format!("COPY ({query}) TO '{}'", output.display())), ["40000"]);
+    session.set("gpu.mode", "off").unwrap();
+    let written =
+        format!("SELECT count(DISTINCT trim(s)), min(trim(s)) FROM '{}'", output.display());
+    assert_eq!(rows(&session, &written), ["40000 +10000-01-01v39999"]);
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod functions;
 mod fuzz;
 mod gpu;
 mod memory;
+mod plan_reuse;
 mod planner;
 mod serving;
 mod settings;

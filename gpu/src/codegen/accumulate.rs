@@ -1,5 +1,6 @@
 //! The kernel that adds a pipeline's rows to a table of groups. See `accumulate.cl`.
 
+use super::interpreter::Sink;
 use super::writer::Writer;
 use super::{EACH_ROW, Kernel, Step};
 use crate::codegen::value::Value;
@@ -18,12 +19,17 @@ pub(crate) enum LaneKind {
 }
 
 impl LaneKind {
-    fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Add => "add",
             Self::AddFloat => "add_float",
             Self::Max => "max",
         }
+    }
+
+    /// Where the lanes end that add integers, and those that add floats.
+    pub(super) fn ends(words: &[(Self, Value)]) -> [usize; 2] {
+        [Self::Add, Self::AddFloat].map(|last| words.partition_point(|(kind, _)| *kind <= last))
     }
 }
 
@@ -60,6 +66,8 @@ pub(crate) fn accumulate(
             (Value::constant(1 << (LOCAL_CELLS / lanes).min(1024).ilog2()), Value::constant(1))
         }
     };
+    let sink =
+        Sink::Lanes { group: group.clone(), words: words.to_vec(), table: table.clone(), tier };
     let mut writer = Writer::default();
     let table = writer.term(&Value::output(table, "ulong")).value;
     let (groups, copies) = (writer.term(&groups).value, writer.term(&copies).value);
@@ -137,11 +145,10 @@ pub(crate) fn accumulate(
         Tier::Global => format!("(tags[cell / {lanes}] - 1L) * {lanes} + cell % {lanes}"),
         _ => "cell".to_owned(),
     };
-    let [adds, floats] = [LaneKind::Add, LaneKind::AddFloat]
-        .map(|last| words.iter().filter(|(kind, _)| *kind <= last).count());
+    let [adds, floats] = LaneKind::ends(words);
     writer.line(format_args!(
         "EACH_CELL({groups} * {lanes}) flush_lane({table} + {target}, cells + cell * {copies}, \
          {copies}, cell % {lanes} < {adds}, cell % {lanes} < {floats});"
     ));
-    writer.finish("accumulate", "")
+    writer.finish("accumulate", "", steps, sink)
 }

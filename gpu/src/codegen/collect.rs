@@ -1,6 +1,7 @@
 //! The kernels that write out a pipeline's rows. One counts the rows of each tile, and another, told
 //! where each tile's rows go, stores them. Neither depends on the timing of work items.
 
+use super::interpreter::Sink;
 use super::writer::Writer;
 use super::{EACH_ROW, Kernel, Step};
 use crate::codegen::value::Value;
@@ -63,7 +64,12 @@ pub(crate) fn count_rows(steps: &[Step], tile: Tile) -> Result<Kernel> {
     writer.line(format_args!("if (passed) local_add(&total, {count});"));
     writer.line("barrier(CLK_LOCAL_MEM_FENCE);");
     writer.line("if (item == 0) totals[get_group_id(0)] = total;");
-    writer.finish("count_rows", ", global uint* notes, global ulong* totals")
+    writer.finish(
+        "count_rows",
+        ", global uint* notes, global ulong* totals",
+        steps,
+        Sink::Count(tile),
+    )
 }
 
 fn store(writer: &mut Writer, position: &Value, stores: &[Value]) {
@@ -80,7 +86,8 @@ pub(crate) fn write_listed(name: &str, position: &Value, stores: &[Value]) -> Re
         writer.line("int row = rows[position];");
         store(writer, position, stores);
     });
-    writer.finish(name, ", global const int* restrict rows")
+    let sink = Sink::Listed { position: position.clone(), stores: stores.to_vec() };
+    writer.finish(name, ", global const int* restrict rows", &[], sink)
 }
 
 /// The same for steps that multiply rows, which it takes again. The rows come in no order.
@@ -107,5 +114,7 @@ pub(crate) fn write_multiplied(
             });
         },
     );
-    writer.finish(name, ", global const uint* notes, int first_tile, global const int* starts")
+    let sink = Sink::Multiplied { position: position.clone(), stores: stores.to_vec(), tile };
+    let leading = ", global const uint* notes, int first_tile, global const int* starts";
+    writer.finish(name, leading, steps, sink)
 }

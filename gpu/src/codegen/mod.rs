@@ -6,6 +6,7 @@
 
 mod accumulate;
 mod collect;
+mod interpreter;
 #[cfg(test)]
 mod tests;
 mod user;
@@ -15,6 +16,11 @@ mod writer;
 pub(crate) use accumulate::{LOCAL_CELLS, LaneKind, Tier, accumulate};
 pub(crate) use collect::{TILE_ROWS, Tile, count_rows, multiplies, write_listed, write_multiplied};
 
+pub(crate) use interpreter::INTERPRETER;
+
+use std::rc::Rc;
+
+use interpreter::{Recipe, Sink};
 use writer::Writer;
 
 use crate::codegen::value::Value;
@@ -52,14 +58,21 @@ pub(crate) const ZSTD: &str = concat!(
     include_str!("../kernels/pages/zstd.cl"),
 );
 
-/// Each with a text that every kernel which needs it contains.
-const BUILDING_BLOCKS: [(&str, &str); 6] = [
-    ("KERNEL", include_str!("../kernels/base.cl")),
-    ("wide", include_str!("../kernels/wide.cl")),
-    ("date_", include_str!("../kernels/date.cl")),
-    ("text_", include_str!("../kernels/text.cl")),
-    (" local_", include_str!("../kernels/accumulate.cl")),
-    ("TILE_ROWS", include_str!("../kernels/collect.cl")),
+/// The kernels of the radix sort.
+pub(crate) const RADIX: &str = include_str!("../kernels/radix.cl");
+
+/// Each with texts of which one is in all code that needs it. A block needs only earlier ones.
+const BUILDING_BLOCKS: [(&[&str], &str); 10] = [
+    (&["KERNEL"], include_str!("../kernels/base.cl")),
+    (&["wide"], include_str!("../kernels/wide.cl")),
+    (&["date_"], include_str!("../kernels/date.cl")),
+    (&["text_"], include_str!("../kernels/text.cl")),
+    (&["put_"], include_str!("../kernels/making.cl")),
+    (&["regex_"], include_str!("../kernels/regex.cl")),
+    (&["parse_"], include_str!("../kernels/parsing.cl")),
+    (&["tree_"], include_str!("../kernels/tree.cl")),
+    (&[" local_", "offer_"], include_str!("../kernels/accumulate.cl")),
+    (&["TILE_ROWS", "sum_before"], include_str!("../kernels/collect.cl")),
 ];
 
 const EACH_ROW: &str =
@@ -84,6 +97,8 @@ pub(crate) struct Kernel {
     pub arguments: Vec<Arg>,
     /// Scalars beyond the room for arguments. If there are any, a last argument points to them.
     pub spilled: Vec<i64>,
+    /// Absent if this is the interpreter. What it spills then is its list of instructions.
+    recipe: Option<Rc<Recipe>>,
 }
 
 impl Kernel {
@@ -99,10 +114,14 @@ impl Kernel {
 
 /// The whole source of a program with these kernels.
 pub(crate) fn program(macros: &[&str], kernels: &str) -> String {
-    let mut source: String = macros.iter().map(|name| format!("#define {name}\n")).collect();
-    let needed = BUILDING_BLOCKS.iter().filter(|(mark, _)| kernels.contains(mark));
-    source.extend(needed.flat_map(|(_, block)| [block, "\n"]));
-    source + kernels
+    let mut parts = vec![kernels];
+    for (marks, block) in BUILDING_BLOCKS.iter().rev() {
+        if parts.iter().any(|part| marks.iter().any(|mark| part.contains(mark))) {
+            parts.push(block);
+        }
+    }
+    parts.reverse();
+    String::from_iter(macros.iter().map(|name| format!("#define {name}\n"))) + &parts.join("\n")
 }
 
 /// Whether these kernels can share a program with others. Those that define anything cannot: the
@@ -120,5 +139,5 @@ pub(crate) fn renamed(kernels: &str, prefix: &str) -> String {
 pub(crate) fn each_row(steps: &[Step]) -> Result<Kernel> {
     let mut writer = Writer::default();
     writer.block(format_args!("ROLLED {EACH_ROW}"), |writer| writer.steps(steps, &|_| {}));
-    writer.finish("each_row", "")
+    writer.finish("each_row", "", steps, Sink::Nothing)
 }

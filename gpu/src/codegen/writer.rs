@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
+use std::rc::Rc;
 
+use super::interpreter::{Recipe, Sink};
 use super::{Kernel, Step};
-use crate::codegen::value::{CType, Cost, Op, Search, Value};
+use crate::codegen::value::{Bisection, CType, Cost, Op, Search, Value, fill_template};
 use crate::error::{Error, Result};
 use crate::ir::UserFunction;
 use crate::runtime::Arg;
@@ -120,6 +122,14 @@ impl Writer {
         }
         let term = match &value.op {
             Op::Argument(argument) => self.scalar(value, argument),
+            &Op::Constant(number) => Term::plain(match value.ctype {
+                CType::Int if number >= 0 => number.to_string(),
+                CType::Long => format!("((long){:#x}UL)", number as u64),
+                CType::Wide => {
+                    format!("((wide)({:#x}UL, {:#x}UL))", number as u64, (number >> 64) as u64)
+                }
+                other => format!("(({}){number})", other.name()),
+            }),
             Op::Pointer(buffer, declaration) => {
                 let key = (buffer.id(), declaration.to_string());
                 let known = self.pointers.get(&key).cloned();
@@ -141,13 +151,14 @@ impl Writer {
             }
             Op::If(condition, yes, no) => self.choice(value, condition, yes, no),
             Op::Search(search) => self.search(value, search),
+            Op::Bisect(bisection) => self.bisect(bisection),
         };
         self.remember(value, term.clone());
         term
     }
 
     /// `leading` are the parameters between the common ones and the values' own.
-    pub fn finish(self, name: &str, leading: &str) -> Result<Kernel> {
+    pub fn finish(self, name: &str, leading: &str, steps: &[Step], sink: Sink) -> Result<Kernel> {
         if self.too_large {
             return Err(Error::Unsupported("an expression is too large for one kernel".into()));
         }
@@ -160,7 +171,9 @@ impl Writer {
             self.parameters,
             self.body
         );
-        Ok(Kernel { name: name.into(), text, arguments: self.arguments, spilled: self.spilled })
+        let recipe = Some(Rc::new(Recipe { steps: steps.to_vec(), sink }));
+        let Self { arguments, spilled, .. } = self;
+        Ok(Kernel { name: name.into(), text, arguments, spilled, recipe })
     }
 
     fn remember(&mut self, value: &Value, term: Term) {
@@ -240,15 +253,7 @@ impl Writer {
         if template == "$0" {
             return terms.swap_remove(0);
         }
-        if template.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Term::plain(template);
-        }
-        let mut pieces = template.split('$');
-        let mut text = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            text += &terms[usize::from(piece.as_bytes()[0] - b'0')].value;
-            text += &piece[1..];
-        }
+        let text = fill_template(template, |at| &terms[at].value);
         self.unless_null(ctype, &text, terms.into_iter().filter_map(|term| term.null).collect())
     }
 
@@ -275,6 +280,20 @@ impl Writer {
         self.block(format_args!("if ({test})"), |writer| writer.assign(&result, yes));
         self.block("else", |writer| writer.assign(&result, no));
         result
+    }
+
+    fn bisect(&mut self, Bisection { variable, low, high, is_before }: &Bisection) -> Term {
+        let [low, high] = [low, high].map(|end| {
+            let initial = self.term(end).value;
+            self.declare(CType::Int, &initial, None).value
+        });
+        self.block(format_args!("while ({low} < {high})"), |writer| {
+            let middle = writer.declare(CType::Int, &format!("{low} + ({high} - {low}) / 2"), None);
+            writer.bind_variable(variable, &middle);
+            let (test, middle) = (writer.term(is_before).value, middle.value);
+            writer.line(format_args!("if ({test}) {low} = {middle} + 1; else {high} = {middle};"));
+        });
+        Term::plain(low)
     }
 
     fn search(&mut self, value: &Value, search: &Search) -> Term {

@@ -8,12 +8,12 @@ use std::time::Instant;
 
 use super::dry_run::{DryRun, Shapes};
 use super::history::History;
-use super::{Job, Profile, Runner};
+use super::{Interpret, Job, Profile, Runner};
 use crate::codegen;
 use crate::column::Batch;
 use crate::error::{Error, Result};
 use crate::ir::{Literal, Plan};
-use crate::runtime::Device;
+use crate::runtime::{Device, ProgramSource};
 use crate::source::Query;
 
 /// A query cannot be cancelled while it waits for the compiler, so a joint program stays this small.
@@ -30,7 +30,7 @@ pub fn generate(
     profile: &Profile,
 ) -> Result<Vec<String>> {
     let shapes = |source: usize| tables.get(source).cloned();
-    walk(plan, parameters, &shapes, profile, &History::default())
+    walk(plan, parameters, &shapes, profile, &History::default(), Interpret::Never)
 }
 
 fn walk(
@@ -39,8 +39,9 @@ fn walk(
     shapes: Shapes,
     profile: &Profile,
     history: &History,
+    interpret: Interpret,
 ) -> Result<Vec<String>> {
-    let target = DryRun::new(profile, shapes, history);
+    let target = DryRun::new(profile, shapes, history, interpret);
     let outcome = Runner::new(&target, plan, parameters, 0)?.run(&mut |_| Ok(true));
     match outcome {
         Err(error @ Error::Unsupported(_)) => Err(error),
@@ -65,18 +66,33 @@ fn compile_joint(programs: &[String], device: &Device) -> Result<usize> {
         bytes <= MAX_JOINT_BYTES
     });
     let mut missing =
-        Vec::from_iter(first.filter(|own| device.find_program(&profile.source(own)).is_none()));
+        Vec::from_iter(first.filter(|own| device.find_program(&profile.source(*own)).is_none()));
     missing.sort_by_key(|kernels| Reverse(kernels.len()));
     let shares = device.idle_compilers().max(1).min(missing.len());
     let compile_share = |&share: &usize| {
-        let parts = Vec::from_iter(missing.iter().skip(share).step_by(shares));
-        let sources = Vec::from_iter(parts.iter().map(|kernels| profile.source(kernels)));
-        device.compile_together(&sources, |missing| {
-            let renamed = missing.iter().map(|(at, prefix)| codegen::renamed(parts[*at], prefix));
-            profile.source(&String::from_iter(renamed))
-        })
+        let parts = missing.iter().skip(share).step_by(shares);
+        let sources = Vec::from_iter(parts.map(|kernels| profile.source(*kernels)));
+        device.compile_together(&sources, |missing| joint_source(&profile, missing))
     };
     side_by_side(&Vec::from_iter(0..shares), compile_share).sum()
+}
+
+/// Has other processes compile these while this one goes on, if there are any.
+pub(super) fn compile_later(programs: Vec<String>, device: &Device) {
+    let (mut programs, profile) = (programs.into_iter().peekable(), Profile::of(device));
+    while programs.peek().is_some() {
+        let mut bytes = 0;
+        let next =
+            || programs.next_if(|_| bytes < MAX_JOINT_BYTES / 2).inspect(|own| bytes += own.len());
+        let sources = Vec::from_iter(std::iter::from_fn(next).map(|own| profile.source(own)));
+        let profile = profile.clone();
+        device.compile_later(sources, move |missing| joint_source(&profile, missing));
+    }
+}
+
+fn joint_source(profile: &Profile, parts: &[(&str, String)]) -> String {
+    let renamed = parts.iter().map(|(kernels, prefix)| codegen::renamed(kernels, prefix));
+    profile.source(String::from_iter(renamed)).whole().into_owned()
 }
 
 /// Compiles each on a thread of its own, or leaves it out if there is none to be had.
@@ -103,8 +119,11 @@ pub(super) fn look_further(job: &Job, query: &Query, history: &History, needed: 
     let (start, device) = (Instant::now(), &query.device);
     let profile = Profile { budget: device.available(), ..Profile::of(device) };
     let shapes = |source: usize| job.sources[source].shape(query);
+    let can_interpret = job.interpret != Interpret::Never
+        && device.find_program_at_once(&profile.source(&*codegen::INTERPRETER)).is_some();
+    let interpret = if can_interpret { job.interpret } else { Interpret::Never };
     let mut programs =
-        walk(job.plan, job.parameters, &shapes, &profile, history).unwrap_or_default();
+        walk(job.plan, job.parameters, &shapes, &profile, history, interpret).unwrap_or_default();
     if let Some(needed) = needed {
         // If the dry run did not come this way, its later programs are not likely either.
         let at = programs.iter().position(|kernels| kernels == needed).unwrap_or(programs.len());

@@ -121,8 +121,8 @@ impl Runner<'_> {
     fn collector(&self, pipeline: &Pipeline, piece_rows: usize) -> Result<Collector> {
         let is_deep = pipeline.work.depth * Tile::Full.turns() as u64 > MOST_DEPTH;
         let tile = if is_deep { Tile::OneTurn } else { Tile::Full };
-        let counter = codegen::count_rows(&pipeline.steps, tile)?;
-        let (mut writers, mut placeholders) = (Vec::new(), Vec::new());
+        let mut kernels = vec![codegen::count_rows(&pipeline.steps, tile)?];
+        let mut placeholders = Vec::new();
         let (position, multiplies) = (Value::variable(false), codegen::multiplies(&pipeline.steps));
         for values in pipeline.columns.chunks(self.columns_per_kernel()) {
             let mut stores = Vec::new();
@@ -131,20 +131,18 @@ impl Runner<'_> {
                 stores.extend(value.store(&column, &position));
                 placeholders.push(column);
             }
-            let name = format!("write_rows_{}", writers.len());
-            writers.push(match multiplies {
+            let name = format!("write_rows_{}", kernels.len() - 1);
+            kernels.push(match multiplies {
                 true => {
                     codegen::write_multiplied(&name, &pipeline.steps, &position, &stores, tile)?
                 }
                 false => codegen::write_listed(&name, &position, &stores)?,
             });
         }
-        let texts: Vec<&str> = [&counter].into_iter().chain(&writers).map(|k| &*k.text).collect();
-        let compiled = self.target.compile(&texts.join("\n"))?;
         Ok(Collector {
-            compiled,
-            counter,
-            writers,
+            compiled: self.prepare(&mut kernels, pipeline)?,
+            counter: kernels.remove(0),
+            writers: kernels,
             placeholders,
             multiplies,
             tile_rows: tile.turns() * GROUP_SIZE,

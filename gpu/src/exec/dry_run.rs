@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 
 use super::history::History;
 use super::target::{Compiled, Profile, Target};
+use super::tiers::Interpret;
 use crate::column::Batch;
 use crate::error::{Error, Result};
 use crate::ir::UserFunction;
@@ -22,6 +23,8 @@ pub(super) struct DryRun<'a> {
     profile: &'a Profile,
     tables: Shapes<'a>,
     history: &'a History,
+    /// The programs that would be interpreted are left out.
+    interpret: Interpret,
     /// How many of its reads and scans have been repeated.
     reads: Cell<usize>,
     scans: Cell<usize>,
@@ -30,9 +33,14 @@ pub(super) struct DryRun<'a> {
 }
 
 impl<'a> DryRun<'a> {
-    pub fn new(profile: &'a Profile, tables: Shapes<'a>, history: &'a History) -> Self {
+    pub fn new(
+        profile: &'a Profile,
+        tables: Shapes<'a>,
+        history: &'a History,
+        interpret: Interpret,
+    ) -> Self {
         let (reads, scans, programs, launches) = Default::default();
-        Self { profile, tables, history, reads, scans, programs, launches }
+        Self { profile, tables, history, interpret, reads, scans, programs, launches }
     }
 
     pub fn into_programs(self) -> Vec<String> {
@@ -111,6 +119,14 @@ impl Target for DryRun<'_> {
             programs.push(kernels.into());
         }
         Ok(Compiled::default())
+    }
+
+    fn interpreter_for(&self, _: &str) -> Result<Option<Compiled>> {
+        Ok((self.interpret != Interpret::Never).then(Compiled::default))
+    }
+
+    fn spend_on_interpreting(&self, _: &str, instructions: u64) -> bool {
+        instructions <= self.interpret.allowance(self.profile)
     }
 
     fn launch(&self, _: &Compiled, _: &str, _: &[Arg], _: usize, _: usize) -> Result<()> {

@@ -74,6 +74,10 @@ impl Shape {
     }
 }
 
+fn combinations(keys: &[Shape]) -> Option<usize> {
+    keys.iter().try_fold(1_usize, |slots, key| slots.checked_mul(key.combinations()?))
+}
+
 pub(super) struct GroupTable<'a> {
     runner: &'a Runner<'a>,
     grouping: Grouping<'a>,
@@ -110,6 +114,17 @@ impl<'a> GroupTable<'a> {
         Ok(table.expect("stored rows can always be hashed"))
     }
 
+    /// A column that numbers the rows' groups, all of whose columns are keys. Also gives a bound on it.
+    pub fn number_rows(runner: &Runner, batch: &Batch) -> Result<(Column, usize)> {
+        let keys = Pipeline::over(batch).columns;
+        let (group, slots) = match combinations(&Vec::from_iter(keys.iter().map(Shape::of))) {
+            Some(slots) if slots <= batch.rows => (Self::slot_of(&keys), slots),
+            _ => (Self::representative(runner, batch, &keys)?, batch.rows),
+        };
+        let group = group.assume(Encoding::Int(crate::Range::new(0, slots as i128 - 1)));
+        Ok((runner.store_all(&[group], 0..batch.rows)?.columns.remove(0), slots))
+    }
+
     fn build(
         runner: &'a Runner<'a>,
         grouping: Grouping<'a>,
@@ -124,9 +139,7 @@ impl<'a> GroupTable<'a> {
             if rows.steps.is_empty() { 4 * rows.rows.len() } else { rows.rows.len() / 4 };
         let most =
             worthwhile.max(1 << 16).min(runner.rows_in_share(8 * lanes.len())).min(MAX_BATCH_ROWS);
-        let direct = (shapes[..grouping.keys].iter())
-            .try_fold(1_usize, |slots, key| slots.checked_mul(key.combinations()?))
-            .filter(|&slots| slots <= most);
+        let direct = combinations(&shapes[..grouping.keys]).filter(|&slots| slots <= most);
 
         let mut rows = rows.clone();
         let keys = &rows.columns[..grouping.keys];
@@ -159,7 +172,7 @@ impl<'a> GroupTable<'a> {
         }
         let cells = runner.zeros(slots * lanes.len() * 8)?;
         let kernel = codegen::accumulate(&rows.steps, &group, &lanes.words(), &cells, tier)?;
-        runner.run_kernel(&kernel, &rows, &runner.status)?;
+        runner.run_kernel(kernel, &rows, &runner.status)?;
         let is_open = direct.is_some() && best.iter().all(Option::is_none);
         let room = if is_open { capacity.saturating_sub(rows.max_rows()) } else { 0 };
         Ok(Some(Self { runner, grouping, shapes, slots, keys, lanes, cells, best, capacity, room }))
@@ -179,7 +192,7 @@ impl<'a> GroupTable<'a> {
         let (group, tier) =
             (Self::slot_of(&columns[..keys]), Self::tier(keys, self.slots, &self.lanes));
         let kernel = codegen::accumulate(&rows.steps, &group, &words, &self.cells, tier)?;
-        self.runner.run_kernel(&kernel, rows, &self.runner.status)?;
+        self.runner.run_kernel(kernel, rows, &self.runner.status)?;
         self.room -= rows.max_rows();
         Ok(true)
     }

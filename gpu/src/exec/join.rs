@@ -260,7 +260,7 @@ impl Prober<'_> {
 
     fn residual(&self, row: &Value, probe: &[Value]) -> Result<Option<Value>> {
         let columns = [&self.table.columns(row), probe].concat();
-        Ok(self.runner.bind_all(&self.join.residual, &columns)?.pop())
+        Ok(self.runner.bind_all(&self.join.residual, &columns, None)?.pop())
     }
 
     /// The first of the candidates from `start` on that meets the residual condition, or null.

@@ -159,7 +159,7 @@ impl<'a> JoinTable<'a> {
             }
         };
         let repeats = runner.zeros(4)?;
-        runner.run_kernel(&codegen::each_row(&pipeline.steps)?, &pipeline, &repeats)?;
+        runner.run_kernel(codegen::each_row(&pipeline.steps)?, &pipeline, &repeats)?;
         let must_repeat = matches!(ranges[..], [Some(range)] if rows > range.span() + 1);
         let repeats = runner.read_or_guess(&repeats, vec![u32::from(must_repeat)])?[0] as usize;
         table.longest_chain = (repeats + 1).min(table.batch.rows);

@@ -27,7 +27,7 @@ pub(super) fn needs_best_row(reducer: Reducer, encoding: &Encoding) -> bool {
 }
 
 /// A lane, by the order in which it was asked for.
-type Lane = usize;
+pub(super) type Lane = usize;
 
 #[derive(Clone)]
 enum Reading {
@@ -146,6 +146,11 @@ impl Lanes {
         words
     }
 
+    /// What a row gives to a lane, unless that only counts the rows.
+    pub fn word(&self, lane: Lane) -> Option<&(LaneKind, Value)> {
+        Some(&self.words[lane]).filter(|_| self.counts.get(&None) != Some(&lane))
+    }
+
     fn load(&self, table: &Buffer, lane: Lane) -> Value {
         let place = |lane: Lane| (self.words[lane].0, lane);
         let position = (0..self.len()).filter(|&other| place(other) < place(lane)).count();
@@ -168,7 +173,11 @@ impl Lanes {
 
     /// A measure of the current row of the table. `None` for one that keeps a best row.
     pub fn read(&self, table: &Buffer, measure: usize) -> Option<Value> {
-        let load = |lane: Lane| self.load(table, lane);
+        self.read_with(&|lane| self.load(table, lane), measure)
+    }
+
+    /// The same, where `load` gives each lane.
+    pub fn read_with(&self, load: &dyn Fn(Lane) -> Value, measure: usize) -> Option<Value> {
         let (reading, present) = &self.readings[measure];
         let mut value = match reading {
             Reading::Count(lane) => self.bounded(load(*lane), Range::BOOLEAN),

@@ -5,10 +5,12 @@ use std::ops::Range;
 use bytemuck::Pod;
 
 use super::pipeline::split;
+use super::strings::long_string;
 use super::target::{Compiled, Profile};
 use super::{Pipeline, Runner};
 use crate::codegen;
 use crate::codegen::Kernel;
+use crate::codegen::value::Value;
 use crate::column::{Column, Encoding};
 use crate::error::{Error, Result};
 use crate::runtime::{Arg, Buffer, GROUP_SIZE, Read};
@@ -19,6 +21,8 @@ const ERRORS: [(i32, &str); 3] = [
     (1, "arithmetic overflow"),
     (4, "a function's argument is outside its domain"),
 ];
+
+const LONG_STRING: i32 = 8;
 
 impl Runner<'_> {
     pub fn profile(&self) -> &Profile {
@@ -50,15 +54,26 @@ impl Runner<'_> {
     }
 
     /// The same, where a dry run should go on with these values in place of zeros.
-    pub fn read_or_guess<T: Pod>(&self, from: &Buffer, mut values: Vec<T>) -> Result<Vec<T>> {
-        let mut raised = 0_i32;
+    pub fn read_or_guess<T: Pod>(&self, from: &Buffer, values: Vec<T>) -> Result<Vec<T>> {
+        self.read_at(from, 0, values)
+    }
+
+    /// The same, from the value at position `first` on.
+    pub fn read_at<T: Pod>(
+        &self,
+        from: &Buffer,
+        first: usize,
+        mut values: Vec<T>,
+    ) -> Result<Vec<T>> {
+        let (offset, mut raised) = (first * size_of::<T>(), 0_i32);
         self.target.read(&mut [
-            Read { from, offset: 0, into: bytemuck::cast_slice_mut(&mut values) },
+            Read { from, offset, into: bytemuck::cast_slice_mut(&mut values) },
             Read { from: &self.status, offset: 0, into: bytemuck::bytes_of_mut(&mut raised) },
         ])?;
         self.queued_steps.set(0);
         match ERRORS.iter().find(|(flag, _)| raised & flag != 0) {
             Some((_, message)) => Err(Error::Arithmetic(message)),
+            None if raised & LONG_STRING != 0 => Err(long_string()),
             None => Ok(values),
         }
     }
@@ -72,7 +87,7 @@ impl Runner<'_> {
         rows.div_ceil(GROUP_SIZE).min(16 * self.profile().limits.compute_units)
     }
 
-    fn enqueue(
+    pub fn enqueue(
         &self,
         compiled: &Compiled,
         kernel: &str,
@@ -116,7 +131,7 @@ impl Runner<'_> {
         groups: usize,
     ) -> Result<()> {
         let range = [Arg::I32(rows.start as i32), Arg::I32(rows.end as i32)];
-        let mut arguments = [&range, leading, &kernel.arguments].concat();
+        let mut arguments = [&range, &kernel.arguments_after(leading)[..]].concat();
         if !kernel.spilled.is_empty() {
             arguments.push(Arg::Buffer(self.upload(&kernel.spilled)?));
         }
@@ -140,21 +155,33 @@ impl Runner<'_> {
     }
 
     /// Runs a kernel whose work items take the pipeline's rows in turn.
-    pub fn run_kernel(&self, kernel: &Kernel, pipeline: &Pipeline, status: &Buffer) -> Result<()> {
+    pub fn run_kernel(&self, kernel: Kernel, pipeline: &Pipeline, status: &Buffer) -> Result<()> {
         if pipeline.rows.is_empty() {
             return Ok(());
         }
-        let compiled = self.target.compile(&kernel.text)?;
+        let mut kernels = [kernel];
+        let compiled = self.prepare(&mut kernels, pipeline)?;
         for rows in split(pipeline.rows.clone(), self.rows_per_launch(pipeline)) {
             self.pace(pipeline, rows.len())?;
             let groups = self.groups_for(rows.len());
-            self.launch(&compiled, kernel, rows, &[Arg::Buffer(status.clone())], groups)?;
+            self.launch(&compiled, &kernels[0], rows, &[Arg::Buffer(status.clone())], groups)?;
         }
         Ok(())
     }
 
+    /// Runs these statements for each of so many rows.
+    pub fn for_each_row(
+        &self,
+        rows: usize,
+        effects: impl IntoIterator<Item = Value>,
+    ) -> Result<()> {
+        let mut pipeline = Pipeline::new(rows, Vec::new());
+        effects.into_iter().for_each(|effect| pipeline.effect(effect));
+        if pipeline.steps.is_empty() { Ok(()) } else { self.run_steps(&pipeline) }
+    }
+
     /// Runs a pipeline for the effects of its steps.
     pub fn run_steps(&self, pipeline: &Pipeline) -> Result<()> {
-        self.run_kernel(&codegen::each_row(&pipeline.steps)?, pipeline, &self.status)
+        self.run_kernel(codegen::each_row(&pipeline.steps)?, pipeline, &self.status)
     }
 }

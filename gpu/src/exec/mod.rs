@@ -14,6 +14,7 @@ mod bind;
 mod collect;
 mod concat;
 mod dry_run;
+mod frames;
 mod group_table;
 mod history;
 mod join;
@@ -22,15 +23,23 @@ mod key_filter;
 mod lanes;
 mod launch;
 mod limit;
+mod making;
 mod on_device;
+mod order;
+mod parsing;
 mod partition;
 mod pipeline;
+mod radix;
 mod row_buffer;
 mod sharing;
 mod sort;
+mod sort_ranges;
 mod stream;
 mod strings;
 mod target;
+mod tiers;
+mod tree;
+mod window;
 mod work;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -41,7 +50,7 @@ use crate::codegen;
 use crate::column::{Batch, Column};
 use crate::dictionary::Dictionary;
 use crate::error::{Error, Result};
-use crate::ir::{Literal, Plan};
+use crate::ir::{Literal, Plan, Window};
 use crate::runtime::Buffer;
 use crate::source::{Query, Source};
 pub(crate) use ahead::side_by_side;
@@ -52,6 +61,7 @@ use pipeline::Pipeline;
 use sharing::Shared;
 pub use target::Profile;
 use target::{Compiled, Target};
+pub use tiers::Interpret;
 
 /// How often a query starts again, each time with shares of half the size.
 const RETRIES: u32 = 5;
@@ -69,6 +79,8 @@ pub struct Job<'a> {
     pub dump_source: Option<&'a Path>,
     /// Whether a missing program is compiled together with those that are likely to follow.
     pub looks_ahead: bool,
+    /// When its kernels are interpreted.
+    pub interpret: Interpret,
 }
 
 /// Takes the result of a [`Job`].
@@ -91,6 +103,7 @@ pub fn execute(job: &Job, query: &Query, output: &mut dyn Output) -> Result<()> 
             let outcome = runner.run(&mut |batch| output.push(batch));
             hopeless = runner.cannot_split.get() && turn.was_alone();
             target.record_launches();
+            target.compile_what_was_interpreted();
             outcome
         });
         match outcome {
@@ -130,6 +143,8 @@ struct Runner<'a> {
     queued_steps: Cell<u64>,
     library: OnceCell<Compiled>,
     shared: Shared,
+    /// The windows that have run, of those whose rows could differ in another run.
+    unrepeatable: RefCell<Vec<*const Window>>,
     /// The dictionaries that have been uploaded, each as a column of its strings.
     dictionaries: RefCell<Vec<(Arc<Dictionary>, Column)>>,
 }
@@ -151,15 +166,19 @@ impl<'a> Runner<'a> {
             queued_steps: Cell::new(0),
             library: OnceCell::new(),
             shared: Shared::find(plan),
+            unrepeatable: RefCell::default(),
             dictionaries: RefCell::default(),
         })
     }
 
     fn run(&self, output: &mut dyn FnMut(Batch) -> Result<bool>) -> Result<()> {
-        /// The host holds each piece twice while it converts it.
-        const MAX_PIECE_ROWS: usize = 1 << 22;
+        /// The host converts many pieces at once, and holds each twice meanwhile.
+        const PIECE_BYTES: usize = 16 << 20;
+        const PIECES_AT_ONCE: usize = 8;
         self.stream(self.plan, Vec::new(), &mut |pipeline| {
-            let piece_rows = self.rows_in_share(pipeline.row_bytes()).min(MAX_PIECE_ROWS);
+            let row_bytes = pipeline.row_bytes().max(4);
+            let piece_rows =
+                self.rows_in_share(PIECES_AT_ONCE * row_bytes).min(PIECE_BYTES.div_ceil(row_bytes));
             self.collect(&pipeline, piece_rows, &mut |batch| {
                 let batch = self.compact(batch)?;
                 self.check_status()?;

@@ -5,16 +5,19 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::Job;
-use super::ahead::look_further;
+use super::ahead::{compile_later, look_further};
 use super::history::History;
 use super::target::{Compiled, Profile, Target};
-use crate::codegen;
+use super::{Interpret, Job};
+use crate::codegen::{self, INTERPRETER};
 use crate::column::Batch;
 use crate::error::{Error, Result};
 use crate::ir::UserFunction;
-use crate::runtime::{Arg, Buffer, Device, GROUP_SIZE, Launch, Read};
+use crate::runtime::{Arg, Buffer, Device, GROUP_SIZE, Launch, Program, ProgramSource, Read};
 use crate::source::Query;
+
+/// With no other process to do it, this one compiles the interpreter once kernels have taken so long.
+const WORTH_AN_INTERPRETER: Duration = Duration::from_secs(2);
 
 pub(super) struct OnDevice<'a> {
     query: &'a Query,
@@ -23,6 +26,8 @@ pub(super) struct OnDevice<'a> {
     profile: Profile,
     history: RefCell<History>,
     launched: RefCell<Vec<Launched>>,
+    /// The kernels that this job was the first to interpret.
+    interpreted: RefCell<Vec<String>>,
 }
 
 struct Launched {
@@ -47,8 +52,9 @@ pub fn check_function(function: &UserFunction, device: &Device) -> Result<()> {
 
 impl<'a> OnDevice<'a> {
     pub fn new(query: &'a Query, job: Option<&'a Job>) -> Self {
-        let (profile, (history, launched)) = (Profile::of(&query.device), Default::default());
-        Self { query, job, profile, history, launched }
+        let (profile, (history, launched, interpreted)) =
+            (Profile::of(&query.device), Default::default());
+        Self { query, job, profile, history, launched, interpreted }
     }
 
     /// Tries again when queued work has ended, since that may free what another query holds.
@@ -69,8 +75,54 @@ impl<'a> OnDevice<'a> {
             let time = launch.elapsed().unwrap_or_default();
             tracing::debug!("{kernel} of program {program:016x} took {time:.1?} for {rows} rows");
             counters.launches.fetch_add(1, Ordering::Relaxed);
+            counters.interpreted.fetch_add(u64::from(kernel == "interpret"), Ordering::Relaxed);
             count_time(&counters.kernel_nanos, time);
         }
+    }
+
+    pub fn compile_what_was_interpreted(&self) {
+        let (device, mut programs) = (&self.query.device, self.interpreted.take());
+        programs.retain(|kernels| !device.has_program(&self.profile.source(kernels)));
+        compile_later(programs, device);
+    }
+
+    fn interpret(&self) -> Interpret {
+        self.job.map_or(Interpret::Never, |job| job.interpret)
+    }
+
+    /// The interpreter, if it need not be waited for or is worth that.
+    fn interpreter(&self) -> Result<Option<Program>> {
+        let (device, source) = (&self.query.device, self.profile.source(&*INTERPRETER));
+        if let Some(program) = device.find_program_at_once(&source) {
+            return Ok(Some(program));
+        }
+        if self.interpret() != Interpret::Always {
+            if device.count_missed(&source, 1, u64::MAX) == Some(0) {
+                compile_later(vec![INTERPRETER.clone()], device);
+            }
+            if device.has_other_compilers() || device.time_compiling() < WORTH_AN_INTERPRETER {
+                return Ok(None);
+            }
+        }
+        let (program, time) = device.program(&source)?;
+        count_time(&self.query.counters.compile_nanos, time);
+        Ok(Some(program))
+    }
+
+    /// Gives the number by which these kernels are known, and writes out their source if that is wanted.
+    fn identify(&self, kernels: &str) -> Result<u64> {
+        let mut hasher = DefaultHasher::new();
+        kernels.hash(&mut hasher);
+        let id = hasher.finish();
+        if let Some(folder) = self.job.and_then(|job| job.dump_source) {
+            let (path, source) =
+                (folder.join(format!("{id:016x}.cl")), self.profile.source(kernels));
+            let write = |()| std::fs::write(&path, &*source.whole());
+            std::fs::create_dir_all(folder).and_then(write).map_err(|cause| {
+                Error::Input(format!("cannot write {}: {cause}", path.display()).into())
+            })?;
+        }
+        Ok(id)
     }
 }
 
@@ -131,16 +183,7 @@ impl Target for OnDevice<'_> {
 
     fn compile(&self, kernels: &str) -> Result<Compiled> {
         self.query.check_cancelled()?;
-        let source = self.profile.source(kernels);
-        let mut hasher = DefaultHasher::new();
-        kernels.hash(&mut hasher);
-        let id = hasher.finish();
-        if let Some(folder) = self.job.and_then(|job| job.dump_source) {
-            let path = folder.join(format!("{id:016x}.cl"));
-            std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, &source)).map_err(
-                |cause| Error::Input(format!("cannot write {}: {cause}", path.display()).into()),
-            )?;
-        }
+        let (source, id) = (self.profile.source(kernels), self.identify(kernels)?);
         if let Some(program) = self.query.device.find_program(&source) {
             return Ok(Compiled(Some((program, id))));
         }
@@ -156,6 +199,31 @@ impl Target for OnDevice<'_> {
         }
         count_time(&self.query.counters.compile_nanos, time);
         Ok(Compiled(Some((program, id))))
+    }
+
+    fn interpreter_for(&self, kernels: &str) -> Result<Option<Compiled>> {
+        let is_ready = || self.query.device.find_program_at_once(&self.profile.source(kernels));
+        match self.interpret() {
+            Interpret::Never => Ok(None),
+            Interpret::UntilCompiled if is_ready().is_some() => Ok(None),
+            _ => self
+                .interpreter()?
+                .map(|own| Ok(Compiled(Some((own, self.identify(kernels)?)))))
+                .transpose(),
+        }
+    }
+
+    fn spend_on_interpreting(&self, kernels: &str, instructions: u64) -> bool {
+        if self.interpret() == Interpret::Always {
+            return true;
+        }
+        let (source, most) =
+            (self.profile.source(kernels), self.interpret().allowance(&self.profile));
+        let earlier = self.query.device.count_missed(&source, instructions, most);
+        if earlier == Some(0) {
+            self.interpreted.borrow_mut().push(kernels.into());
+        }
+        earlier.is_some()
     }
 
     fn launch(

@@ -66,6 +66,10 @@ impl<'a> RowBuffer<'a> {
         self.rows == 0
     }
 
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
     pub fn is_half_full(&self) -> bool {
         self.bytes > self.limit / 2 || self.rows > MAX_BATCH_ROWS / 2
     }

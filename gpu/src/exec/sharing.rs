@@ -1,15 +1,16 @@
 //! Computes a subplan that occurs several times in a query, and each subquery, once.
 //!
-//! Only aggregates, sorts and limits are kept. Scans, filters and joins fuse into their consumers,
-//! which costs less than storing their rows.
+//! Scans and filters alone are not kept. They fuse into their consumers, which costs less than storing
+//! their rows.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::Runner;
+use super::key_filter::KeyFilter;
 use crate::column::{Batch, Encoding, text_span};
 use crate::error::{Error, Result};
-use crate::ir::{Expr, Literal, Operator, Plan};
+use crate::ir::{Literal, Operator, Plan};
 use crate::runtime::Read;
 
 enum Rows {
@@ -25,20 +26,15 @@ pub(super) struct Shared {
     subqueries: RefCell<Vec<(Arc<Plan>, Option<Literal>)>>,
 }
 
-/// The subqueries in an operator's expressions.
-fn subqueries(plan: &Plan) -> Vec<&Arc<Plan>> {
-    let mut seen = std::collections::HashSet::new();
-    let (mut pending, mut found) = (Vec::from_iter(plan.exprs()), Vec::new());
-    while let Some(expr) = pending.pop() {
-        match expr {
-            Expr::Subquery(subquery) => found.push(subquery),
-            Expr::Call(_, arguments) if seen.insert(arguments.as_ptr()) => {
-                pending.extend(&**arguments)
-            }
-            _ => {}
-        }
-    }
-    found
+/// Whether the operator has stored its rows anyway.
+fn is_stored(plan: &Plan) -> bool {
+    use Operator::{Aggregate, Limit, Sort, Window};
+    matches!(plan.operator, Aggregate(_) | Sort(_) | Limit(..) | Window(_))
+}
+
+fn is_joined(plan: &Plan) -> bool {
+    matches!(plan.operator, Operator::Join(_))
+        || (!is_stored(plan) && plan.inputs().into_iter().any(|input| is_joined(input)))
 }
 
 impl Shared {
@@ -46,10 +42,7 @@ impl Shared {
         let mut shared = Self::default();
         let (mut pending, mut seen, mut seen_subqueries) = (vec![root], Vec::new(), Vec::new());
         while let Some(plan) = pending.pop() {
-            if matches!(
-                plan.operator,
-                Operator::Aggregate(_) | Operator::Sort(_) | Operator::Limit(..)
-            ) {
+            if is_stored(plan) || is_joined(plan) {
                 if seen.contains(&plan) {
                     shared.repeated.push((plan.clone(), RefCell::new(Rows::NotComputed)));
                     continue;
@@ -57,7 +50,7 @@ impl Shared {
                 seen.push(plan);
             }
             pending.extend(plan.inputs());
-            for subquery in subqueries(plan) {
+            for subquery in plan.subqueries() {
                 if !seen_subqueries.contains(&subquery) {
                     seen_subqueries.push(subquery);
                     pending.push(subquery);
@@ -70,11 +63,13 @@ impl Shared {
 
 impl Runner<'_> {
     /// The rows of a plan, if it is repeated and they can be kept.
-    pub fn shared_rows(&self, plan: &Arc<Plan>) -> Result<Option<Batch>> {
+    pub fn shared_rows(&self, plan: &Arc<Plan>, filters: &[KeyFilter]) -> Result<Option<Batch>> {
         let Some((_, rows)) = self.shared.repeated.iter().find(|(known, _)| known == plan) else {
             return Ok(None);
         };
         match &*rows.borrow() {
+            // With the filters of another join, a join may give a tiny part of its rows.
+            Rows::NotComputed if !filters.is_empty() && !is_stored(plan) => return Ok(None),
             Rows::NotComputed => {}
             Rows::Streamed => return Ok(None),
             Rows::Kept(batch) => return Ok(Some(batch.clone())),
@@ -87,9 +82,7 @@ impl Runner<'_> {
 
     /// Runs an operator's subqueries before its input takes any memory.
     pub fn prepare_subqueries(&self, plan: &Plan) -> Result<()> {
-        subqueries(plan)
-            .into_iter()
-            .try_for_each(|subquery| self.subquery_value(subquery).map(drop))
+        plan.subqueries().try_for_each(|subquery| self.subquery_value(subquery).map(drop))
     }
 
     pub fn subquery_value(&self, plan: &Arc<Plan>) -> Result<Option<Literal>> {

@@ -1,128 +1,69 @@
-//! A stable merge sort. For top-k, each merge keeps only its first k entries.
+//! Sorts, and top-k. Rows that do not fit are sorted one range of keys at a time.
 
+use super::order::order_bytes_per_row;
 use super::row_buffer::RowBuffer;
+use super::sort_ranges::KeyRange;
 use super::{Consumer, Pipeline, Runner};
 use crate::codegen::value::Value;
-use crate::column::{Batch, Column, Encoding};
+use crate::column::Batch;
 use crate::error::Result;
 use crate::ir::{Sort, SortKey};
-use crate::runtime::{Arg, Buffer, GROUP_SIZE};
-
-/// The entries that one work item merges, as `library.cl` has it.
-const MERGE_STEP: usize = 8;
-
-/// The directions of the words of a row's sort key that one column gives, as `library.cl` has them.
-fn directions(column: &Column, key: &SortKey) -> Vec<i8> {
-    let rest = match &column.encoding {
-        Encoding::Text(_) => Some(if key.descending { -1 } else { 1 }),
-        encoding => (encoding.width() == 16).then_some(0),
-    };
-    [Some(0), column.nulls.as_ref().map(|_| 0), rest].into_iter().flatten().collect()
-}
 
 impl Runner<'_> {
     pub fn sort(&self, sort: &Sort, consume: Consumer) -> Result<bool> {
         let limit = sort.limit.unwrap_or(usize::MAX);
-        if limit == 0 {
-            return Ok(true);
-        }
-        let mut buffer = RowBuffer::new(self, &sort.input.types, 24 + 16 * sort.keys.len());
-        let mut keep_the_best = |buffer: &mut RowBuffer| {
-            if sort.limit.is_some() {
+        let mut pending = Vec::from_iter((limit > 0).then(KeyRange::default));
+        while let Some(range) = pending.pop() {
+            let mut buffer =
+                RowBuffer::new(self, &sort.input.types, order_bytes_per_row(sort.keys.len()));
+            let mut keep_the_best = |buffer: &mut RowBuffer| {
+                if limit > buffer.rows() / 2 {
+                    return Ok(false);
+                }
                 let best = self.sorted(buffer.take()?, &sort.keys, limit)?;
-                buffer.push(self.compact(best)?)?;
-            }
-            if sort.limit.is_none() || buffer.is_half_full() {
-                Err(self.does_not_fit())
+                buffer.push(self.compact(best)?).map(|()| true)
+            };
+            let ended = self.stream(&sort.input, Vec::new(), &mut |mut rows| {
+                self.restrict_to_range(&mut rows, &sort.keys, &range)?;
+                match range.is_one_key() {
+                    true => consume(rows),
+                    false => buffer.add(&rows, &mut keep_the_best),
+                }
+            })?;
+            let more = if range.is_one_key() {
+                ended
+            } else if ended {
+                buffer.is_empty() || consume(self.in_order(buffer.take()?, &sort.keys, limit)?)?
             } else {
-                Ok(true)
+                let fitting = buffer.rows();
+                drop(buffer);
+                pending.extend(self.split_range(sort, range, fitting)?.into_iter().rev());
+                true
+            };
+            if !more {
+                return Ok(false);
             }
-        };
-        self.stream(&sort.input, Vec::new(), &mut |rows| buffer.add(&rows, &mut keep_the_best))?;
-        if buffer.is_empty() {
-            return Ok(true);
         }
-        consume(Pipeline::over(&self.sorted(buffer.take()?, &sort.keys, limit)?))
+        Ok(true)
     }
 
-    fn sorted(&self, batch: Batch, keys: &[SortKey], limit: usize) -> Result<Batch> {
-        if batch.rows == 1 {
+    /// Many rows are fetched only as they are needed, so that they are not held twice.
+    fn in_order(&self, batch: Batch, keys: &[SortKey], limit: usize) -> Result<Pipeline> {
+        let rows = batch.rows.min(limit);
+        if rows < self.profile().many_rows {
+            return Ok(Pipeline::over(&self.sorted(batch, keys, limit)?));
+        }
+        let row = Value::row().listed_in(&self.order(&batch, keys, limit)?);
+        let columns = batch.columns.iter().map(|column| Value::gather(column, &row));
+        Ok(Pipeline::new(rows, columns.collect()))
+    }
+
+    pub fn sorted(&self, batch: Batch, keys: &[SortKey], limit: usize) -> Result<Batch> {
+        if batch.rows <= 1 {
             return Ok(batch);
         }
         let (order, rows) = (self.order(&batch, keys, limit)?, batch.rows.min(limit));
         let columns = batch.columns.into_iter().map(|column| self.gather(&column, &order, rows));
         Ok(Batch { rows, columns: columns.collect::<Result<_>>()? })
-    }
-
-    /// The columns of the keys, with all texts in one heap, and that heap.
-    fn sort_keys(&self, batch: &Batch, keys: &[SortKey]) -> Result<(Vec<Column>, Option<Buffer>)> {
-        let mut columns: Vec<_> =
-            keys.iter().map(|key| batch.columns[key.column].clone()).collect();
-        let is_text = |column: &&mut Column| matches!(column.encoding, Encoding::Text(_));
-        let texts: Vec<&mut Column> = columns.iter_mut().filter(is_text).collect();
-        if texts.len() > 1 {
-            let compact = texts.iter().map(|column| self.compact_column(column, batch.rows));
-            let compact = compact.map(|column| Ok(Value::scan(&column?)));
-            let values = self.with_one_encoding(&compact.collect::<Result<Vec<_>>>()?)?;
-            let stored = self.store_all(&values, 0..batch.rows)?;
-            texts.into_iter().zip(stored.columns).for_each(|(column, moved)| *column = moved);
-        }
-        let heap = columns.iter().find_map(|column| column.heap().cloned());
-        Ok((columns, heap))
-    }
-
-    /// The first `limit` rows of the batch in sorted order.
-    fn order(&self, batch: &Batch, keys: &[SortKey], limit: usize) -> Result<Buffer> {
-        let (columns, heap) = self.sort_keys(batch, keys)?;
-        let by_key: Vec<_> = columns.iter().zip(keys).map(|(c, key)| directions(c, key)).collect();
-        let directions = by_key.concat();
-        let (mut count, width) = (batch.rows, directions.len() - 1);
-        let mut from = [self.alloc(count * 8)?, self.alloc(count * 4)?];
-        let mut to = [self.alloc(count * 8)?, self.alloc(count * 4)?];
-        let tie_words = self.alloc(count * width * 8)?;
-        let heap = Arg::Buffer(heap.unwrap_or_else(|| self.status.clone()));
-
-        let mut first = 0;
-        for ((column, key), words) in columns.iter().zip(keys).zip(&by_key) {
-            let kind = match column.encoding {
-                Encoding::Float32 | Encoding::Float64 => 1,
-                Encoding::Text(_) => 2,
-                _ => 0,
-            };
-            let arguments = [
-                Arg::Buffer(column.values.clone()),
-                Arg::I32(column.encoding.width() as i32),
-                Arg::I32(kind),
-                heap.clone(),
-                Arg::Buffer(column.nulls.as_ref().unwrap_or(&column.values).clone()),
-                Arg::I32(column.nulls.is_some().into()),
-                Arg::I32(key.descending.into()),
-                Arg::I32(key.nulls_first.into()),
-                Arg::I32(first),
-                Arg::Buffer(from[0].clone()),
-                Arg::Buffer(from[1].clone()),
-                Arg::Buffer(tie_words.clone()),
-                Arg::I32(width as i32),
-            ];
-            self.launch_library("sort_words", count, &arguments, self.groups_for(count))?;
-            first += words.len() as i32;
-        }
-
-        let directions = Arg::Buffer(self.upload(&directions[1..])?);
-        let ties = [Arg::Buffer(tie_words), directions, Arg::I32(width as i32), heap];
-        let mut run = 1;
-        while count > run {
-            let (pairs, merged) = (count.div_ceil(2 * run), (2 * run).min(limit).min(count));
-            let sizes = [Arg::I32(run as i32), Arg::I32(merged as i32)];
-            let [source, target] = [&from, &to].map(|pair| pair.clone().map(Arg::Buffer));
-            let groups = (pairs * merged.div_ceil(MERGE_STEP)).div_ceil(GROUP_SIZE);
-            let arguments = [&sizes[..], &source, &ties, &target].concat();
-            self.launch_library("merge_runs", count, &arguments, groups)?;
-            count = (pairs - 1) * merged + merged.min(count - (pairs - 1) * 2 * run);
-            run = merged;
-            std::mem::swap(&mut from, &mut to);
-        }
-        let [_, rows] = from;
-        Ok(rows)
     }
 }

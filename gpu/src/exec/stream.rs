@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use super::bind::calls_on_stored_rows;
 use super::key_filter::KeyFilter;
+use super::making::LIKELY_BYTES;
 use super::{Consumer, Pipeline, Runner};
+use crate::codegen::value::Value;
 use crate::error::Result;
 use crate::ir::{Expr, Function, Operator, Plan};
 
@@ -37,10 +40,29 @@ impl Runner<'_> {
         consume: Consumer,
     ) -> Result<bool> {
         self.target.check_cancelled()?;
-        match self.shared_rows(plan)? {
+        match self.shared_rows(plan, &filters)? {
             Some(batch) => filtered(filters, consume)(Pipeline::over(&batch)),
             None => self.stream_operator(plan, filters, consume),
         }
+    }
+
+    /// Hands on rows with the values of some expressions. They are stored first if those need that.
+    fn with_values(
+        &self,
+        rows: Pipeline,
+        exprs: &[&Expr],
+        consume: &mut dyn FnMut(Pipeline, Vec<Value>) -> Result<bool>,
+    ) -> Result<bool> {
+        let calls: usize = exprs.iter().map(|expr| calls_on_stored_rows(expr, &rows.columns)).sum();
+        let mut bind = |rows: Pipeline, stored_rows| {
+            let values = self.bind_all(exprs.iter().copied(), &rows.columns, stored_rows)?;
+            consume(rows, values)
+        };
+        if calls == 0 {
+            return bind(rows, None);
+        }
+        let piece_rows = self.rows_in_share(rows.row_bytes() + calls * LIKELY_BYTES);
+        self.collect(&rows, piece_rows, &mut |batch| bind(Pipeline::over(&batch), Some(batch.rows)))
     }
 
     fn stream_operator(
@@ -63,10 +85,18 @@ impl Runner<'_> {
                 let mut terms = Vec::new();
                 conjuncts(predicate, &mut terms);
                 self.stream(input, filters, &mut |mut pipeline| {
-                    for condition in self.bind_all(terms.iter().copied(), &pipeline.columns)? {
+                    // Text is made only for the rows that pass the other terms.
+                    let needs_rows =
+                        |term: &&Expr| calls_on_stored_rows(term, &pipeline.columns) > 0;
+                    let (later, first): (Vec<_>, Vec<_>) =
+                        terms.iter().copied().partition(needs_rows);
+                    for condition in self.bind_all(first, &pipeline.columns, None)? {
                         pipeline.filter(condition);
                     }
-                    consume(pipeline)
+                    self.with_values(pipeline, &later, &mut |mut pipeline, conditions| {
+                        conditions.into_iter().for_each(|condition| pipeline.filter(condition));
+                        consume(pipeline)
+                    })
                 })
             }
             Operator::Project(input, exprs) => {
@@ -79,9 +109,11 @@ impl Runner<'_> {
                     }
                 }
                 let mut consume = filtered(above, consume);
-                self.stream(input, below, &mut |mut pipeline| {
-                    pipeline.columns = self.bind_all(exprs, &pipeline.columns)?;
-                    consume(pipeline)
+                self.stream(input, below, &mut |pipeline| {
+                    self.with_values(pipeline, &Vec::from_iter(exprs), &mut |mut rows, values| {
+                        rows.columns = values;
+                        consume(rows)
+                    })
                 })
             }
             Operator::Join(join) => {
@@ -93,6 +125,12 @@ impl Runner<'_> {
                 self.aggregate(aggregate, &plan.types, below, &mut filtered(above, consume))
             }
             Operator::Sort(sort) => self.sort(sort, &mut filtered(filters, consume)),
+            Operator::Window(window) => {
+                let is_on_partition =
+                    |filter: &KeyFilter| window.partition.contains(&filter.column);
+                let (below, above) = filters.into_iter().partition(is_on_partition);
+                self.window(window, below, &mut filtered(above, consume))
+            }
             Operator::Limit(input, rows) => {
                 self.limit(input, rows.clone(), &mut filtered(filters, consume))
             }

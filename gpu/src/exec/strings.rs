@@ -3,21 +3,27 @@
 use std::sync::Arc;
 
 use super::Runner;
-use crate::codegen::value::Value;
+use crate::codegen::value::{Cost, Value};
 use crate::column::{Batch, Column, Encoding, TEXT_LENGTH_BITS, text_reference};
 use crate::dictionary::Dictionary;
 use crate::error::{Error, Result};
 use crate::runtime::{Arg, Buffer, GROUP_SIZE};
+
+pub(super) fn long_string() -> Error {
+    Error::Unsupported("a string is 16 MiB or longer".into())
+}
 
 /// A string as the only entry of a dictionary.
 pub(super) fn text_literal(text: &str) -> Value {
     Value::constant(0).assume(Encoding::Coded(Arc::new(Dictionary::new([text]))))
 }
 
-/// The one string that a value can be, if there is only one.
+/// The one string that a value can be, if there is only one and the value need not be evaluated.
 pub(super) fn only_text(value: &Value) -> Option<&str> {
     match &value.encoding {
-        Encoding::Coded(dictionary) if dictionary.entries().len() == 1 => {
+        Encoding::Coded(dictionary)
+            if dictionary.entries().len() == 1 && value.cost != Cost::Effect =>
+        {
             Some(&dictionary.entries()[0])
         }
         _ => None,
@@ -26,8 +32,13 @@ pub(super) fn only_text(value: &Value) -> Option<&str> {
 
 /// A dictionary of the strings of all of these.
 pub(super) fn merged(dictionaries: &[&Arc<Dictionary>]) -> Arc<Dictionary> {
-    if dictionaries.iter().all(|other| *other == dictionaries[0]) {
-        return dictionaries[0].clone();
+    let largest = dictionaries.iter().max_by_key(|own| own.entries().len());
+    let covers = |all: &&&Arc<Dictionary>| {
+        let has = |entry: &str| all.find(entry).is_ok();
+        dictionaries.iter().all(|own| own == *all || own.entries().iter().all(|entry| has(entry)))
+    };
+    if let Some(all) = largest.filter(covers) {
+        return Arc::clone(all);
     }
     Arc::new(Dictionary::new(dictionaries.iter().flat_map(|d| d.entries()).cloned()))
 }
@@ -44,7 +55,7 @@ impl Runner<'_> {
         let mut references = Vec::with_capacity(texts.len());
         for text in texts {
             if text.len() >> TEXT_LENGTH_BITS != 0 {
-                return Err(Error::Unsupported("a string is 16 MiB or longer".into()));
+                return Err(long_string());
             }
             references.push(text_reference(heap.len() as u64, text.len()));
             heap.extend_from_slice(text.as_bytes());
@@ -88,9 +99,14 @@ impl Runner<'_> {
         let Some(dictionaries) = dictionaries else { return self.in_one_heap(values) };
         let all = merged(&dictionaries);
         let recode = |(value, dictionary): (&Value, &Arc<Dictionary>)| {
+            if *dictionary == all {
+                return Ok(value.clone());
+            }
             let code = match &translation(dictionary, &all)[..] {
-                _ if Arc::ptr_eq(dictionary, &all) => value.clone(),
-                &[only] => Value::argument(only.into()).null_if(&value.is_null()),
+                [] => value.clone(),
+                &[only] if only_text(value).is_some() => {
+                    Value::argument(only.into()).null_if(&value.is_null())
+                }
                 codes => value.look_up(&self.upload(codes)?),
             };
             Ok(code.assume(Encoding::Coded(all.clone())))
@@ -148,6 +164,11 @@ impl Runner<'_> {
             Encoding::Text(heap) if heap.len() > SMALL_HEAP => heap,
             _ => return Ok(column.clone()),
         };
+        if rows >= self.profile().many_rows {
+            return Ok(self
+                .packed_in_order(column, rows, heap.len() / 2)?
+                .unwrap_or(column.clone()));
+        }
         let groups = self.groups_for(rows);
         let pack = |words: &Buffer, to: Option<(&Buffer, &Buffer)>| {
             let (to_heap, to_values) = to.unwrap_or((words, words));

@@ -1,10 +1,12 @@
 //! What the operators work on: a device, or a dry run that only collects their programs.
 
+use std::borrow::Cow;
+
 use crate::codegen;
 use crate::column::Batch;
 use crate::error::Result;
 use crate::ir::UserFunction;
-use crate::runtime::{Arg, Buffer, Device, DeviceKind, Limits, Program, Read};
+use crate::runtime::{Arg, Buffer, Device, DeviceKind, Limits, Program, ProgramSource, Read};
 
 /// All that a plan's programs depend on of a device.
 #[derive(Clone, Debug)]
@@ -15,6 +17,10 @@ pub struct Profile {
     pub budget: u64,
     /// How many rows or pairs one launch may look at.
     pub steps_per_launch: u64,
+    /// From so many rows on, it pays to launch more kernels that each do less for a row.
+    pub many_rows: usize,
+    /// Whether it has double precision.
+    pub has_doubles: bool,
     /// Whether it has an atomic sum of doubles.
     pub adds_doubles_atomically: bool,
     /// Whether it is a simulator that reports data races.
@@ -28,19 +34,38 @@ impl Profile {
             limits: device.limits().clone(),
             budget: device.budget(),
             steps_per_launch: steps_per_launch(device),
+            many_rows: if device.info().kind == DeviceKind::Gpu { 1 << 18 } else { 1 << 10 },
+            has_doubles: device.info().has_doubles,
             adds_doubles_atomically: device.info().adds_doubles_atomically,
             checks_races: device.info().platform.contains("Oclgrind"),
         }
     }
 
-    /// The whole source of a program with these kernels.
-    pub(crate) fn source(&self, kernels: &str) -> String {
+    /// The source of a program with these kernels.
+    pub(crate) fn source<'a>(&self, kernels: impl Into<Cow<'a, str>>) -> Kernels<'a> {
         let macros = [
+            (!self.has_doubles, "NO_DOUBLES"),
             (self.adds_doubles_atomically, "NATIVE_DOUBLE_ATOMICS"),
             (self.checks_races, "RACE_CHECKER"),
         ];
-        let macros = macros.into_iter().filter_map(|(applies, name)| applies.then_some(name));
-        codegen::program(&Vec::from_iter(macros), kernels)
+        let macros = macros.map(|(applies, name)| applies.then_some(name));
+        Kernels { macros, text: kernels.into() }
+    }
+}
+
+/// A program that is known by its kernels. What they call is added only for a compiler.
+pub(crate) struct Kernels<'a> {
+    macros: [Option<&'static str>; 3],
+    text: Cow<'a, str>,
+}
+
+impl ProgramSource for Kernels<'_> {
+    fn key(&self) -> &str {
+        &self.text
+    }
+
+    fn whole(&self) -> Cow<'_, str> {
+        codegen::program(&Vec::from_iter(self.macros.into_iter().flatten()), &self.text).into()
     }
 }
 
@@ -94,6 +119,12 @@ pub(super) trait Target {
     fn check(&self, function: &UserFunction) -> Result<()>;
 
     fn compile(&self, kernels: &str) -> Result<Compiled>;
+
+    /// The interpreter, if that is at hand and these kernels are not.
+    fn interpreter_for(&self, kernels: &str) -> Result<Option<Compiled>>;
+
+    /// Whether they may be interpreted for so many more instructions. If so, those are counted.
+    fn spend_on_interpreting(&self, kernels: &str, instructions: u64) -> bool;
 
     /// `rows` is only for the log.
     fn launch(

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Plan, UserFunction};
+use super::{Maker, Parser, Plan, UserFunction};
 use crate::range::Range;
+use crate::regex::Regex;
 
 /// The type of a column or an expression. Any value may be null.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +75,17 @@ pub enum DatePart {
 /// A function of floats, by its name in OpenCL C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Maths(pub &'static str);
+
+/// A function of integers that changes only at some of them, as a time zone's offset does.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Steps {
+    /// Where it changes, in order.
+    pub changes: Vec<i64>,
+    /// Its value before the first change, and then from each on.
+    pub values: Vec<i64>,
+    /// A stretch that repeats without end.
+    pub period: std::ops::Range<i64>,
+}
 
 /// The scalar functions. One gives null for a null argument, unless it says otherwise.
 ///
@@ -156,13 +168,29 @@ pub enum Function {
     ByteLength,
     /// The position from one of the second text's first occurrence in the first, or zero.
     Position,
-    /// A text without its leading or trailing spaces.
+    /// A text without its leading or trailing spaces, or else those characters of a second text.
     Trim {
         /// Whether to drop the leading ones.
         start: bool,
         /// Whether to drop the trailing ones.
         end: bool,
     },
+    /// One of the parts that a delimiter cuts a text into, from 1 or from -1. Empty if there is none.
+    SplitPart,
+    /// Whether a regular expression matches somewhere in a text.
+    IsMatch(Arc<Regex>),
+    /// The first capture of its first match. Empty if there is none.
+    Capture(Arc<Regex>),
+    /// See [`Maker`].
+    Make(Maker),
+    /// See [`Parser`].
+    Parse(Arc<Parser>),
+    /// See [`Steps`].
+    Step(Arc<Steps>),
+    /// 64 bits, as `hash_add` of `base.cl` makes them of one and an integer or a text's hash.
+    Hash,
+    /// The number of zeros above the highest set bit of 64.
+    LeadingZeros,
     /// A user's own function.
     User(Arc<UserFunction>),
 }
@@ -192,7 +220,8 @@ impl Expr {
                 If | FailIf => arguments[1].result_type(input),
                 ToFloat32 => Type::Float32,
                 ToFloat64 | Ratio => Type::Float64,
-                Slice | Trim { .. } => Type::Text,
+                Slice | Trim { .. } | SplitPart | Capture(_) | Make(_) => Type::Text,
+                Parse(parser) if parser.limits.is_none() => Type::Float64,
                 User(function) => function.result.ir_type(),
                 _ => Type::Int,
             },

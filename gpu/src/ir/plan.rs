@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Expr, Type};
+use super::{Expr, Type, Window};
 
 /// An operator with its inputs.
 #[derive(Debug, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub struct Plan {
 }
 
 /// The operators. Scans, filters, projections and limits keep the order of their rows.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Operator {
     /// One of the sources given to [`execute`](crate::execute).
     Scan(usize),
@@ -28,6 +28,8 @@ pub enum Operator {
     Aggregate(Aggregate),
     /// See [`Sort`].
     Sort(Sort),
+    /// See [`Window`].
+    Window(Window),
     /// The rows in a range of positions.
     Limit(Arc<Plan>, std::ops::Range<usize>),
     /// The rows of all inputs.
@@ -35,7 +37,7 @@ pub enum Operator {
 }
 
 /// Matches the rows of two inputs. Without keys, every pair is a candidate.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Join {
     /// The side that is held in a table.
     pub build: Arc<Plan>,
@@ -79,7 +81,7 @@ pub enum Existence {
 }
 
 /// One row for each group: its keys, then its measures. Without keys, always one row.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Aggregate {
     /// The rows to group.
     pub input: Arc<Plan>,
@@ -112,7 +114,7 @@ pub enum Reducer {
 }
 
 /// The rows in order. Ties stay in the order of the input.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sort {
     /// The rows to sort.
     pub input: Arc<Plan>,
@@ -221,6 +223,14 @@ impl Plan {
         Arc::new(Self { operator: Operator::Sort(Sort { input: self, keys, limit }), types })
     }
 
+    /// See [`Window`].
+    pub fn window(window: Window) -> Arc<Self> {
+        let input = &window.input.types;
+        let results = window.calls.iter().map(|(function, _)| function.result_type(input));
+        let types = input.iter().copied().chain(results).collect();
+        Arc::new(Self { operator: Operator::Window(window), types })
+    }
+
     /// Keeps the rows in a range of positions.
     pub fn limit(self: Arc<Self>, rows: std::ops::Range<usize>) -> Arc<Self> {
         Arc::new(Self { types: self.types.clone(), operator: Operator::Limit(self, rows) })
@@ -232,13 +242,14 @@ impl Plan {
     }
 
     /// The plans that this one reads, without the subqueries in its expressions.
-    pub(crate) fn inputs(&self) -> Vec<&Arc<Self>> {
+    pub fn inputs(&self) -> Vec<&Arc<Self>> {
         match &self.operator {
             Operator::Scan(_) => Vec::new(),
             Operator::Filter(input, _)
             | Operator::Project(input, _)
             | Operator::Limit(input, _)
             | Operator::Aggregate(Aggregate { input, .. })
+            | Operator::Window(Window { input, .. })
             | Operator::Sort(Sort { input, .. }) => vec![input],
             Operator::Join(join) => vec![&join.build, &join.probe],
             Operator::Union(inputs) => inputs.iter().collect(),
@@ -246,7 +257,7 @@ impl Plan {
     }
 
     /// The expressions that this operator evaluates.
-    pub(crate) fn exprs(&self) -> &[Expr] {
+    pub fn exprs(&self) -> &[Expr] {
         match &self.operator {
             Operator::Filter(_, predicate) => std::slice::from_ref(predicate),
             Operator::Project(_, exprs) => exprs,

@@ -1,7 +1,12 @@
 // Accumulators. A group has several 64-bit lanes, each of which starts at zero and either adds
 // integers, adds doubles or keeps the greatest unsigned word. They lie in that order.
 FUNCTION ulong private_add(ulong a, ulong b) { return a + b; }
+#ifdef NO_DOUBLES
+// No lane is of this kind then.
+#define private_add_float(a, b) 0UL
+#else
 FUNCTION ulong private_add_float(ulong a, ulong b) { return as_ulong(as_double(a) + as_double(b)); }
+#endif
 FUNCTION ulong private_max(ulong a, ulong b) { return max(a, b); }
 
 // In two halves, because GPUs emulate 64-bit atomics on local memory.
@@ -58,5 +63,17 @@ FUNCTION int owns_tag(volatile local int* tag, int group) {
 }
 
 FUNCTION int tag_of(int group) { return (int)((uint)group * 0x9e3779b1u >> 16); }
+
+// A group has `count` cells, and each keeps the greatest of the words that hash to it.
+FUNCTION void offer_word(volatile global ulong* cells, int count, ulong word) {
+    cells += (uint)hash_add(1, word) % count;
+    if (word > PEEK64(cells)) atom_max(cells, word);
+}
+
+// Whether the group may have fewer than `count` distinct words that are greater.
+FUNCTION int offer_stands(global const ulong* cells, int count, ulong word) {
+    ROLLED for (int cell = 0; cell < count; cell++) if (cells[cell] <= word) return 1;
+    return 0;
+}
 
 #define EACH_CELL(cells) ROLLED for (int cell = get_local_id(0); cell < (cells); cell += GROUP_SIZE)

@@ -1,5 +1,10 @@
 // What every program starts with: extensions, errors, hashing and the order of floats.
+#ifdef NO_DOUBLES
+// So that a use fails to compile on every device.
+#define double this_device_has_no_doubles
+#else
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
 #pragma OPENCL FP_CONTRACT OFF
@@ -14,6 +19,7 @@
 #define OVERFLOW 1
 #define DIVISION_BY_ZERO 2
 #define BAD_ARGUMENT 4
+#define LONG_STRING 8
 
 FUNCTION int raise_if(int condition, int flag, int* raised) {
     if (condition) *raised |= flag;
@@ -44,15 +50,19 @@ FUNCTION long hash_add(long hash, long word) {
     return (long)(x ^ (x >> 32));
 }
 
+#ifndef NO_DOUBLES
 // An integer that orders as the float does, with one NaN, which is greatest, and one zero.
 FUNCTION long float_rank(double x) {
     long magnitude = as_long(x) & LONG_MAX;
     return x != x ? 0x7ff8000000000000L : x < 0 ? -magnitude : magnitude;
 }
 
+FUNCTION double square(double x) { return x * x; }
+
 FUNCTION double float_of_rank(long rank) {
     return rank < 0 ? -as_double(-rank) : as_double(rank);
 }
+#endif
 
 // Puts `row` in an empty slot of a table that stores rows plus one. Gives the slot's row.
 FUNCTION int claim_slot(volatile global int* slot, int row) {

@@ -100,7 +100,9 @@ KERNEL sort_words(int count, global const uchar* values, int value_width, int ki
             rest = (long)value.x ^ LONG_MIN ^ flip;
         } else {
             leading = stored_word(values, value_width, row);
+#ifndef NO_DOUBLES
             if (kind == FLOAT_KEY) leading = float_rank(value_width == 4 ? as_float((int)leading) : as_double(leading));
+#endif
             if (kind == TEXT_KEY) leading = text_rank(heap, rest = leading);
         }
         long at = (long)row * width + first;

@@ -109,6 +109,11 @@ FUNCTION long text_strip_suffix(HEAP heap, long text, HEAP part_heap, long part)
 
 FUNCTION int character_bytes(uchar lead) { return 1 + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0); }
 
+// The character that starts at byte `at`.
+FUNCTION long text_character(HEAP heap, long text, int at) {
+    return text_part(text, at, at + character_bytes(text_byte(heap, text, at)));
+}
+
 FUNCTION int text_characters(HEAP heap, long text) {
     int characters = text_length(text);
     ROLLED for (int at = 0; at < text_length(text); at += 8) {
@@ -137,6 +142,37 @@ FUNCTION long text_trim(HEAP heap, long text, int leading, int trailing) {
     while (leading && start < end && text_byte(heap, text, start) == ' ') start++;
     while (trailing && start < end && text_byte(heap, text, end - 1) == ' ') end--;
     return text_part(text, start, end);
+}
+
+FUNCTION long text_trim_any(HEAP heap, long text, HEAP set_heap, long set, int leading, int trailing) {
+    int start = 0, end = text_length(text);
+    ROLLED while (leading && start < end) {
+        long character = text_character(heap, text, start);
+        if (text_find(set_heap, set, heap, character) < 0) break;
+        start += text_length(character);
+    }
+    ROLLED for (int at = end - 1; trailing && at >= start; at--) {
+        if ((text_byte(heap, text, at) & 0xc0) == 0x80) continue;
+        if (text_find(set_heap, set, heap, text_part(text, at, end)) < 0) break;
+        end = at;
+    }
+    return text_part(text, start, end);
+}
+
+// Part `number` between the delimiters, from 1 or from -1. An empty delimiter cuts nothing.
+FUNCTION long text_split_part(HEAP heap, long text, HEAP cut_heap, long cut, int number) {
+    int size = text_length(cut), step = number < 0 ? -1 : 1, length = text_length(text);
+    int start = 0, end = length, left = abs(number);
+    ROLLED for (int at = step < 0 ? length - size : 0; size && at >= 0 && at + size <= length;) {
+        if (!text_has_at(heap, text, at, cut_heap, cut)) {
+            at += step;
+            continue;
+        }
+        if (!--left) return step < 0 ? text_part(text, at + size, end) : text_part(text, start, at);
+        if (step < 0) end = at; else start = at + size;
+        at += step * size;
+    }
+    return left == 1 ? text_part(text, start, end) : 0;
 }
 
 FUNCTION uchar ascii_lower(uchar c) { return c >= 'A' && c <= 'Z' ? c + 32 : c; }

@@ -123,6 +123,7 @@ FUNCTION wide wide_multiply_divide(wide a, wide b, wide c, int* raised) {
     return wide_checked_signed(wide_add(division.lo, (wide)(rounds_up, 0)), negative, raised);
 }
 
+#ifndef NO_DOUBLES
 // The leading 64 bits of |a| and their exponent. The lowest bit stands for all that were cut off,
 // so that converting them to a float rounds as converting the whole would.
 FUNCTION ulong wide_leading_bits(wide a, int* exponent) {
@@ -169,6 +170,7 @@ FUNCTION wide wide_of_double(double x) {
     double high = floor(fabs(x) * 0x1p-64);
     return wide_signed((wide)((ulong)(fabs(x) - high * 0x1p64), (ulong)high), x < 0);
 }
+#endif
 
 // Whether `a` is among `count` sorted integers.
 FUNCTION int wide_in(wide a, global const wide* set, int count) {

@@ -28,7 +28,7 @@ pub fn is_prepared() -> bool {
 
 /// Whether it has ended in this process.
 pub fn is_compiled(device: &Device, codec: Codec) -> bool {
-    parts(codec).iter().all(|kernels| device.has_program(&Profile::of(device).source(kernels)))
+    parts(codec).iter().all(|kernels| device.has_program(&Profile::of(device).source(*kernels)))
 }
 
 pub(super) fn program(query: &Query, kernels: &str) -> Result<Program> {

@@ -3,6 +3,7 @@
 //! Each needs a context on the GPU, which takes time and memory. So they start only where much is to be
 //! compiled, and end when they are idle. If one fails, this process compiles itself.
 
+use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::channel;
@@ -20,6 +21,10 @@ use crate::error::{Error, Result};
 /// How many there are once compiling has taken so long. A driver makes one context at a time.
 const PROCESSES: [(Duration, usize); 2] =
     [(Duration::from_millis(800), 3), (Duration::from_secs(4), 6)];
+const MOST_PROCESSES: usize = 8;
+/// Work that is put off waits so long, since a process that has run one query may be about to end.
+const PAUSE: Duration = Duration::from_millis(200);
+const MAX_BACKLOG: usize = 1024;
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
 /// A context takes some hundred megabytes, outside the budget.
 const DEVICE_BYTES_EACH: u64 = 8 << 30;
@@ -49,6 +54,12 @@ pub fn compile_for_parent(device: usize) -> Result<()> {
         reply(&program.ok().and_then(|program| program.binary()).unwrap_or_default())?;
     }
     Ok(())
+}
+
+fn most_helpers(info: &DeviceInfo) -> usize {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let most = MOST_PROCESSES.min(cores / 2).min((info.memory / DEVICE_BYTES_EACH) as usize);
+    COMMAND.get().map_or(0, |_| most)
 }
 
 /// The executable or the driver may have been replaced since this process started.
@@ -91,6 +102,15 @@ impl Drop for Compiler {
     }
 }
 
+/// Whether anything waits for a program. If not, this process does not compile it itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Urgency {
+    Now,
+    Later,
+}
+
+type Work = Box<dyn FnOnce() + Send>;
+
 /// This process and its helpers. Cloning shares them.
 #[derive(Clone, Default)]
 pub(super) struct Compilers(Arc<(Mutex<State>, Condvar)>);
@@ -106,6 +126,9 @@ struct State {
     /// Since the last helpers ended. Those that failed to start count too, so none is tried twice.
     started: usize,
     spent: Duration,
+    /// The work that was put off, and the threads that take it.
+    backlog: VecDeque<Work>,
+    workers: usize,
 }
 
 impl State {
@@ -132,13 +155,63 @@ impl Compilers {
         self.start(PROCESSES[0].1, info);
     }
 
+    /// Whether there are helpers, or some could be started.
+    pub fn can_have_helpers(&self, info: &DeviceInfo) -> bool {
+        let state = self.0.0.lock();
+        most_helpers(info) > 0 && (state.alive > 0 || state.started == 0)
+    }
+
+    pub fn spent(&self) -> Duration {
+        self.0.0.lock().spent
+    }
+
+    /// Does some compiling once a helper is free for it, or never if there is none.
+    pub fn put_off(&self, info: &DeviceInfo, work: Work) {
+        let (mut state, most) = (self.0.0.lock(), most_helpers(info));
+        if most == 0 || state.backlog.len() >= MAX_BACKLOG {
+            return;
+        }
+        state.backlog.push_back(work);
+        if state.workers < most {
+            let (this, info) = (self.clone(), info.clone());
+            let thread = thread::Builder::new().name("pelton-compiler".into()).stack_size(16 << 20);
+            let worker = thread.spawn(move || {
+                thread::sleep(PAUSE);
+                std::iter::from_fn(|| this.next_work(&info)).for_each(|work| work());
+            });
+            state.workers += usize::from(worker.is_ok());
+        }
+    }
+
+    fn next_work(&self, info: &DeviceInfo) -> Option<Work> {
+        let wanted = self.change(|state| {
+            state.drop_ended();
+            if state.backlog.is_empty() { 0 } else { state.workers }
+        });
+        self.start(wanted, info);
+        let mut state = self.0.0.lock();
+        self.0.1.wait_while(&mut state, |state| state.idle.is_empty() && state.alive > 0);
+        if state.alive == 0 {
+            state.backlog.clear();
+        }
+        let work = state.backlog.pop_front();
+        state.workers -= usize::from(work.is_none());
+        work
+    }
+
     /// Has the first that is free compile a program, and gives that with its binary.
-    pub fn compile(&self, context: &Context, source: &str) -> Result<(Program, Option<Vec<u8>>)> {
-        let (start, helper) = (Instant::now(), self.take());
+    pub fn compile(
+        &self,
+        context: &Context,
+        source: &str,
+        urgency: Urgency,
+    ) -> Result<(Program, Option<Vec<u8>>)> {
+        let (start, helper) = (Instant::now(), self.take(urgency));
         let is_own = helper.is_none();
         let binary = helper.and_then(|helper| self.ask(helper, source));
         let outcome = match binary.as_ref().and_then(|own| Program::from_binary(context, own)) {
             Some(program) => Ok((program, binary)),
+            None if urgency == Urgency::Later => Err(Error::Cancelled),
             None => Program::from_source(context, source).map(|own| (own.clone(), own.binary())),
         };
         let spent = self.change(|state| {
@@ -153,12 +226,12 @@ impl Compilers {
     }
 
     /// Waits for a helper, or for this process to be free.
-    fn take(&self) -> Option<Compiler> {
+    fn take(&self, urgency: Urgency) -> Option<Compiler> {
         let mut state = self.0.0.lock();
         state.programs += 1;
         state.drop_ended();
         self.0.1.wait_while(&mut state, |state| {
-            state.idle.is_empty() && state.own > 0 && state.alive > 0
+            state.idle.is_empty() && state.alive > 0 && (state.own > 0 || urgency == Urgency::Later)
         });
         let helper = state.idle.pop();
         state.own += usize::from(helper.is_none());
@@ -188,8 +261,7 @@ impl Compilers {
 
     fn start(&self, wanted: usize, info: &DeviceInfo) {
         let Some(command) = COMMAND.get() else { return };
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let wanted = wanted.min(cores / 2).min((info.memory / DEVICE_BYTES_EACH) as usize);
+        let wanted = wanted.min(most_helpers(info));
         let count = self.change(|state| {
             let count = wanted.saturating_sub(state.started);
             (state.started, state.alive) = (state.started + count, state.alive + count);

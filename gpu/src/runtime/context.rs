@@ -43,6 +43,8 @@ pub(super) struct Context {
     pub mapping_queue: Handle,
     /// Moves bytes while the kernels in `queue` run.
     pub upload_queue: Handle,
+    /// Held while a read is waited for. A driver spins as it waits, and one thread at that is enough.
+    pub reading: Mutex<()>,
     pub programs: Programs,
     pub staging: Staging,
 }
@@ -96,6 +98,7 @@ impl Context {
             mapping_queue: new_queue(0)?,
             upload_queue: new_queue(0)?,
             handle,
+            reading: Mutex::new(()),
             programs,
             staging: Staging::default(),
         })

@@ -5,19 +5,21 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use opencl3::command_queue::{
     self, enqueue_copy_buffer, enqueue_fill_buffer, enqueue_read_buffer, enqueue_write_buffer,
 };
 use opencl3::types::CL_NON_BLOCKING;
 
+use super::compilers::Urgency;
 use super::context::{Context, Limits};
 use super::discovery::{DeviceInfo, DeviceKind};
 use super::faults::{Faults, Injector};
 use super::handle::{Event, Handle, Status, failed, failures, is_out_of_memory};
 use super::memory::{Buffer, Memory, Reclaimer, SLACK};
 use super::program::{Arg, Program};
+use super::programs::ProgramSource;
 use super::staging::STAGING_BYTES;
 use super::turns::{Turn, Turns};
 use super::watch::Watch;
@@ -260,7 +262,7 @@ impl Device {
 
     fn read_group(&self, reads: Vec<Read>, bytes: usize) -> Result<()> {
         let mut slot = self.context.staging.take(&self.context, bytes)?;
-        let queue = self.context.queue.raw();
+        let (queue, reading) = (self.context.queue.raw(), self.context.reading.lock());
         let mut at = 0;
         for Read { from, offset, into } in &reads {
             let (size, host) = (into.len(), slot.bytes[at..][..into.len()].as_mut_ptr().cast());
@@ -282,6 +284,7 @@ impl Device {
             at += size;
         }
         slot.wait()?;
+        drop(reading);
         self.watch.check()?;
         let mut at = 0;
         for Read { into, .. } in reads {
@@ -324,28 +327,70 @@ impl Device {
     }
 
     /// Builds OpenCL C 1.2, unless it is cached, and tells how long that took.
-    pub fn program(&self, source: &str) -> Result<(Program, Duration)> {
+    pub fn program(&self, source: &(impl ProgramSource + ?Sized)) -> Result<(Program, Duration)> {
         self.context.programs.get(&self.context, source)
     }
 
     /// Whether a program can be had without any wait.
-    pub fn has_program(&self, source: &str) -> bool {
-        self.context.programs.is_ready(source)
+    pub fn has_program(&self, source: &impl ProgramSource) -> bool {
+        self.context.programs.is_ready(source.key())
     }
 
-    /// The program, if it is cached.
-    pub fn find_program(&self, source: &str) -> Option<Program> {
+    /// The program, if it is cached or another thread is compiling it.
+    pub fn find_program(&self, source: &impl ProgramSource) -> Option<Program> {
         self.context.programs.find(&self.context, source)
     }
 
+    /// The program, if it is cached.
+    pub fn find_program_at_once(&self, source: &impl ProgramSource) -> Option<Program> {
+        self.context.programs.find_at_once(&self.context, source)
+    }
+
+    /// Adds to what it has cost to do without a program, unless the sum would pass `most`. Gives what
+    /// it had cost before.
+    pub fn count_missed(&self, source: &impl ProgramSource, cost: u64, most: u64) -> Option<u64> {
+        self.context.programs.count_missed(source.key(), cost, most)
+    }
+
     /// Builds the programs that are not cached as one, and tells how many they were. `join` gets
-    /// their positions, each with a prefix. It gives a source with their kernels under such names.
+    /// their keys, each with a prefix. It gives a source with their kernels under such names.
     pub fn compile_together(
         &self,
-        sources: &[String],
-        join: impl FnOnce(&[(usize, String)]) -> String,
+        sources: &[impl ProgramSource],
+        join: impl FnOnce(&[(&str, String)]) -> String,
     ) -> Result<usize> {
-        self.context.programs.compile_together(&self.context, sources, join)
+        self.context.programs.compile_together(&self.context, sources, join, Urgency::Now)
+    }
+
+    /// The same at some later time, if other processes compile for this one.
+    pub fn compile_later(
+        &self,
+        sources: Vec<impl ProgramSource + Send + 'static>,
+        join: impl FnOnce(&[(&str, String)]) -> String + Send + 'static,
+    ) {
+        let context = Arc::downgrade(&self.context);
+        let work = move || {
+            let Some(context) = context.upgrade() else { return };
+            let start = Instant::now();
+            let outcome =
+                context.programs.compile_together(&context, &sources, join, Urgency::Later);
+            // Whoever needs one of them meets any error again.
+            tracing::debug!(
+                "compiling in the background took {:.1?}: {outcome:?}",
+                start.elapsed()
+            );
+        };
+        self.context.programs.compilers.put_off(self.info(), Box::new(work));
+    }
+
+    /// Whether other processes can compile for this one.
+    pub fn has_other_compilers(&self) -> bool {
+        self.context.programs.compilers.can_have_helpers(self.info())
+    }
+
+    /// How long compiling has taken of late.
+    pub fn time_compiling(&self) -> Duration {
+        self.context.programs.compilers.spent()
     }
 
     /// How many more programs could be compiled at once.

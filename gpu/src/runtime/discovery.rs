@@ -62,6 +62,8 @@ pub struct DeviceInfo {
     pub memory: u64,
     /// The number of its multiprocessors or cores.
     pub compute_units: usize,
+    /// Whether it has double precision. Without it, all work on floats stays on the CPU.
+    pub has_doubles: bool,
     /// Why no mode can use it, if that is so.
     pub unusable: Option<String>,
     /// Why the `auto` mode does not pick it. `None` for the one device that it picks.
@@ -181,12 +183,13 @@ fn driver_platforms(library: &str) -> Option<Vec<Platform>> {
 fn describe(platform: Platform, device: device::Device) -> opencl3::Result<DeviceInfo> {
     let extensions = device.extensions()?;
     let has = |name| extensions.split_whitespace().any(|extension| extension == name);
+    // The variable lets tests stand in for a device that has none.
+    let has_doubles = has("cl_khr_fp64") && std::env::var_os("PELTON_NO_DOUBLES").is_none();
     let needs = [
         (device.available()?, "its driver reports it as unavailable"),
         (device.compiler_available()?, "its driver has no compiler"),
         (device.endian_little()?, "it is big-endian"),
         (device.max_work_group_size()? >= GROUP_SIZE, "its work groups are too small"),
-        (has("cl_khr_fp64"), "it has no double precision"),
         (
             has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),
             "it has no 64-bit atomics",
@@ -209,7 +212,9 @@ fn describe(platform: Platform, device: device::Device) -> opencl3::Result<Devic
         passed_over: None,
         id: device.id() as usize,
         shares_host_memory: device.host_unified_memory().unwrap_or(false),
-        adds_doubles_atomically: platform.name()?.contains("NVIDIA")
+        has_doubles,
+        adds_doubles_atomically: has_doubles
+            && platform.name()?.contains("NVIDIA")
             && device.compute_capability_major_nv().is_ok_and(|major| major >= 6),
     })
 }

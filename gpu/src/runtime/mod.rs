@@ -29,6 +29,7 @@ pub use discovery::{DeviceInfo, DeviceKind, choose, devices, may_have_gpu};
 pub use faults::Faults;
 pub use memory::{Buffer, Reclaimer};
 pub use program::{Arg, Program};
+pub use programs::ProgramSource;
 pub use staging::STAGING_BYTES;
 pub use turns::Turn;
 pub use upload::Upload;

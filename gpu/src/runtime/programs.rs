@@ -3,6 +3,7 @@
 //! NVIDIA's driver builds one program at a time in a process, and takes 60 ms even for an empty one.
 //! So several can be built as one. Each is still found by its own source.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,20 +11,45 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::binaries::Binaries;
-use super::compilers::Compilers;
+use super::compilers::{Compilers, Urgency};
 use super::context::Context;
 use super::program::{Program, options};
 use crate::error::Result;
 
 /// Past this many programs in memory, the half that was used longest ago is dropped.
-const MAX_PROGRAMS: usize = 2048;
+const MAX_PROGRAMS: usize = 8192;
+
+/// OpenCL C to build.
+pub trait ProgramSource {
+    /// A text that no other program has.
+    fn key(&self) -> &str;
+    /// All of it.
+    fn whole(&self) -> Cow<'_, str>;
+}
+
+impl<T: AsRef<str> + ?Sized> ProgramSource for T {
+    fn key(&self) -> &str {
+        self.as_ref()
+    }
+
+    fn whole(&self) -> Cow<'_, str> {
+        self.as_ref().into()
+    }
+}
 
 /// Locked while its program builds.
 type Entry = Arc<Mutex<Option<Program>>>;
 
+struct Known {
+    entry: Entry,
+    used: Instant,
+    /// What it has cost to do without it.
+    missed: u64,
+}
+
 pub(super) struct Programs {
-    /// By their source, or a joint one by its name on disk. Each has its last use.
-    entries: Mutex<HashMap<Box<str>, (Entry, Instant)>>,
+    /// By their keys, or a joint one by its name on disk.
+    entries: Mutex<HashMap<Box<str>, Known>>,
     pub disk: Option<Binaries>,
     pub compilers: Compilers,
 }
@@ -43,24 +69,43 @@ impl Programs {
     }
 
     /// The program if it need not be compiled. It waits for one that another thread is compiling.
-    pub fn find(&self, context: &Context, source: &str) -> Option<Program> {
-        self.found(context, source, &mut self.entry(source).lock())
+    pub fn find(&self, context: &Context, source: &impl ProgramSource) -> Option<Program> {
+        self.found(context, source, &mut self.entry(source.key()).lock())
+    }
+
+    /// The same without waiting. One that has been missed is not looked for on disk again.
+    pub fn find_at_once(&self, context: &Context, source: &impl ProgramSource) -> Option<Program> {
+        let (entry, missed) = self.with(source.key(), |known| (known.entry.clone(), known.missed));
+        let mut entry = entry.try_lock()?;
+        if missed > 0 { entry.clone() } else { self.found(context, source, &mut entry) }
+    }
+
+    /// See [`Device::count_missed`](super::Device::count_missed).
+    pub fn count_missed(&self, key: &str, cost: u64, most: u64) -> Option<u64> {
+        self.with(key, |known| {
+            let sum = known.missed.checked_add(cost).filter(|sum| *sum <= most)?;
+            Some(std::mem::replace(&mut known.missed, sum))
+        })
     }
 
     /// Whether it is in memory now.
-    pub fn is_ready(&self, source: &str) -> bool {
-        self.entry(source).try_lock().is_some_and(|entry| entry.is_some())
+    pub fn is_ready(&self, key: &str) -> bool {
+        self.entry(key).try_lock().is_some_and(|entry| entry.is_some())
     }
 
     /// The program, and how long it took to compile.
-    pub fn get(&self, context: &Context, source: &str) -> Result<(Program, Duration)> {
-        let entry = self.entry(source);
+    pub fn get(
+        &self,
+        context: &Context,
+        source: &(impl ProgramSource + ?Sized),
+    ) -> Result<(Program, Duration)> {
+        let entry = self.entry(source.key());
         let mut entry = entry.lock();
         if let Some(program) = self.found(context, source, &mut entry) {
             return Ok((program, Duration::ZERO));
         }
-        let (start, program) =
-            (Instant::now(), self.build(context, source, &name_of(context, source), [])?);
+        let (start, source) = (Instant::now(), source.whole());
+        let program = self.build(context, &source, &name_of(context, &source), [], Urgency::Now)?;
         Ok((entry.insert(program).clone(), start.elapsed()))
     }
 
@@ -68,17 +113,18 @@ impl Programs {
     pub fn compile_together(
         &self,
         context: &Context,
-        sources: &[String],
-        join: impl FnOnce(&[(usize, String)]) -> String,
+        sources: &[impl ProgramSource],
+        join: impl FnOnce(&[(&str, String)]) -> String,
+        urgency: Urgency,
     ) -> Result<usize> {
-        let entries = Vec::from_iter(sources.iter().map(|source| self.entry(source)));
-        let (mut parts, mut locks) = (Vec::new(), Vec::new());
-        for (at, entry) in entries.iter().enumerate() {
+        let entries = Vec::from_iter(sources.iter().map(|source| self.entry(source.key())));
+        let (mut parts, mut missing) = (Vec::new(), Vec::new());
+        for (source, entry) in sources.iter().zip(&entries) {
             if let Some(mut lock) = entry.try_lock()
-                && self.found(context, &sources[at], &mut lock).is_none()
+                && self.found(context, source, &mut lock).is_none()
             {
-                parts.push((at, format!("part{}_", parts.len())));
-                locks.push(lock);
+                parts.push((source.key(), format!("part{}_", parts.len())));
+                missing.push((source, lock));
             }
         }
         if parts.is_empty() {
@@ -86,11 +132,11 @@ impl Programs {
         }
         let source = join(&parts);
         let name = name_of(context, &source);
-        let links = parts
-            .iter()
-            .map(|(at, prefix)| (name_of_part(context, &sources[*at]), format!("{name} {prefix}")));
-        let joint = self.build(context, &source, &name, links)?;
-        for ((_, prefix), mut lock) in parts.iter().zip(locks) {
+        let links = parts.iter().zip(&missing).map(|((_, prefix), (part, _))| {
+            (name_of_part(context, &part.whole()), format!("{name} {prefix}"))
+        });
+        let joint = self.build(context, &source, &name, links, urgency)?;
+        for ((_, prefix), (_, mut lock)) in parts.iter().zip(missing) {
             *lock = Some(joint.part(prefix));
         }
         Ok(parts.len())
@@ -99,12 +145,13 @@ impl Programs {
     fn found(
         &self,
         context: &Context,
-        source: &str,
+        source: &(impl ProgramSource + ?Sized),
         entry: &mut Option<Program>,
     ) -> Option<Program> {
         if entry.is_none() && self.disk.is_some() {
-            let alone = self.load(context, &name_of(context, source));
-            *entry = alone.or_else(|| self.load_part(context, source));
+            let source = source.whole();
+            let alone = self.load(context, &name_of(context, &source));
+            *entry = alone.or_else(|| self.load_part(context, &source));
         }
         entry.clone()
     }
@@ -129,9 +176,10 @@ impl Programs {
         source: &str,
         name: &str,
         links: impl IntoIterator<Item = (String, String)>,
+        urgency: Urgency,
     ) -> Result<Program> {
         let Some(disk) = &self.disk else { return Program::from_source(context, source) };
-        let (program, binary) = self.compilers.compile(context, source)?;
+        let (program, binary) = self.compilers.compile(context, source, urgency)?;
         if let Some(binary) = binary {
             let store = || {
                 disk.store(name, &binary)?;
@@ -147,19 +195,25 @@ impl Programs {
         Ok(program)
     }
 
-    fn entry(&self, source: &str) -> Entry {
-        let mut entries = self.entries.lock();
-        if let Some((entry, used)) = entries.get_mut(source) {
-            *used = Instant::now();
-            return entry.clone();
+    fn entry(&self, key: &str) -> Entry {
+        self.with(key, |known| known.entry.clone())
+    }
+
+    fn with<T>(&self, key: &str, look: impl FnOnce(&mut Known) -> T) -> T {
+        let (mut entries, used) = (self.entries.lock(), Instant::now());
+        if let Some(known) = entries.get_mut(key) {
+            known.used = used;
+            return look(known);
         }
         if entries.len() >= MAX_PROGRAMS {
-            let mut uses: Vec<Instant> = entries.values().map(|(_, used)| *used).collect();
+            let mut uses: Vec<Instant> = entries.values().map(|known| known.used).collect();
             let median = *uses.select_nth_unstable(MAX_PROGRAMS / 2).1;
-            entries.retain(|_, (_, used)| *used > median);
+            entries.retain(|_, known| known.used > median);
         }
-        let entry = Entry::default();
-        entries.insert(source.into(), (entry.clone(), Instant::now()));
-        entry
+        look(entries.entry(key.into()).or_insert(Known {
+            entry: Entry::default(),
+            used,
+            missed: 0,
+        }))
     }
 }

@@ -147,17 +147,26 @@ fn programs_that_were_built_as_one_are_found_apart_by_a_later_process() {
     let Some(device) = open(None) else { return };
     let (folder, context) = (tempfile::tempdir().unwrap(), &*device.context);
     let sources = ["+=", "*=", "-="].map(|operator| ADD.replace("+=", operator));
-    let join = |parts: &[(usize, String)]| {
-        let renamed =
-            |(at, prefix): &(usize, String)| sources[*at].replace("add", &format!("{prefix}add"));
-        parts.iter().map(renamed).collect()
+    let join = |parts: &[(&str, String)]| {
+        parts
+            .iter()
+            .map(|(source, prefix)| source.replace("add", &format!("{prefix}add")))
+            .collect()
     };
     let [first, later] = [(); 2].map(|()| Programs::new(Some(on_disk(folder.path()))));
     first.get(context, &sources[1]).unwrap();
     assert!(first.find(context, &sources[0]).is_none());
-    assert_eq!(first.compile_together(context, &sources, join).unwrap(), 2);
+    assert_eq!(
+        first.compile_together(context, &sources, join, super::compilers::Urgency::Now).unwrap(),
+        2
+    );
     for programs in [first, later] {
-        assert_eq!(programs.compile_together(context, &sources, join).unwrap(), 0);
+        assert_eq!(
+            programs
+                .compile_together(context, &sources, join, super::compilers::Urgency::Now)
+                .unwrap(),
+            0
+        );
         let result = |source: &String| {
             add_to_sevens(&device, &programs.find(context, source).unwrap(), 2)[0]
         };
@@ -206,6 +215,7 @@ fn a_selector_is_an_index_or_part_of_a_name() {
         passed_over: None,
         id: index,
         shares_host_memory: false,
+        has_doubles: true,
         adds_doubles_atomically: false,
     };
     let all = [

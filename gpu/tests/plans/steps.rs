@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use pelton_gpu::ir::Expr::Column;
+use pelton_gpu::ir::Expr::{Column, Constant};
 use pelton_gpu::ir::{JoinKind, Plan, Reducer, SortKey, Type};
 use pelton_gpu::runtime::Limits;
-use pelton_gpu::{Batch, Encoding, Profile, Range, compile, generate};
+use pelton_gpu::{Batch, Encoding, Interpret, Profile, Range, compile, generate};
 
-use crate::tables::{Table, run};
+use crate::tables::{Table, run, run_with};
 use crate::{below, device, join, number};
 
 /// The sums by category of the facts whose key is among some of a dimension's.
@@ -25,6 +25,8 @@ fn programs_are_written_with_no_device_and_no_rows() {
         limits: Limits { max_buffer: 16 << 30, max_parameter_bytes: 4096, compute_units: 128 },
         budget: 64 << 30,
         steps_per_launch: 1 << 33,
+        many_rows: 1 << 18,
+        has_doubles: true,
         adds_doubles_atomically: true,
         checks_races: false,
     };
@@ -52,4 +54,23 @@ fn a_plan_whose_programs_were_compiled_ahead_compiles_none() {
     let (rows, counters) = run(&device, &plan, &[&dimension, &facts]).unwrap();
     assert_eq!(rows, Vec::from_iter((0..25).map(|category| vec![Some(category), Some(3000)])));
     assert_eq!(counters.compile_nanos.into_inner(), 0);
+}
+
+#[test]
+fn a_new_kernel_is_interpreted_until_that_has_cost_as_much_as_compiling() {
+    let Some(device) = device(None) else { return };
+    let table = Table::new(1000, &[&Some, &|at| Some(at % 7)]);
+    let run = |interpret, sum| {
+        let plan =
+            Plan::scan(0, vec![Type::Int; 2]).aggregate(Vec::new(), vec![(Reducer::Sum, sum)]);
+        let (rows, counters) = run_with(interpret, &device, &plan, &[&table]).unwrap();
+        (rows[0][0], counters.interpreted.into_inner() > 0)
+    };
+    assert_eq!(run(Interpret::Always, Column(0)), (Some(499_500), true));
+    // No other test has this kernel, and no earlier run has left it on disk.
+    let unique = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as i128 >> 8;
+    let shifted = || Column(0) + Constant(unique) - Constant(unique) + Constant(1);
+    let uses = Vec::from_iter((0..34).map(|_| run(Interpret::UntilCompiled, shifted())));
+    assert_eq!(uses[..32], [(Some(500_500), true); 32]);
+    assert_eq!(uses[32..], [(Some(500_500), false); 2]);
 }

@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use pelton_gpu::ir::{Plan, Type};
 use pelton_gpu::{
-    Batch, Column, Counters, Device, Encoding, Job, Output, Query, Range, Result, Source, execute,
+    Batch, Column, Counters, Device, Encoding, Interpret, Job, Output, Query, Range, Result,
+    Source, execute,
 };
 
 pub type Row = Vec<Option<i128>>;
@@ -115,9 +116,24 @@ pub fn run(
     plan: &Arc<Plan>,
     tables: &[&Arc<Table>],
 ) -> Result<(Vec<Row>, Counters)> {
+    run_with(Interpret::Never, device, plan, tables)
+}
+
+pub fn run_with(
+    interpret: Interpret,
+    device: &Arc<Device>,
+    plan: &Arc<Plan>,
+    tables: &[&Arc<Table>],
+) -> Result<(Vec<Row>, Counters)> {
     let sources = Vec::from_iter(tables.iter().map(|&table| Arc::clone(table) as Arc<dyn Source>));
-    let job =
-        Job { plan, sources: &sources, parameters: &[], dump_source: None, looks_ahead: true };
+    let job = Job {
+        plan,
+        sources: &sources,
+        parameters: &[],
+        dump_source: None,
+        looks_ahead: true,
+        interpret,
+    };
     let query = Query {
         device: Arc::clone(device),
         cancelled: Arc::default(),

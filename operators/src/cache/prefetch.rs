@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, Scope};
 
 use parking_lot::Mutex;
-use pelton_gpu::{Job, Query, look_ahead, warm_up};
+use pelton_gpu::{Interpret, Job, Query, look_ahead, warm_up};
 
 use super::CachedScan;
 
 /// Less is loaded in a moment.
 const MIN_BYTES: u64 = 1 << 20;
+/// While so much is loaded there is time to compile, and the kernels will have many rows to gain on.
+const HIDES_COMPILING: u64 = 1 << 30;
 
 /// Runs `work` while the scans' columns are loaded and the job's programs compiled. The query may
 /// count as cancelled afterwards.
@@ -40,7 +42,9 @@ pub(crate) fn while_prefetching<T>(
         start(scope, || scans.iter().try_for_each(|scan| scan.prepare(query)));
         start(scope, || warm_up(query));
         if job.looks_ahead {
-            start(scope, || look_ahead(job, query));
+            let has_time = bytes >= HIDES_COMPILING && job.interpret == Interpret::UntilCompiled;
+            let interpret = if has_time { Interpret::Never } else { job.interpret };
+            start(scope, move || look_ahead(&Job { interpret, ..*job }, query));
         }
         let outcome = work();
         query.cancelled.store(true, Ordering::Relaxed);

@@ -127,8 +127,16 @@ impl Lowering {
                 .condition(filter.expression())
         });
         let (kind, residual) = (sides.kind(), residual.transpose()?);
+        // Text is made for stored rows, and those of a join's candidates are not.
+        let is_inner = sides.join_type == JoinType::Inner;
+        let makes_text = |own: &Expr| is_inner && own.parts().any(Expr::is_computed_ahead);
+        let (afterwards, residual) = match residual {
+            Some(condition) if makes_text(&condition) => (Some(condition), None),
+            other => (None, other),
+        };
         let nulls_match = sides.null_equality == NullEquality::NullEqualsNull;
         let plan = Plan::join(Join { build, probe, keys, nulls_match, residual, kind });
+        let plan = afterwards.into_iter().fold(plan, Plan::filter);
 
         // Each side that comes out with its first column, and the place of a mark.
         let (shown, mark) = match kind {

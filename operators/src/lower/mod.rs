@@ -4,14 +4,20 @@
 //! Partitions mean nothing on the device, so the operators that only move rows between them vanish.
 
 mod aggregate;
+mod grouping_sets;
 mod join;
 mod measure;
 mod operators;
+mod passes;
 mod relation;
+mod repeats;
 mod scalar;
 mod scan;
+mod statistics;
 mod subquery;
+mod top_rows;
 mod types;
+mod window;
 
 use std::sync::Arc;
 
@@ -68,7 +74,7 @@ pub(crate) struct Translation {
     pub plan: Arc<Plan>,
     pub inputs: Vec<Input>,
     pub scans: Vec<FileScan>,
-    /// Scalar subqueries that are computed outside it.
+    /// Scalar subqueries that are computed outside it, and a template's parameters.
     pub parameters: Vec<Arc<dyn PhysicalExpr>>,
     /// What the plan's columns hold. They still need a cast where the operator's schema differs.
     pub types: Vec<DataType>,
@@ -151,11 +157,15 @@ struct Lowering {
     depth: usize,
 }
 
-/// Translates `root` and as much below it as can be. The rows come in the order that it promises.
-pub(crate) fn lower(root: &PhysicalPlan) -> Lowered<Translation> {
+/// Translates `root` and as much below it as can be. The rows come in the order that it promises, unless
+/// it has several partitions and their reader `takes_any_rows`.
+pub(crate) fn lower(root: &PhysicalPlan, takes_any_rows: bool) -> Lowered<Translation> {
     let mut lowering = Lowering::default();
     let mut relation = lowering.operator(root)?;
-    if root.output_partitioning().partition_count() > 1 {
+    let is_divided = root.output_partitioning().partition_count() > 1;
+    if is_divided && takes_any_rows {
+        relation = relation.unordered();
+    } else if is_divided {
         check_divisible(root)?;
         relation = lowering.in_order(relation, root.output_ordering())?;
     }
@@ -163,7 +173,7 @@ pub(crate) fn lower(root: &PhysicalPlan) -> Lowered<Translation> {
     let relation = relation.sorted(None).packed();
     Ok(Translation {
         types: relation.columns.iter().map(|column| column.data_type.clone()).collect(),
-        plan: relation.plan,
+        plan: lowering.with_common_joins(relation.plan),
         inputs: lowering.inputs,
         scans: lowering.scans,
         parameters: lowering.subqueries.parameters,

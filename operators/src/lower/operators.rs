@@ -21,12 +21,13 @@ use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
-use pelton_base::plans::PhysicalPlan;
+use pelton_base::plans::{PhysicalPlan, windows_of};
 use pelton_gpu::ir::Plan;
 
 use super::join::Sides;
 use super::relation::Relation;
-use super::{Lowered, Lowering, refuse, scan};
+use super::scalar::with_text_made;
+use super::{Input, Lowered, Lowering, refuse, scan};
 use crate::reuse::ReuseExec;
 
 /// What an operator does with rows.
@@ -131,12 +132,16 @@ impl Lowering {
         } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
             let relation = self.aggregate(aggregate)?;
             self.in_order(relation, node.output_ordering())
+        } else if !windows_of(node).is_empty() {
+            self.window(node)
         } else if let Some(sides) = Sides::of(node) {
             self.join(node, &sides)
         } else if let Some(subqueries) = node.downcast_ref::<ScalarSubqueryExec>() {
             self.with_subqueries(subqueries)
         } else if node.is::<UnionExec>() || node.is::<InterleaveExec>() {
             self.union(node)
+        } else if node.name() == "SharedTableExec" && self.depth > 0 {
+            self.shared_table(node.children()[0])
         } else if node.is::<DataSourceExec>() {
             self.scan(node)
         } else {
@@ -167,6 +172,18 @@ impl Lowering {
         Ok(relation.order_by(keys))
     }
 
+    /// One reading of a `WITH` table that is computed once. Its readings give equal plans, which the device
+    /// shares if it has the room. So they must give the same rows in any case.
+    fn shared_table(&mut self, table: &PhysicalPlan) -> Lowered<Relation> {
+        let inputs = self.inputs.len();
+        let relation = self.input(table)?;
+        let needs_cpu = self.inputs[inputs..].iter().any(|input| matches!(input, Input::Cpu(_)));
+        if needs_cpu || !relation.plan.is_repeatable() {
+            return refuse!("the readings of a WITH table could see different rows");
+        }
+        Ok(relation.sorted(None))
+    }
+
     fn union(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {
         let inputs = node.children();
         if let [rows, nothing] = inputs.as_slice()
@@ -175,7 +192,16 @@ impl Lowering {
             return self.input(rows);
         }
         let inputs = inputs.into_iter().map(|input| Ok(self.input(input)?.packed()));
-        let inputs = inputs.collect::<Lowered<Vec<_>>>()?;
+        let mut inputs = inputs.collect::<Lowered<Vec<_>>>()?;
+        let is_mixed =
+            |at: usize| inputs.iter().any(|own| !own.columns[at].is_like(&inputs[0].columns[at]));
+        let mixed = Vec::from_iter((0..inputs[0].columns.len()).map(is_mixed));
+        for input in inputs.iter_mut().filter(|_| mixed.contains(&true)) {
+            let columns = input.columns.iter().cloned().zip(&mixed);
+            let columns = columns
+                .map(|(own, &is_mixed)| if is_mixed { with_text_made(own) } else { Ok(own) });
+            *input = input.clone().project(&columns.collect::<Lowered<Vec<_>>>()?);
+        }
         let first = &inputs[0].columns;
         let mut pairs = inputs.iter().flat_map(|input| input.columns.iter().zip(first));
         if let Some((a, b)) = pairs.find(|(a, b)| !a.is_like(b)) {

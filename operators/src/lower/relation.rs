@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::compute::SortOptions;
 use pelton_gpu::ir::{Expr, Plan, SortKey};
 
+use super::top_rows::with_top_rows;
 use super::types::Typed;
 
 /// A sort waits until a limit or the end needs it, so that the operators in between need not keep
@@ -20,6 +21,10 @@ pub(super) struct Relation {
     is_sorted: bool,
 }
 
+pub(super) fn sort_key(column: usize, options: SortOptions) -> SortKey {
+    SortKey { column, descending: options.descending, nulls_first: options.nulls_first }
+}
+
 impl Relation {
     /// A plan whose first columns hold values like these, in no order.
     pub fn new<'a>(plan: Arc<Plan>, columns: impl IntoIterator<Item = &'a Typed>) -> Self {
@@ -28,7 +33,7 @@ impl Relation {
     }
 
     pub fn filter(self, predicate: Expr) -> Self {
-        Self { plan: self.plan.filter(predicate), ..self }
+        Self { plan: with_top_rows(self.plan, &predicate).filter(predicate), ..self }
     }
 
     /// Replaces the columns. The plan has these, and after them only what the order needs.
@@ -67,12 +72,8 @@ impl Relation {
     pub fn order_by(self, keys: Vec<(Expr, SortOptions)>) -> Self {
         let (exprs, options): (Vec<_>, Vec<_>) = keys.into_iter().unzip();
         let (plan, positions) = self.plan.with_columns(exprs);
-        let key = |(column, options): (usize, SortOptions)| SortKey {
-            column,
-            descending: options.descending,
-            nulls_first: options.nulls_first,
-        };
-        let order: Vec<_> = positions.into_iter().zip(options).map(key).collect();
+        let keys = positions.into_iter().zip(options);
+        let order = Vec::from_iter(keys.map(|(column, options)| sort_key(column, options)));
         let is_sorted = self.is_sorted && self.order.starts_with(&order);
         Self { plan, columns: self.columns, order, is_sorted }
     }

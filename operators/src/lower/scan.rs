@@ -58,13 +58,7 @@ impl Lowering {
         let used: BTreeSet<usize> = exprs.flat_map(collect_columns).map(|c| c.index()).collect();
         let used = Vec::from_iter(used);
 
-        // Equal scans share a number, so that repeated subplans compare equal.
-        let is_same = |input: &Input| matches!(input, Input::Files(known, columns) if known.is_same_version(&table) && *columns == used);
-        let source = self.inputs.iter().position(is_same).unwrap_or_else(|| {
-            self.inputs.push(Input::Files(Arc::new(table), used.clone()));
-            self.inputs.len() - 1
-        });
-
+        let source = self.files(Arc::new(table), used.clone());
         self.scans.push(FileScan { input: source, filter: scan.file_source.filter() });
 
         // The scan's expressions number all of the table's columns.
@@ -85,6 +79,18 @@ impl Lowering {
             return refuse!("its files are read in an order of their own");
         }
         self.in_order(relation, node.output_ordering())
+    }
+
+    /// The number of an input. Equal scans share one, so that repeated subplans compare equal.
+    pub(super) fn files(&mut self, table: Arc<DeviceTable>, columns: Vec<usize>) -> usize {
+        let is_same = |input: &Input| match input {
+            Input::Files(known, read) => *read == columns && known.is_same_version(&table),
+            _ => false,
+        };
+        self.inputs.iter().position(is_same).unwrap_or_else(|| {
+            self.inputs.push(Input::Files(table, columns));
+            self.inputs.len() - 1
+        })
     }
 
     pub(super) fn cpu_input(&mut self, node: &PhysicalPlan) -> Lowered<Relation> {

@@ -9,6 +9,7 @@ use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use pelton_gpu::ir::Expr;
 
 use super::relation::Relation;
+use super::scalar::with_text_made;
 use super::types::{Typed, ir_type};
 use super::{Input, Lowered, Lowering, refuse};
 
@@ -27,9 +28,11 @@ impl Subqueries {
             return Ok(value.clone());
         }
         let data_type = expr.data_type(&Schema::empty())?;
-        let parameter = Expr::Parameter(self.parameters.len(), ir_type(&data_type)?);
-        self.parameters.push(Arc::clone(expr));
-        Ok(Typed::new(parameter, &data_type))
+        let at = self.parameters.iter().position(|known| known == expr).unwrap_or_else(|| {
+            self.parameters.push(Arc::clone(expr));
+            self.parameters.len() - 1
+        });
+        Ok(Typed::new(Expr::Parameter(at, ir_type(&data_type)?), &data_type))
     }
 }
 
@@ -46,10 +49,9 @@ impl Lowering {
 
     fn declare_subqueries(&mut self, node: &ScalarSubqueryExec) -> Lowered<()> {
         for link in node.subqueries() {
-            let Relation { plan, columns, .. } = self.input(&link.plan)?.packed();
-            let [Typed { data_type, as_text: false, .. }] = columns.as_slice() else {
-                return refuse!("a subquery's value is text that a cast makes");
-            };
+            let rows = self.input(&link.plan)?.packed();
+            let value = with_text_made(rows.columns[0].clone())?;
+            let (plan, data_type) = (rows.plan.project(vec![value.expr]), &value.data_type);
             let uses =
                 ScalarSubqueryExpr::new(DataType::Null, true, link.index, node.results().clone());
             self.subqueries.inside.push((uses, Typed::new(Expr::Subquery(plan), data_type)));

@@ -19,6 +19,7 @@ pub(super) fn record(metrics: &ExecutionPlanMetricsSet, counters: &Counters, out
         ("cache_hits", &counters.cache_hits),
         ("cache_misses", &counters.cache_misses),
         ("launches", &counters.launches),
+        ("interpreted", &counters.interpreted),
     ] {
         summary(metrics).counter(name, 0).add(count.load(Relaxed) as usize);
     }

@@ -4,10 +4,13 @@ mod cpu_plans;
 mod metrics;
 mod recording;
 mod run;
+mod template;
 mod thread;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -24,6 +27,7 @@ use crate::cache::DeviceStores;
 use crate::lower::Translation;
 
 pub(crate) use recording::Recording;
+pub use template::Template;
 pub(crate) use thread::{STACK_BYTES, on_own_thread};
 
 /// A part of a plan that runs on the GPU. It has one partition.
@@ -38,6 +42,25 @@ pub struct GpuExec {
     stores: Arc<DeviceStores>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
+    outcome: Arc<Outcome>,
+    /// Whether it comes of a [`Template`], whose child cannot run.
+    is_template: bool,
+}
+
+/// What its runs have shown.
+#[derive(Debug, Default)]
+struct Outcome {
+    has_failed_late: AtomicBool,
+    /// How long the kernels of the first and of the latest took.
+    first_nanos: AtomicU64,
+    latest_nanos: AtomicU64,
+}
+
+impl Outcome {
+    fn note_kernel_time(&self, nanos: u64) {
+        _ = self.first_nanos.compare_exchange(0, nanos, Relaxed, Relaxed);
+        self.latest_nanos.store(nanos, Relaxed);
+    }
 }
 
 /// Makes a plan for the same rows that leaves their sort to the CPU, which can spill.
@@ -66,7 +89,14 @@ impl GpuExec {
             stores,
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
+            outcome: Arc::default(),
+            is_template: false,
         }
+    }
+
+    /// Whether it has failed after it gave rows, and the CPU might not have.
+    pub fn has_failed_late(&self) -> bool {
+        self.outcome.has_failed_late.load(Relaxed)
     }
 }
 

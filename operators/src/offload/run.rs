@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 
 use arrow::array::RecordBatch;
@@ -12,8 +13,9 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
+use pelton_base::machine::budget_of;
 use pelton_gpu::ir::Literal;
-use pelton_gpu::{Counters, Error, Job, Query, Source, execute};
+use pelton_gpu::{Counters, Error, Interpret, Job, Query, Source, execute};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
@@ -23,7 +25,7 @@ use crate::failure::failure;
 use crate::lower::Input;
 use crate::options::{GpuMode, GpuOptions};
 use crate::transfer::literal;
-use crate::transfer::{Downloads, Uploads};
+use crate::transfer::{Conversion, Downloads, Uploads};
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -64,7 +66,7 @@ impl GpuExec {
         let (sender, mut receiver) = mpsc::channel(1);
         let (this, shared) = (self.clone(), Arc::clone(&context));
         let outcome = on_own_thread(move |cancelled, runtime| {
-            let send = |batch| sender.blocking_send(batch).is_ok();
+            let send = |batches| sender.blocking_send(batches).is_ok();
             let run = Execution { options, context: shared, runtime, recorded, parameters };
             this.run(run, cancelled, &send)
         });
@@ -75,22 +77,30 @@ impl GpuExec {
             };
         };
         self.recordings().for_each(Recording::clear);
-        let step = context.session_config().batch_size();
-        let slices = move |batch: RecordBatch| {
-            let rows = batch.num_rows();
-            stream::iter(
-                (0..rows).step_by(step).map(move |at| Ok(batch.slice(at, step.min(rows - at)))),
-            )
-        };
         let rest = stream::poll_fn(move |context| receiver.poll_recv(context));
-        let end = stream::once(outcome)
-            .filter_map(|outcome| async { outcome.err().map(|e| Err(failure(e))) });
-        Ok(stream::iter([first]).chain(rest).flat_map(slices).chain(end).boxed())
+        let end = stream::once(outcome).filter_map(move |outcome| {
+            let error = outcome.err().inspect(|error| self.note_failure(error, &context));
+            std::future::ready(error.map(|error| Err(failure(error))))
+        });
+        let batches = stream::iter([first]).chain(rest).flat_map(stream::iter);
+        Ok(batches.map(Ok).chain(end).boxed())
+    }
+
+    /// Notes whether the statement could still succeed without the GPU.
+    fn note_failure(&self, error: &Error, context: &TaskContext) {
+        let options = GpuOptions::of(context.session_config().options());
+        let may_fall_back = options.mode != GpuMode::Strict && options.fallback;
+        if may_fall_back && !matches!(error, Error::Cancelled | Error::Source(_)) {
+            self.outcome.has_failed_late.store(true, Relaxed);
+        }
     }
 
     /// No row has been handed on yet.
     fn fall_back(&self, error: Error, mode: GpuMode, context: Arc<TaskContext>) -> Result<Batches> {
         static WARNED: Once = Once::new();
+        if self.is_template {
+            return Err(failure(error));
+        }
         if let (Error::OutOfMemory(_), Some(smaller)) = (&error, &self.smaller) {
             return Ok(smaller.0()?.execute(0, context)?.boxed());
         }
@@ -118,7 +128,7 @@ impl GpuExec {
         &self,
         run: Execution,
         cancelled: Arc<AtomicBool>,
-        send: &dyn Fn(RecordBatch) -> bool,
+        send: &dyn Fn(Vec<RecordBatch>) -> bool,
     ) -> pelton_gpu::Result<()> {
         let Execution { options, context, runtime, recorded, parameters } = run;
         let store = self.stores.get(&options)?;
@@ -155,21 +165,30 @@ impl GpuExec {
             parameters: &parameters,
             dump_source: options.dump_source.as_deref().map(Path::new),
             looks_ahead: store.device.keeps_programs(),
+            interpret: match options.interpret {
+                Some(true) => Interpret::Always,
+                None if store.device.keeps_programs() => Interpret::UntilCompiled,
+                _ => Interpret::Never,
+            },
         };
         let query =
             Query { device: Arc::clone(&store.device), cancelled, counters: Counters::default() };
-        let mut output = Downloads {
-            device: &store.device,
-            types: &self.translation.types,
+        let conversion = Conversion {
+            device: Arc::clone(&store.device),
+            types: self.translation.types.clone(),
             schema: self.schema(),
-            send,
-            held: Some(Vec::new()),
-            rows: 0,
+            batch_rows: context.session_config().batch_size(),
         };
+        // A piece takes about a tenth of a gigabyte, and writing its rows takes longer than converting them.
+        let threads = context.session_config().target_partitions();
+        let at_once = (budget_of(context.memory_pool()) >> 30).min(threads.div_ceil(2)).min(7);
+        let mut output = Downloads::new(conversion, at_once, send);
         let outcome =
             while_prefetching(&job, &scans, &query, || execute(&job, &query, &mut output));
+        let outcome = outcome.and_then(|()| output.finish());
         metrics::record(&self.metrics, &query.counters, output.rows);
-        outcome.map(|()| _ = output.flush())
+        self.outcome.note_kernel_time(query.counters.kernel_nanos.load(Relaxed));
+        outcome
     }
 }
 

@@ -4,6 +4,7 @@ mod early_start;
 mod note;
 mod payoff;
 mod pinning;
+mod workload;
 
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ use crate::options::{GpuMode, GpuOptions};
 
 pub use self::early_start::expect_table;
 pub use self::note::Note;
+pub(crate) use self::payoff::MIN_ROWS;
 
 /// The rule that swaps the largest parts of a plan that a device can run for [`GpuExec`]s. It must
 /// come after all other rules. It keeps its session's cached columns alive.
@@ -75,6 +77,8 @@ struct Context {
     is_inner: bool,
     /// A limit that would stop it early on the CPU.
     is_limited: bool,
+    /// A reader to which it is all the same in which partition and order the rows come, as a writer's.
+    takes_any_rows: bool,
 }
 
 impl Context {
@@ -83,6 +87,12 @@ impl Context {
         Self {
             is_inner: self.is_inner || is_limited || role(node) != Role::Carries,
             is_limited: is_limited && payoff::streams(node),
+            takes_any_rows: role(node) == Role::Carries
+                && matches!(node.output_partitioning(), Partitioning::UnknownPartitioning(_))
+                && node.output_ordering().is_none()
+                && node.maintains_input_order() == [false]
+                && node.required_input_ordering().iter().all(Option::is_none)
+                && node.fetch().is_none(),
         }
     }
 }
@@ -94,17 +104,9 @@ impl Placer {
             self.permit_on_cpu(&node, context, reason)?;
             return Ok(Arc::new(Note::on_cpu(node, reason.into(), None)));
         }
-        let mut translation = match lower(&node) {
+        let mut translation = match lower(&node, context.takes_any_rows) {
             Ok(translation) => translation,
-            Err(_) if role(&node) == Role::Carries => return self.place_children(node, context),
-            Err(Refusal(reason)) => {
-                self.permit_on_cpu(&node, context, &reason)?;
-                return Ok(Arc::new(Note::on_cpu(
-                    self.place_children(node, context)?,
-                    reason,
-                    None,
-                )));
-            }
+            Err(Refusal(reason)) => return self.leave_on_cpu(node, context, reason),
         };
         let has_last_sort = translation.ends_in_sort && !context.is_inner;
         if !translation.effort.computes || (has_last_sort && self.leaves_last_sort) {
@@ -126,6 +128,13 @@ impl Placer {
             let node = self.place_inputs(node, &translation, &mut |input| input)?;
             return Ok(Arc::new(Note::on_cpu(node, objection.reason, objection.charge_to)));
         }
+        // Only now is a device known to be wanted, and finding one takes time.
+        if translation.plan.needs_doubles()
+            && choose(options.device.as_deref(), options.mode != GpuMode::Auto)
+                .is_ok_and(|own| !own.has_doubles)
+        {
+            return self.leave_on_cpu(node, context, "the device has no double precision".into());
+        }
         // An input from the CPU can be read only once.
         let can_run_again = translation.inputs.iter().all(|input| !matches!(input, Input::Cpu(_)));
         let smaller = (has_last_sort && can_run_again).then(|| {
@@ -133,7 +142,20 @@ impl Placer {
                 (Self { leaves_last_sort: true, ..self.clone() }, Arc::clone(&node));
             Smaller(Arc::new(move || placer.place(Arc::clone(&node), context).map(merged)))
         });
-        self.offload(node, translation, smaller)
+        self.offload(node, translation, smaller, context.takes_any_rows)
+    }
+
+    fn leave_on_cpu(
+        &self,
+        node: PhysicalPlan,
+        context: Context,
+        reason: String,
+    ) -> Result<PhysicalPlan> {
+        if role(&node) == Role::Carries {
+            return self.place_children(node, context);
+        }
+        self.permit_on_cpu(&node, context, &reason)?;
+        Ok(Arc::new(Note::on_cpu(self.place_children(node, context)?, reason, None)))
     }
 
     fn place_children(&self, node: PhysicalPlan, context: Context) -> Result<PhysicalPlan> {
@@ -171,7 +193,7 @@ impl Placer {
         let mut replacements = Vec::new();
         for input in &translation.inputs {
             if let Input::Cpu(input) = input {
-                let context = Context { is_inner: true, is_limited: false };
+                let context = Context { is_inner: true, ..Context::default() };
                 replacements.push((input, wrap(self.place(Arc::clone(input), context)?)));
             }
         }
@@ -194,6 +216,7 @@ impl Placer {
         node: PhysicalPlan,
         mut translation: Translation,
         smaller: Option<Smaller>,
+        takes_any_rows: bool,
     ) -> Result<PhysicalPlan> {
         let mut recordings = Vec::new();
         let node = self.place_inputs(node, &translation, &mut |input| {
@@ -210,13 +233,15 @@ impl Placer {
                 return Ok(Arc::new(GpuExec::new(translation, node, smaller, stores)));
             }
             Partitioning::Hash(keys, count)
-                if !keys.iter().any(|key| key.is::<UnKnownColumn>()) =>
+                if !takes_any_rows && !keys.iter().any(|key| key.is::<UnKnownColumn>()) =>
             {
                 Partitioning::Hash(keys.clone(), *count)
             }
             other => Partitioning::RoundRobinBatch(other.partition_count()),
         };
-        let offloaded = Arc::new(GpuExec::new(translation, merged(node), smaller, stores));
+        let whole =
+            if takes_any_rows { Arc::new(CoalescePartitionsExec::new(node)) } else { merged(node) };
+        let offloaded = Arc::new(GpuExec::new(translation, whole, smaller, stores));
         Ok(Arc::new(RepartitionExec::try_new(offloaded, partitioning)?))
     }
 }

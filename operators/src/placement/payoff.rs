@@ -16,12 +16,13 @@ use pelton_gpu::pages::is_prepared;
 use pelton_gpu::runtime::choose;
 
 use super::early_start::has_begun;
+use super::workload::heavy_work;
 use crate::cache::Store;
 use crate::lower::{Input, Translation};
 use crate::options::GpuOptions;
 
 /// Below this, the CPU ends a query about as soon as launches and transfers would.
-const MIN_ROWS: u64 = 1_000_000;
+pub(crate) const MIN_ROWS: u64 = 1_000_000;
 /// What one thread takes to read from a file and compute: for a row, a value and a byte of text.
 const SECONDS_PER_ROW: f64 = 25e-9;
 const SECONDS_PER_VALUE: f64 = 17e-9;
@@ -80,7 +81,8 @@ impl Ledger {
         if volume.rows + volume.rows_in_memory < MIN_ROWS {
             return Some(object("it reads too few rows for the GPU to pay"));
         }
-        if !translation.effort.combines_rows {
+        let heavy_work = heavy_work(translation);
+        if !translation.effort.combines_rows && heavy_work == 0.0 {
             return Some(object("all its rows would have to come back from the GPU"));
         }
         if ends_early(node, is_limited) {
@@ -89,7 +91,8 @@ impl Ledger {
         let spent = *self.0.lock();
         let expected = (volume.rows as f64 * SECONDS_PER_ROW
             + volume.values as f64 * SECONDS_PER_VALUE
-            + volume.text_bytes as f64 * SECONDS_PER_BYTE)
+            + volume.text_bytes as f64 * SECONDS_PER_BYTE
+            + heavy_work)
             / threads as f64;
         let expected = Duration::try_from_secs_f64(expected).unwrap_or(LONG_QUERY);
         let is_busy = !spent.is_zero() && spent + expected >= BUSY_SESSION;

@@ -8,15 +8,18 @@ mod download;
 mod encode;
 mod literal;
 mod numbers;
+mod output;
 mod strings;
 mod upload;
 
 use arrow::datatypes::DataType;
 
-pub(crate) use batches::{Downloads, Uploads};
+pub(crate) use batches::Uploads;
+#[cfg(test)]
 pub(crate) use download::download;
 pub(crate) use encode::{Encoder, Piece};
 pub(crate) use literal::literal;
+pub(crate) use output::{Conversion, Downloads};
 pub(crate) use upload::{HostColumn, stream_slices};
 
 /// Whether a column of this type can lie on a device.

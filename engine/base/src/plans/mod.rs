@@ -3,11 +3,13 @@
 mod expanding;
 mod expressions;
 mod materialized;
+mod parameter;
 mod rules;
 mod windows;
 
 pub use expanding::{EXPANDING, can_expand};
 pub use expressions::{input_schema, keep_name, rewrite_expressions};
 pub use materialized::Materialized;
+pub use parameter::Parameter;
 pub use rules::{PhysicalPlan, PhysicalRule, amend, check_logical_rules, physical_rule, wrap};
 pub use windows::windows_of;

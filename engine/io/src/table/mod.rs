@@ -6,6 +6,7 @@ mod snapshot;
 pub(crate) mod source;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
@@ -37,6 +38,8 @@ use crate::table::source::Source;
 pub struct FileTable {
     pub source: Arc<Source>,
     pub(crate) snapshot: Arc<Snapshot>,
+    /// When the listing of its files began.
+    pub(crate) listed: Instant,
 }
 
 /// Whether a table is of files whose columns nobody has declared. An `INSERT` into it leaves the
@@ -49,12 +52,26 @@ pub fn is_undeclared(table: &Arc<dyn TableSource>) -> bool {
 }
 
 impl FileTable {
-    pub(crate) fn new(source: Arc<Source>, snapshot: Arc<Snapshot>) -> Self {
-        Self { source, snapshot }
-    }
-
     pub(crate) fn files(&self) -> impl Iterator<Item = &PartitionedFile> {
         self.snapshot.groups.iter().flat_map(FileGroup::iter)
+    }
+
+    /// Whether both are the same version of the same files.
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.snapshot, &other.snapshot)
+    }
+
+    /// Whether a scan chooses among its files by the literals of a filter, as it is planned.
+    pub fn selects_by_literals(&self) -> bool {
+        let Snapshot { schema, scanner, format, .. } = &*self.snapshot;
+        !schema.table_partition_cols().is_empty()
+            || matches!((scanner, format), (Scanner::Own(_), Format::Parquet))
+    }
+
+    /// Its rows, or for text the most that its bytes are likely to hold.
+    pub fn likely_rows(&self) -> usize {
+        let bytes = || self.files().map(|file| file.object_meta.size as usize).sum::<usize>();
+        self.snapshot.statistics.num_rows.get_value().copied().unwrap_or_else(|| bytes() / 16)
     }
 
     /// Whether the user has given its columns. Otherwise they are those of its files so far.
@@ -117,7 +134,8 @@ impl FileTable {
         self.snapshot.remarks.guesses.iter().cloned().chain(self.skipped_records())
     }
 
-    fn skipped_records(&self) -> Option<String> {
+    /// The warning that each scan of it gives.
+    pub fn skipped_records(&self) -> Option<String> {
         let (name, (count, first)) = (self.source.name(), self.snapshot.remarks.skipped.as_ref()?);
         Some(format!("'{name}': bad records were skipped ({count}). The first is in {first}"))
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use datafusion::common::config::{CatalogOptions, ParquetOptions};
 use datafusion::execution::SessionState;
@@ -59,7 +60,7 @@ impl Source {
 
     /// Lists the files, and gives the table that they are now.
     pub async fn open(self: &Arc<Self>, state: &SessionState) -> Result<FileTable> {
-        let listing = self.list(state).await?;
+        let (listed, listing) = (Instant::now(), self.list(state).await?);
         let settings = ReadSettings::of(state);
         let latest = match &*self.latest.lock() {
             Some((then, latest)) if *then == settings => Some(Arc::clone(latest)),
@@ -74,7 +75,7 @@ impl Source {
                 snapshot
             }
         };
-        Ok(FileTable::new(Arc::clone(self), snapshot))
+        Ok(FileTable { source: Arc::clone(self), snapshot, listed })
     }
 
     async fn list(&self, state: &SessionState) -> Result<Listing> {

@@ -17,6 +17,7 @@ mod partitions;
 mod parts;
 mod plan;
 mod rows;
+mod runs;
 mod task;
 pub mod wire;
 mod write_exec;

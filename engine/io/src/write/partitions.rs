@@ -1,17 +1,20 @@
 //! Folders such as `year=2024`, as Hive and Spark name them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::{interleave_record_batch, take_record_batch};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::FormatOptions;
 use datafusion::common::{Result, ScalarValue, exec_err};
+use hashbrown::HashMap;
 use pelton_base::Error;
 use percent_encoding::percent_decode_str;
 
 use super::formats::{Cells, Kind, extensions, without_encodings};
+use super::rows::BATCH_ROWS;
 use crate::commit::Layout;
 use crate::file::is_hidden;
 use crate::partitions::NULL;
@@ -72,10 +75,31 @@ pub(super) fn split(
     for (folder, rows) in groups {
         // NaN has many forms, and one name.
         let all = folders.entry(folder).or_default();
-        all.extend(rows);
-        all.sort_unstable();
+        if all.is_empty() {
+            *all = rows;
+        } else {
+            all.extend(rows);
+            all.sort_unstable();
+        }
     }
     Ok(folders)
+}
+
+/// Copies the rows of one folder.
+pub(super) fn gather(batches: &[&RecordBatch], rows: &[RowId]) -> Result<VecDeque<RecordBatch>> {
+    /// Taking from one batch is faster for a row, but costs more for each batch.
+    const MANY_OF_A_BATCH: usize = 512;
+    let take = |rows: &[RowId]| {
+        let places = UInt32Array::from_iter_values(rows.iter().map(|(_, row)| *row as u32));
+        take_record_batch(batches[rows[0].0], &places)
+    };
+    let gathered: Result<_, _> = match rows.len() / batches.len() >= MANY_OF_A_BATCH {
+        true => rows.chunk_by(|a, b| a.0 == b.0).map(take).collect(),
+        false => {
+            rows.chunks(BATCH_ROWS).map(|rows| interleave_record_batch(batches, rows)).collect()
+        }
+    };
+    Ok(gathered?)
 }
 
 fn folder_of(values: &RecordBatch, row: usize) -> Result<String> {

@@ -31,7 +31,7 @@ pub(super) fn bytes_of(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| column_size(column)).sum()
 }
 
-fn column_size(column: &dyn Array) -> usize {
+pub(super) fn column_size(column: &dyn Array) -> usize {
     let views = size_of::<u128>() * column.len();
     let share = |values: &dyn Array, offsets: &[i32]| {
         let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);

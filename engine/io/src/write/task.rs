@@ -5,7 +5,6 @@ use std::io;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result, exec_err};
 use datafusion::execution::TaskContext;
@@ -17,7 +16,7 @@ use pelton_base::machine::budget_of;
 use serde::{Deserialize, Serialize};
 
 use super::formats::{Encoder, Format, without_encodings};
-use super::rows::{BATCH_ROWS, bytes_of, count_rows, take_rows};
+use super::rows::{bytes_of, count_rows, take_rows};
 use super::{exact, partitions};
 use crate::commit::{Sink, stage};
 use crate::stores::Place;
@@ -121,13 +120,17 @@ impl Task {
         let store = context.runtime_env().object_store(&url)?;
         let (least, most) = ALLOWANCE;
         let threads = context.session_config().target_partitions();
-        let allowance = budget_of(context.memory_pool()) / 4 / threads;
+        let allowance = (budget_of(context.memory_pool()) / 4 / threads).clamp(least, most);
+        // A single file has one task, which takes the shares of all.
+        let is_alone = instructions.file_size.is_none() && threads > 1;
+        let allowance = if is_alone { allowance * threads } else { allowance };
         Ok(Self {
             maker: FileMaker {
                 instructions: Arc::clone(instructions),
                 staging: Place { url, store, path: Path::parse(&instructions.staging)? },
                 schema: Arc::new(schema.project(&stored)?),
                 context: Arc::clone(context),
+                spare_bytes: if is_alone { allowance } else { 0 },
             },
             schema,
             stored,
@@ -135,7 +138,7 @@ impl Task {
             gathered_bytes: 0,
             open: BTreeMap::new(),
             memory: 0,
-            allowance: allowance.clamp(least, most),
+            allowance,
             reservation: MemoryConsumer::new("WriteExec").register(context.memory_pool()),
             bytes_per_row: None,
             written: Vec::new(),
@@ -200,9 +203,7 @@ impl Task {
         let stored = stored.collect::<Result<Vec<_>, _>>()?;
         let stored: Vec<_> = stored.iter().collect();
         for (folder, rows) in folders {
-            let own = rows.chunks(BATCH_ROWS).map(|rows| interleave_record_batch(&stored, rows));
-            let own = own.collect::<Result<_, _>>()?;
-            self.write(folder, own, bytes).await?;
+            self.write(folder, partitions::gather(&stored, &rows)?, bytes).await?;
         }
         Ok(())
     }
@@ -283,12 +284,14 @@ struct FileMaker {
     staging: Place,
     schema: SchemaRef,
     context: Arc<TaskContext>,
+    spare_bytes: usize,
 }
 
 impl FileMaker {
     fn open(&self, first: &[RecordBatch]) -> Result<OpenFile> {
         let config = self.context.session_config().options();
-        let encoder = self.instructions.format.encoder(&self.schema, first, config)?;
+        let encoder =
+            self.instructions.format.encoder(&self.schema, first, config, self.spare_bytes)?;
         let (staged, sink) = stage(&self.staging);
         Ok(OpenFile { staged, sink, encoder, rows: 0, emitted: 0 })
     }

@@ -22,6 +22,7 @@ use datafusion::physical_plan::{
 use futures::{TryStreamExt, stream};
 use pelton_base::plans::PhysicalPlan;
 
+use super::runs::{plan_runs, write_in_runs};
 use super::task::{Instructions, Task, Written};
 
 static FILES: LazyLock<SchemaRef> = LazyLock::new(|| {
@@ -153,17 +154,25 @@ impl ExecutionPlan for WriteExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let mut task = Task::new(&self.instructions, &self.input.schema(), &context)?;
-        let mut batches = self.input.execute(partition, context)?;
+        let (instructions, schema) = (Arc::clone(&self.instructions), self.input.schema());
+        let has_one_stream = self.properties.partitioning.partition_count() == 1;
+        let is_cut = has_one_stream && !self.is_single() && instructions.keys.is_empty();
         let rows_written = MetricBuilder::new(&self.metrics).counter("rows_written", partition);
         let files_written = MetricBuilder::new(&self.metrics).counter("files_written", partition);
+        let batches = self.input.execute(partition, Arc::clone(&context))?;
+        let mut batches = batches.inspect_ok(move |batch| rows_written.add(batch.num_rows()));
         let files = stream::once(async move {
-            while let Some(batch) = batches.try_next().await? {
-                task.push(&batch).await?;
-                rows_written.add(batch.num_rows());
-            }
-            drop(batches);
-            let files = task.finish().await?;
+            let new_task = || Task::new(&instructions, &schema, &context);
+            let files = if let Some(runs) = plan_runs(&context).filter(|_| is_cut) {
+                write_in_runs(batches, runs, context.memory_pool(), new_task).await?
+            } else {
+                let mut task = new_task()?;
+                while let Some(batch) = batches.try_next().await? {
+                    task.push(&batch).await?;
+                }
+                drop(batches);
+                task.finish().await?
+            };
             files_written.add(files.len());
             to_batch(&files)
         });

@@ -13,6 +13,7 @@ mod planner;
 mod recursion;
 mod repeats;
 mod rewrite;
+mod shape;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 pub use self::distinct::has_distinct_values;
+pub use self::shape::Shape;
 
 extensions_options! {
     /// The `planner.*` settings.
@@ -30,6 +32,8 @@ extensions_options! {
         pub reorder_joins: bool, default = true
         /// Compute an aggregate that a query repeats only once.
         pub reuse_subplans: bool, default = true
+        /// Keep the plan of a query that runs on the GPU, for the same query with other literals.
+        pub reuse_plans: bool, default = true
         /// Compute distinct aggregates by grouping on their values, which can spill.
         pub distinct_as_groups: bool, default = false
         /// The most rounds of a recursive query.

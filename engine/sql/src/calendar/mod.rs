@@ -7,4 +7,3 @@ pub mod moment;
 pub mod parse;
 pub mod ticks;
 pub mod types;
-pub mod zone;

@@ -6,8 +6,8 @@ use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use chrono::{Datelike, Months, NaiveDate};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 
-use super::zone::Zone;
-use crate::calendar::zone::DAY_SECONDS;
+use pelton_base::zone::DAY_SECONDS;
+use pelton_base::zone::Zone;
 
 pub const SECOND_NANOS: i64 = 1_000_000_000;
 pub const DAY_NANOS: i64 = DAY_SECONDS * SECOND_NANOS;

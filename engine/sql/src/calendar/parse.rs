@@ -10,9 +10,9 @@ use chrono::format::{Parsed, StrftimeItems};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
 use super::moment::{Clock, Moment, of_ticks, out_of_range};
-use super::zone::{DAY_SECONDS, Zone};
 use crate::calendar::ticks::Misfit;
 use crate::intrinsic::Intrinsic;
+use pelton_base::zone::{DAY_SECONDS, Zone};
 
 /// Takes text, and then patterns to try in turn. Null patterns are passed over.
 pub static WITH_PATTERNS: Intrinsic = Intrinsic::new("parse_time_with", with_patterns);

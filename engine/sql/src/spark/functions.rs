@@ -6,10 +6,10 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateDefaults};
 use datafusion::logical_expr::ScalarUDF;
-use pelton_base::Result;
 use pelton_base::error::Plain;
+use pelton_base::{Result, java_regex};
 
-use super::{json_path, regexes};
+use super::json_path;
 
 /// Stands for a prefixed function in a plan. By its name alone, a worker would find DataFusion's.
 const MARK: [u8; 1] = [u8::MAX - 1];
@@ -33,7 +33,7 @@ static TAKEN: LazyLock<HashSet<String>> = LazyLock::new(|| {
 
 static SPARKS: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let all = datafusion_spark::all_default_scalar_functions().into_iter();
-    let all = all.chain(regexes::functions()).chain([json_path::function()]);
+    let all = all.chain(java_regex::FUNCTIONS.clone()).chain([json_path::function()]);
     // In Spark it gives several columns, and here it would give one.
     let all = all.filter(|function| function.name() != "json_tuple");
     all.map(|function| (function.name().into(), crate::large_values::limit_result(function)))

@@ -12,6 +12,7 @@ mod headings;
 mod hidden_keys;
 mod limits;
 mod literals;
+mod materialized;
 mod names;
 mod namesakes;
 mod nested_values;

@@ -14,14 +14,18 @@ use pelton_base::options::is_spark_dialect;
 use pelton_base::{Error, Result};
 
 use super::limits::{PARSER_RECURSION, check_tokens};
+use super::materialized::Materialized;
 use super::variables::substitute;
+use super::visit;
 use crate::spark;
 
 /// Parses exactly one statement.
 pub fn parse_statement(text: &str, state: &SessionState) -> Result<Statement> {
-    let mut statements = with_parser(text, state, |parser| parser.parse_statements())?;
+    let (mut statements, mut materialized) =
+        with_parser(text, state, |parser| parser.parse_statements())?;
     match (statements.pop_front(), statements.is_empty()) {
-        (Some(statement), true) => Ok(statement),
+        (Some(statement), true) if materialized.0.is_empty() => Ok(statement),
+        (Some(mut statement), true) => visit(&mut statement, &mut materialized).map(|()| statement),
         (Some(_), false) => Err(Error::sql("give one statement at a time")),
         (None, _) => Err(Error::sql("the text holds no statement")),
     }
@@ -33,18 +37,19 @@ pub fn parse_fragment<T>(
     state: &SessionState,
     parse: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
 ) -> Result<T> {
-    with_parser(text, state, |outer| {
+    let parsed = with_parser(text, state, |outer| {
         let fragment = parse(&mut outer.parser)?;
         outer.parser.expect_token(&Token::EOF)?;
         Ok(fragment)
-    })
+    });
+    parsed.map(|(fragment, _)| fragment)
 }
 
 fn with_parser<T>(
     text: &str,
     state: &SessionState,
     parse: impl FnOnce(&mut DFParser) -> Result<T, DataFusionError>,
-) -> Result<T> {
+) -> Result<(T, Materialized)> {
     let name = state.config_options().sql_parser.dialect;
     let is_spark = is_spark_dialect(state.config_options());
     let dialect = match is_spark {
@@ -67,10 +72,11 @@ fn with_parser<T>(
         .is_some()
     {}
     let tokens = imply_select(substitute(tokens, state)?);
-    let tokens = spark::respell_using(tokens, is_spark)?;
+    let mut tokens = spark::respell_using(tokens, is_spark)?;
+    let materialized = Materialized::take_from(&mut tokens);
     let builder = DFParserBuilder::new(tokens).with_dialect(dialect.as_ref());
     let mut parser = builder.with_recursion_limit(PARSER_RECURSION).build().plain()?;
-    parse(&mut parser).plain()
+    Ok((parse(&mut parser).plain()?, materialized))
 }
 
 /// The parser takes `FROM t` and `FROM t SELECT * WHERE a`, but not `FROM t WHERE a`.

@@ -31,9 +31,9 @@ use super::{bins, elapsed, epoch, parts, series, shift};
 use crate::calendar::intervals::INTERVAL;
 use crate::calendar::parse;
 use crate::calendar::types::{CLOCK_READING, instant, plain, zoned};
-use crate::calendar::zone::Zone;
 use crate::casts;
 use crate::expressions::{call_arguments, call_name};
+use pelton_base::zone::Zone;
 
 /// The functions whose calls [`retype_call`] must see.
 pub const RETYPED: &[&str] = &[

@@ -103,7 +103,7 @@ impl Scope<'_> {
     }
 
     /// Replaces each `<hole>`.
-    fn fill(&mut self, template: &str, kind: Kind, depth: usize) -> String {
+    pub fn fill(&mut self, template: &str, kind: Kind, depth: usize) -> String {
         let mut pieces = template.split('<');
         let mut text = pieces.next().unwrap().to_owned();
         for piece in pieces {
@@ -191,7 +191,7 @@ fn keywords(hole: &str) -> &'static [&'static str] {
         "date part" => &["year", "quarter", "month", "week", "day", "dow", "doy"],
         "time part" => &["year", "month", "day", "hour", "minute"],
         "period" => &["year", "quarter", "month", "week", "day", "hour", "minute", "second"],
-        _ => unreachable!("no hole {hole}"),
+        _ => super::texts::keywords(hole).unwrap_or_else(|| unreachable!("no hole {hole}")),
     }
 }
 

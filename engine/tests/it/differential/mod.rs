@@ -6,13 +6,16 @@
 //! | `PELTON_TEST_SEED` | The first case's number (default 0) |
 //! | `PELTON_TEST_CASES` | How many cases each test runs (default: a few, as each compiles kernels) |
 //! | `PELTON_TEST_ROWS` | The most rows in a table (default 4000) |
+//! | `PELTON_TEST_INTERPRET` | With 1, every run interprets its kernels, so many more cases fit a minute |
 
+mod analytics;
 mod answers;
 mod case;
 mod dice;
 mod expressions;
 mod queries;
 mod tables;
+mod texts;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -37,6 +40,11 @@ fn joins() {
 }
 
 #[test]
+fn common_tables() {
+    agree("common_tables", 3, |generator| generator.common_table());
+}
+
+#[test]
 fn subqueries() {
     agree("subqueries", 7, |generator| generator.subquery());
 }
@@ -49,6 +57,36 @@ fn distinct_and_unions() {
 #[test]
 fn sorts() {
     agree("sorts", 5, |generator| generator.sort());
+}
+
+#[test]
+fn windows() {
+    agree("windows", 6, |generator| generator.window());
+}
+
+#[test]
+fn top_rows() {
+    agree("top_rows", 3, |generator| generator.top_rows());
+}
+
+#[test]
+fn grouping_sets() {
+    agree("grouping_sets", 4, |generator| generator.grouping_sets());
+}
+
+#[test]
+fn statistics() {
+    agree("statistics", 4, |generator| generator.statistics());
+}
+
+#[test]
+fn made_text() {
+    agree("made_text", 7, |generator| generator.made_text());
+}
+
+#[test]
+fn time_zones() {
+    agree("time_zones", 3, |generator| generator.zoned_time());
 }
 
 #[test]
@@ -118,11 +156,12 @@ fn cluster() {
     });
 }
 
-/// The second run finds the columns in the device's cache.
+/// The second run finds the columns in the device's cache, and interprets its kernels.
 fn agree(test: &str, cases: usize, family: Family) {
     for_each_case(test, cases, |case| {
         let (query, expected) = case.draw_answered(family);
         case.expect(&query, &expected)?;
+        case.set("gpu.interpret", true);
         case.expect(&query, &expected)
     });
 }
@@ -151,8 +190,11 @@ fn survives(test: &str, setting: &str) {
 }
 
 fn for_each_case(test: &str, cases: usize, check: impl FnMut(&mut Case) -> Verdict) -> usize {
-    let strict: Subject =
-        |dice| Session::builder().master(dice.pick(&["local[1]", "local[3]"])).gpu(GpuMode::Strict);
+    let strict: Subject = |dice| {
+        let interprets = variable("PELTON_TEST_INTERPRET", 0) != 0;
+        let builder = Session::builder().master(dice.pick(&["local[1]", "local[3]"]));
+        builder.gpu(GpuMode::Strict).set("gpu.interpret", &interprets.to_string())
+    };
     compare_cases(test, cases, strict, check)
 }
 

@@ -66,7 +66,8 @@ impl Generator<'_> {
         .into()
     }
 
-    pub fn join(&mut self) -> Query {
+    /// What follows `FROM`, and the tables whose columns come out.
+    fn joined(&mut self) -> (String, &'static [&'static str]) {
         const KINDS: [&str; 8] = [
             "INNER",
             "LEFT",
@@ -87,7 +88,21 @@ impl Generator<'_> {
             filter if filter.is_empty() => table.to_owned(),
             filter => format!("(SELECT * FROM {table}{filter}) AS {table}"),
         });
-        let from = format!("{left} {kind} JOIN {right} ON {}", self.join_condition());
+        (format!("{left} {kind} JOIN {right} ON {}", self.join_condition()), visible)
+    }
+
+    /// Each reading takes other columns of one join.
+    pub fn common_table(&mut self) -> Query {
+        let (from, visible) = self.joined();
+        let mut columns = Vec::from_iter((0..3).map(|_| self.scope(visible).any_column()));
+        columns.push(format!("{}.id % 7", visible[0]));
+        let readings = ["count(c0), count(DISTINCT c1)", "sum(c3), count(c2)", "count(*), max(c3)"];
+        let all = readings.map(|own| format!("SELECT {own} FROM j")).join(" UNION ALL ");
+        format!("WITH j AS (SELECT {} FROM {from}) {all}", named(&columns)).into()
+    }
+
+    pub fn join(&mut self) -> Query {
+        let (from, visible) = self.joined();
         let mut columns: Vec<_> = visible.iter().map(|table| format!("{table}.id")).collect();
         columns.extend((0..3).map(|_| self.scope(visible).any_column()));
         if self.dice.chance(0.3) {
@@ -160,12 +175,12 @@ impl Generator<'_> {
         family(self)
     }
 
-    fn scope<'b>(&'b mut self, tables: &'b [&'b str]) -> Scope<'b> {
+    pub fn scope<'b>(&'b mut self, tables: &'b [&'b str]) -> Scope<'b> {
         Scope { dice: self.dice, tables }
     }
 
     /// An expression over `t` that fails on none of its rows.
-    fn valid(&mut self, draw: fn(&mut Scope) -> String) -> String {
+    pub fn valid(&mut self, draw: fn(&mut Scope) -> String) -> String {
         loop {
             let expression = draw(&mut self.scope(&["t"]));
             if (self.has_answer)(&format!("SELECT {expression} FROM t")) {
@@ -174,7 +189,7 @@ impl Generator<'_> {
         }
     }
 
-    fn key(&mut self) -> String {
+    pub fn key(&mut self) -> String {
         match self.dice.below(10) {
             0 => "t.id".into(),
             1 | 2 => self.valid(|scope| scope.any(1)),
@@ -182,7 +197,7 @@ impl Generator<'_> {
         }
     }
 
-    fn filter(&mut self, table: &str, probability: f64) -> String {
+    pub fn filter(&mut self, table: &str, probability: f64) -> String {
         if !self.dice.chance(probability) {
             return String::new();
         }
@@ -214,7 +229,7 @@ impl Generator<'_> {
     }
 }
 
-fn measure(scope: &mut Scope) -> String {
+pub fn measure(scope: &mut Scope) -> String {
     let depth = scope.dice.below(2);
     let exact = scope.dice.pick(&[Kind::Integer, Kind::Decimal]);
     let call = match scope.dice.below(10) {
@@ -235,7 +250,7 @@ fn measure(scope: &mut Scope) -> String {
     call
 }
 
-fn named(columns: &[String]) -> String {
+pub fn named(columns: &[String]) -> String {
     let named = columns.iter().enumerate().map(|(index, column)| format!("{column} AS c{index}"));
     named.collect::<Vec<_>>().join(",\n  ")
 }

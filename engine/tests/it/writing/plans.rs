@@ -62,6 +62,21 @@ fn files_keep_the_order_of_their_query() {
 }
 
 #[test]
+fn a_long_sorted_result_is_written_in_runs_whose_files_keep_the_order() {
+    let builder = pelton::Session::builder().master("local[4]").gpu(GpuMode::Off).memory(1 << 30);
+    let (folder, session) = (Folder::new(), builder.build().unwrap());
+    let out = folder.path("out");
+    // Its rows take 100 MB in memory, and far less than one file's size in Parquet.
+    let query = "SELECT value AS n, repeat('x', 2000) AS wide FROM range(50000) ORDER BY n DESC";
+    assert_eq!(rows(&session, &format!("COPY ({query}) TO '{out}'")), ["50000"]);
+    let files =
+        parts(&out).into_iter().map(|part| rows(&session, &format!("SELECT n FROM '{part}'")));
+    let files = Vec::from_iter(files);
+    assert_eq!(files.len(), 2);
+    assert!(files.concat().into_iter().eq((0..50_000).rev().map(|n| n.to_string())));
+}
+
+#[test]
 fn the_gpu_computes_what_is_written() {
     if !device_available() {
         return;

@@ -34,6 +34,7 @@ impl Value {
             BitAnd => a.bitwise(b, '&'),
             BitOr => a.bitwise(b, '|'),
             BitXor => a.bitwise(b, '^'),
+            LeadingZeros => a.leading_zeros(),
             Maths(maths) if values.len() == 1 => formula(&format!("{}($0)", maths.0)),
             Maths(maths) => formula(&format!("{}($0, $1)", maths.0)),
             Canonical => a.float_rank().float_of_rank(&a.encoding),

@@ -134,6 +134,11 @@ impl Value {
         Self::cheap(format!("$0 {symbol} $1"), &operands, ctype, Encoding::Int(range))
     }
 
+    pub(crate) fn leading_zeros(&self) -> Self {
+        let count = Encoding::Int(Range::new(0, 64));
+        Self::cheap("(int)clz($0)", &[&self.to(CType::Long)], CType::Int, count)
+    }
+
     /// The lowest `bits` bits, of which there are at most 32, and the rest.
     pub(crate) fn split_bits(&self, bits: u32) -> (Self, Self) {
         let low = Range::new(0, (1 << bits) - 1);
@@ -170,6 +175,12 @@ impl Value {
 
     pub(crate) fn null_outside(&self, limits: Range) -> Self {
         self.null_if(&self.is_outside(limits)).assume(Encoding::Int(self.range().clamp(limits)))
+    }
+
+    /// The value, or the nearer of two others if it lies outside them.
+    pub(crate) fn between(&self, least: &Self, most: &Self) -> Self {
+        let raised = self.compare(Comparison::Less, least).choose(least, self);
+        raised.compare(Comparison::Greater, most).choose(most, &raised)
     }
 
     /// The value, or the nearer of the `limits` if it lies outside them.

@@ -8,8 +8,9 @@ use crate::runtime::Buffer;
 impl Value {
     /// One of the current row's lanes, in a table with so many for each row.
     pub(crate) fn lane(table: &Buffer, position: usize, lanes: usize) -> Self {
-        let template = format!("$0[(long)$1 * {lanes} + {position}]");
-        Self::word(Cost::Cheap, template, &[&Self::input(table, "long"), &Self::row()])
+        let [lanes, position] = [lanes, position].map(|number| Self::constant(number as i128));
+        let operands = [&Self::input(table, "long"), &Self::row(), &lanes, &position];
+        Self::word(Cost::Cheap, "$0[(long)$1 * $2 + $3]", &operands)
     }
 
     pub(crate) fn is_zero(&self) -> Self {

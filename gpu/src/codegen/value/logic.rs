@@ -53,7 +53,7 @@ impl Value {
     /// Whether this is the constant false. The bounds of arguments and columns do not count, so
     /// that a kernel's text does not depend on them.
     pub(crate) fn is_never_true(&self) -> bool {
-        matches!(&self.op, Op::Apply(text, _) if text == "0")
+        matches!(self.op, Op::Constant(0))
     }
 
     pub(crate) fn not(&self) -> Self {

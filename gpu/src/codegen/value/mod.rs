@@ -12,11 +12,14 @@ mod date;
 mod float;
 mod functions;
 mod integer;
+mod keys;
 mod lanes;
 mod logic;
+mod making;
 mod sets;
 mod tables;
 pub(crate) mod text;
+mod tree;
 mod user;
 
 use std::borrow::Cow;
@@ -25,6 +28,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub(crate) use compare::{all_same, hash};
+pub(crate) use making::TextWriter;
+pub(crate) use tree::TreeKind;
 
 use crate::column::{Column, Encoding, MAX_BATCH_ROWS};
 use crate::dictionary::Dictionary;
@@ -95,6 +100,8 @@ pub(crate) enum Cost {
 pub(crate) enum Op {
     /// A scalar argument of the kernel.
     Argument(Arg),
+    /// An integer, or a float's zero, that is written into the kernel.
+    Constant(i128),
     /// A buffer argument of the kernel, with its C type.
     Pointer(Buffer, Cow<'static, str>),
     /// The row of the pipeline's source.
@@ -113,6 +120,15 @@ pub(crate) enum Op {
     /// A condition, and the values for true and for anything else.
     If(Value, Value, Value),
     Search(Search),
+    Bisect(Bisection),
+}
+
+/// The first position from `low` up to `high` at which `is_before` is not true, or else `high`.
+pub(crate) struct Bisection {
+    pub variable: Value,
+    pub low: Value,
+    pub high: Value,
+    pub is_before: Value,
 }
 
 /// A loop that moves `variable` from `start` to `next` until `found` is true, and gives `result`.
@@ -145,6 +161,20 @@ impl Deref for Value {
     fn deref(&self) -> &Node {
         &self.0
     }
+}
+
+/// The C text of an [`Op::Apply`], with what `operand` gives for each.
+pub(in crate::codegen) fn fill_template<T: AsRef<str>>(
+    template: &str,
+    operand: impl Fn(usize) -> T,
+) -> String {
+    let mut pieces = template.split('$');
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        text += operand(usize::from(piece.as_bytes()[0] - b'0')).as_ref();
+        text += &piece[1..];
+    }
+    text
 }
 
 const BOOLEAN: Encoding = Encoding::Int(Range::BOOLEAN);
@@ -198,13 +228,11 @@ impl Value {
     /// An integer that is written into the kernel.
     pub(crate) fn constant(value: i128) -> Self {
         let encoding = Encoding::Int(Range::point(value));
-        let ctype = CType::of(&encoding);
-        let text = match ctype {
-            CType::Int => value.to_string(),
-            CType::Long => format!("(long){:#x}UL", value as u64),
-            _ => format!("(wide)({:#x}UL, {:#x}UL)", value as u64, (value >> 64) as u64),
-        };
-        Self::cheap(text, &[], ctype, encoding)
+        Self::new(Op::Constant(value), CType::of(&encoding), encoding, false, Cost::Cheap)
+    }
+
+    pub(in crate::codegen) fn zero(ctype: CType) -> Self {
+        Self::new(Op::Constant(0), ctype, BOOLEAN, false, Cost::Cheap)
     }
 
     pub(crate) fn null(data_type: Type) -> Self {
@@ -212,14 +240,13 @@ impl Value {
             Type::Int => Encoding::Int(Range::point(0)),
             Type::Float32 => Encoding::Float32,
             Type::Float64 => Encoding::Float64,
-            Type::Text => Encoding::Coded(Arc::new(Dictionary::new([""]))),
+            Type::Text => Encoding::Coded(Arc::new(Dictionary::default())),
         })
     }
 
     pub(crate) fn null_of(encoding: Encoding) -> Self {
         let ctype = CType::of(&encoding);
-        Self::cheap(format!("({})(0)", ctype.name()), &[], ctype, encoding)
-            .null_if(&Self::constant(1))
+        Self::new(Op::Constant(0), ctype, encoding, false, Cost::Cheap).null_if(&Self::constant(1))
     }
 
     /// See [`Op::Apply`]. The text has the type `ctype`, which must hold the encoding.
@@ -285,6 +312,17 @@ impl Value {
         let nullable = start.nullable || next.nullable || result.nullable;
         let (ctype, encoding) = (result.ctype, result.encoding.clone());
         Self::new(Op::Search(search), ctype, encoding, nullable, cost)
+    }
+
+    /// See [`Bisection`].
+    pub(crate) fn bisect(low: &Self, high: &Self, is_before: impl FnOnce(&Self) -> Self) -> Self {
+        let variable = Self::variable(false);
+        let is_before = is_before(&variable);
+        let cost =
+            [low, high, &is_before].map(|part| part.cost).into_iter().fold(Cost::Loop, Cost::max);
+        let [low, high] = [low, high].map(|end| end.to(CType::Int));
+        let op = Op::Bisect(Bisection { variable, low, high, is_before });
+        Self::new(op, CType::Int, INDEX, false, cost)
     }
 
     /// The same bits, which the caller knows to fit this encoding.

@@ -13,6 +13,10 @@ impl Value {
         Self::index(Cost::Cheap, "$0 + 1", &[self])
     }
 
+    pub(crate) fn halfway_to(&self, later: &Self) -> Self {
+        Self::index(Cost::Cheap, "$0 + ($1 - $0) / 2", &[self, later])
+    }
+
     /// The slot at which the search for this hash starts.
     pub(crate) fn first_slot(&self, mask: &Self) -> Self {
         Self::index(Cost::Cheap, "(int)$0 & $1", &[self, mask])

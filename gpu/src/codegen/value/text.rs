@@ -3,8 +3,9 @@
 use super::{CType, Cost, Value};
 use crate::column::{Encoding, TEXT_LENGTH_BITS};
 use crate::range::Range;
+use crate::runtime::Buffer;
 
-const LENGTHS: Range = Range::new(0, 1 << TEXT_LENGTH_BITS);
+pub(super) const LENGTHS: Range = Range::new(0, 1 << TEXT_LENGTH_BITS);
 
 /// The pieces between the `%` signs of a LIKE pattern, unless it has a `_`.
 pub(crate) fn literal_pieces(pattern: &str) -> Option<Vec<String>> {
@@ -64,6 +65,28 @@ impl Value {
 
     pub(crate) fn trim(&self, start: bool, end: bool) -> Self {
         self.text_part(format!("text_trim($0, $1, {}, {})", u8::from(start), u8::from(end)), &[])
+    }
+
+    pub(crate) fn trim_any(&self, characters: &Self, start: bool, end: bool) -> Self {
+        let template =
+            format!("text_trim_any($0, $1, $2, $3, {}, {})", u8::from(start), u8::from(end));
+        self.text_part(template, &[&characters.heap(), characters])
+    }
+
+    pub(crate) fn split_part(&self, delimiter: &Self, number: &Self) -> Self {
+        let number = number.saturate(Range::new(-2 * LENGTHS.max, 2 * LENGTHS.max)).to(CType::Int);
+        let template = "text_split_part($0, $1, $2, $3, $4)".to_owned();
+        self.text_part(template, &[&delimiter.heap(), delimiter, &number])
+    }
+
+    /// `table` is that of a [`Regex`](crate::Regex).
+    pub(crate) fn is_match(&self, table: &Buffer) -> Self {
+        let operands = [&Self::input(table, "uint"), &self.heap(), self];
+        Self::test(Cost::Loop, "regex_is_match($0, $1, $2)", &operands)
+    }
+
+    pub(crate) fn first_capture(&self, table: &Buffer) -> Self {
+        self.text_part("regex_first_capture($2, $0, $1)".to_owned(), &[&Self::input(table, "uint")])
     }
 
     pub(crate) fn like(&self, pattern: &Self, any_case: bool) -> Self {

@@ -80,7 +80,13 @@ impl Decoder {
             let (batch, types) =
                 (Batch { rows, columns: vec![column?] }, [field.data_type().clone()]);
             Some(
-                cast(&download(&self.query.device, &batch, &types).unwrap()[0], &types[0]).unwrap(),
+                cast(
+                    &download(&self.query.device, &batch).unwrap()[0]
+                        .array(0..batch.rows, &types[0])
+                        .unwrap(),
+                    &types[0],
+                )
+                .unwrap(),
             )
         });
         arrays.collect()

@@ -5,6 +5,7 @@ use pelton_gpu::Range;
 use pelton_gpu::ir::{Comparison, Expr, Function, Maths};
 
 use super::calendar::{Clock, DAY_SECONDS, known_days, offset_seconds, plus};
+use super::spelling;
 use crate::lower::types::{Typed, float, ir_type, limits, per_second, power_of_ten, scale, times};
 use crate::lower::{Lowered, refuse};
 
@@ -14,6 +15,7 @@ pub(super) fn cast(value: Typed, to: &DataType, lenient: bool) -> Lowered<Typed>
     let expr = match &value.data_type {
         from if from == to || (from.is_string() && to.is_string()) => value.expr,
         DataType::Null => Expr::Null(target),
+        _ if to.is_string() => spelling::text_of(value)?,
         from => Cast { from, to, lenient }.apply(value.expr)?,
     };
     Ok(Typed::new(expr, to))

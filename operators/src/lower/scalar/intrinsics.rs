@@ -1,23 +1,28 @@
 //! The functions that the engine's own rules put in plans. They are known by their names.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::ScalarFunctionExpr;
 use pelton_gpu::Range;
 use pelton_gpu::ir::{Comparison, Expr, Function, Maths};
 
-use super::calendar::{floor_divide, offset_seconds, plus};
+use super::calendar::{DAY_SECONDS, floor_divide, offset_seconds, plus};
 use super::functions::unknown;
 use super::temporal::{self, Interval};
-use super::{Scope, arithmetic, cast, known, maths};
+use super::zones::Offsets;
+use super::{Physical, Scope, arithmetic, cast, known, maths, parsing};
 use crate::lower::types::{Typed, integer, per_second, plain, times};
 use crate::lower::{Lowered, refuse};
 
 pub(super) const CHECKED_CAST: &str = "checked_cast";
 
 impl Scope<'_> {
-    pub(super) fn intrinsic(&mut self, call: &ScalarFunctionExpr) -> Lowered<Typed> {
+    pub(super) fn intrinsic(
+        &mut self,
+        expr: &Physical,
+        call: &ScalarFunctionExpr,
+    ) -> Lowered<Typed> {
         let (name, result) = (call.name(), plain(call.return_type()));
         let interval = |expr| match known(expr).and_then(Interval::of) {
             Some(interval) => Ok(interval),
@@ -38,6 +43,9 @@ impl Scope<'_> {
                     result,
                 ));
             }
+            ("parse_time" | "try_parse_time", _) => {
+                return self.cast(expr, result, name == "try_parse_time");
+            }
             _ => {}
         }
         let arguments = self.lower_all(call.args())?;
@@ -51,13 +59,39 @@ impl Scope<'_> {
             ("checked_mul", [a, b]) => return apply(a, Operator::Multiply, b),
             ("checked_div", [a, b]) => return apply(a, Operator::Divide, b),
             ("checked_neg", [value]) => return arithmetic::negate(value.clone()),
+            (CHECKED_CAST | "lenient_cast", [text])
+                if text.data_type.is_string() && !result.is_string() =>
+            {
+                return parsing::parse(expr, text.clone(), result, name != CHECKED_CAST);
+            }
             (CHECKED_CAST | "lenient_cast" | "saturating_cast", [value]) => {
                 match (move_ticks(value, result)?, name) {
-                    (None, _) => return cast::cast(value.clone(), result, name != CHECKED_CAST),
+                    (None, _) => {
+                        let is_on_clock = matches!(
+                            result,
+                            DataType::Date32 | DataType::Time32(_) | DataType::Time64(_)
+                        );
+                        let offsets = Offsets::of(&value.data_type)?.filter(|_| is_on_clock);
+                        let value = offsets.map_or(value.clone(), |own| own.reading(&value.expr));
+                        return cast::cast(value, result, name != CHECKED_CAST);
+                    }
                     (Some(ticks), CHECKED_CAST) => ticks.within(Range::I64),
                     (Some(ticks), "lenient_cast") => Function::NullOutside(Range::I64).of([ticks]),
                     (Some(ticks), _) => saturate(ticks),
                 }
+            }
+            ("shift_from_utc" | "shift_to_utc", [value, zone])
+                if let (DataType::Timestamp(unit, _), Some(zone)) = (result, zone.known_text()) =>
+            {
+                let [in_zone, on_clock] =
+                    [Some(zone.into()), None].map(|own| DataType::Timestamp(*unit, own));
+                let (from, to) = if name == "shift_from_utc" {
+                    (in_zone, on_clock)
+                } else {
+                    (on_clock, in_zone)
+                };
+                let moved = move_ticks(&Typed::new(value.expr.clone(), &from), &to)?;
+                moved.map_or_else(|| unknown(name, &arguments), Ok)?.within(Range::I64)
             }
             ("canonical_key", [value]) if value.data_type.is_floating() => {
                 Function::Canonical.of([value.expr.clone()])
@@ -80,17 +114,24 @@ impl Scope<'_> {
 
 /// A timestamp's integer in another unit or on another clock. It may pass 64 bits.
 fn move_ticks(value: &Typed, to: &DataType) -> Lowered<Option<Expr>> {
-    let (DataType::Timestamp(old, old_zone), DataType::Timestamp(new, zone)) =
-        (&value.data_type, to)
-    else {
-        return Ok(None);
+    let DataType::Timestamp(new, zone) = to else { return Ok(None) };
+    let (ticks, old, old_zone) = match &value.data_type {
+        DataType::Timestamp(old, old_zone) => (value.expr.clone(), *old, old_zone.clone()),
+        DataType::Date32 if Offsets::of(to)?.is_some() => {
+            (times(value.expr.clone(), DAY_SECONDS), TimeUnit::Second, None)
+        }
+        _ => return Ok(None),
     };
-    let seconds = match (old_zone.as_deref(), zone.as_deref()) {
-        (Some(_), Some(_)) => 0,
-        (old_zone, zone) => offset_seconds(old_zone)? - offset_seconds(zone)?,
+    let changing = Offsets::of(&DataType::Timestamp(old, old_zone.clone().or(zone.clone())))?;
+    let (old, new) = (per_second(old), per_second(*new));
+    let moved = match (old_zone.as_deref(), zone.as_deref(), changing) {
+        (Some(_), Some(_), _) => ticks,
+        (Some(_), None, Some(offsets)) => offsets.reading(&ticks).expr,
+        (None, _, Some(offsets)) => offsets.instant(ticks, None),
+        (old_zone, zone, None) => {
+            plus(ticks, (offset_seconds(old_zone)? - offset_seconds(zone)?) * old)
+        }
     };
-    let (old, new) = (per_second(*old), per_second(*new));
-    let moved = plus(value.expr.clone(), seconds * old);
     Ok(Some(if old <= new { times(moved, new / old) } else { floor_divide(moved, old / new) }))
 }
 

@@ -5,23 +5,16 @@ use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr};
 use pelton_gpu::ir::{Comparison, Expr, Function, Type};
 
-use super::{MAX_DEPTH, Scope, boolean, too_deep};
+use super::{MAX_DEPTH, Physical, Scope, boolean, too_deep};
 use crate::lower::types::{Typed, ir_type, unify};
 use crate::lower::{Lowered, refuse};
 
 impl Scope<'_> {
     /// Lowers a run of `AND` or of `OR`, however long, into a shallow tree.
     pub(super) fn chain(&mut self, chain: &BinaryExpr) -> Lowered<Typed> {
-        let mut terms = Vec::new();
-        let mut pending = vec![chain.right(), chain.left()];
-        while let Some(expr) = pending.pop() {
-            match expr.downcast_ref::<BinaryExpr>() {
-                Some(link) if link.op() == chain.op() => {
-                    pending.extend([link.right(), link.left()])
-                }
-                _ => terms.push(self.lower(expr)?.matching(&DataType::Boolean)?),
-            }
-        }
+        let terms =
+            operands(chain).into_iter().map(|own| self.lower(own)?.matching(&DataType::Boolean));
+        let terms = terms.collect::<Lowered<Vec<_>>>()?;
         let function = if *chain.op() == Operator::And { Function::And } else { Function::Or };
         Ok(boolean(balanced(&terms, &|a, b| function.clone().of([a, b])), false))
     }
@@ -48,6 +41,18 @@ impl Scope<'_> {
         let chosen = branches.rfold(otherwise, |rest, (when, then)| then.when(when, rest));
         Ok(Typed::new(chosen, &data_type))
     }
+}
+
+/// The operands of a run of one operator, in order.
+pub(super) fn operands(chain: &BinaryExpr) -> Vec<&Physical> {
+    let (mut operands, mut pending) = (Vec::new(), vec![chain.right(), chain.left()]);
+    while let Some(expr) = pending.pop() {
+        match expr.downcast_ref::<BinaryExpr>() {
+            Some(link) if link.op() == chain.op() => pending.extend([link.right(), link.left()]),
+            _ => operands.push(expr),
+        }
+    }
+    operands
 }
 
 /// Combines one or more terms, keeping their order.

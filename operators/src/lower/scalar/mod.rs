@@ -6,9 +6,14 @@ mod cast;
 mod functions;
 mod intrinsics;
 mod logic;
+mod making;
 mod maths;
+mod parsing;
+mod patterns;
+mod spelling;
 mod temporal;
 mod text;
+mod zones;
 
 use std::sync::Arc;
 
@@ -21,8 +26,11 @@ use datafusion::physical_expr::expressions::{
 };
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use pelton_base::plans::Parameter;
 use pelton_gpu::ir::Expr;
 
+pub(super) use self::spelling::with_text_made;
+pub(super) use self::temporal::moved_by;
 use super::subquery::Subqueries;
 use super::types::{Typed, plain};
 use super::{Lowered, refuse};
@@ -57,7 +65,7 @@ impl<'a> Scope<'a> {
         self.value(expr)?.matching(&DataType::Boolean)
     }
 
-    /// Lowers an output column. A cast to text is left for the download, since kernels make none.
+    /// Lowers an output column. A cast to text is left for the download, where it costs least.
     pub fn output(&mut self, expr: &Physical) -> Lowered<Typed> {
         if let Some(column) = expr.downcast_ref::<Column>() {
             return Ok(self.columns[column.index()].clone());
@@ -94,22 +102,19 @@ impl<'a> Scope<'a> {
 
     fn lower_by_kind(&mut self, expr: &Physical) -> Lowered<Typed> {
         if let Some(column) = expr.downcast_ref::<Column>() {
-            match &self.columns[column.index()] {
-                value if value.as_text => {
-                    refuse!("it uses the text that a cast makes of {}", value.data_type)
-                }
-                value => Ok(value.clone()),
-            }
+            with_text_made(self.columns[column.index()].clone())
         } else if let Some(value) = known(expr) {
             Typed::literal(value)
+        } else if expr.is::<ScalarSubqueryExpr>() || Parameter::of_physical(expr).is_some() {
+            self.subqueries.value(expr)
         } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
             self.binary(binary)
         } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
-            self.call(call)
+            self.call(expr, call)
         } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
-            cast::cast(self.lower(cast.expr())?, plain(cast.cast_type()), cast.cast_options().safe)
+            self.cast(expr, plain(cast.cast_type()), cast.cast_options().safe)
         } else if let Some(cast) = expr.downcast_ref::<TryCastExpr>() {
-            cast::cast(self.lower(cast.expr())?, plain(cast.cast_type()), true)
+            self.cast(expr, plain(cast.cast_type()), true)
         } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
             self.case(case)
         } else if let Some(test) = expr.downcast_ref::<InListExpr>() {
@@ -126,13 +131,20 @@ impl<'a> Scope<'a> {
             Ok(boolean(self.lower(test.arg())?.expr.is_null(), true))
         } else if let Some(negative) = expr.downcast_ref::<NegativeExpr>() {
             arithmetic::negate(self.lower(negative.arg())?)
-        } else if expr.downcast_ref::<ScalarSubqueryExpr>().is_some() {
-            self.subqueries.value(expr)
         } else if expr.downcast_ref::<DynamicFilterPhysicalExpr>().is_some() {
             // It only drops rows that an operator above would drop.
             Ok(boolean(Expr::Constant(1), false))
         } else {
             refuse!("the GPU cannot evaluate {expr}")
+        }
+    }
+
+    /// `cast` is any expression that converts its last operand.
+    fn cast(&mut self, cast: &Physical, to: &DataType, lenient: bool) -> Lowered<Typed> {
+        let value = self.lower(cast.children()[cast.children().len() - 1])?;
+        match value.data_type.is_string() && !to.is_string() {
+            true => parsing::parse(cast, value, to, lenient),
+            false => cast::cast(value, to, lenient),
         }
     }
 
@@ -142,6 +154,9 @@ impl<'a> Scope<'a> {
         let interval = |expr| known(expr).and_then(temporal::Interval::of);
         match (interval(left), operator, interval(right)) {
             (_, And | Or, _) => return self.chain(binary),
+            (_, StringConcat, _) => {
+                return making::joined(self.lower_all(logic::operands(binary))?);
+            }
             (_, Plus, Some(interval)) => return temporal::shift(self.lower(left)?, interval),
             (_, Minus, Some(interval)) => return temporal::shift(self.lower(left)?, -interval),
             (Some(interval), Plus, _) => return temporal::shift(self.lower(right)?, interval),
@@ -157,6 +172,11 @@ impl<'a> Scope<'a> {
                     text::like(left, right, matches!(operator, ILikeMatch | NotILikeMatch));
                 Ok(boolean(matched?, matches!(operator, NotLikeMatch | NotILikeMatch)))
             }
+            RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch => {
+                let flags = if matches!(operator, RegexIMatch | RegexNotIMatch) { "i" } else { "" };
+                let matched = patterns::is_match(left, &right, flags)?;
+                Ok(boolean(matched, matches!(operator, RegexNotMatch | RegexNotIMatch)))
+            }
             _ => arithmetic::apply(left, operator, right),
         }
     }
@@ -167,7 +187,7 @@ fn boolean(test: Expr, negated: bool) -> Typed {
 }
 
 /// The value of a literal.
-fn known(expr: &Physical) -> Option<&ScalarValue> {
+pub(super) fn known(expr: &Physical) -> Option<&ScalarValue> {
     expr.downcast_ref::<Literal>().map(Literal::value)
 }
 

@@ -5,12 +5,13 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use pelton_gpu::Range;
 use pelton_gpu::ir::Expr::Constant;
-use pelton_gpu::ir::{DatePart, Expr, Function, Type};
+use pelton_gpu::ir::{Comparison, DatePart, Expr, Function, Type};
 
 use super::calendar::{
     Clock, DAY_SECONDS, add_months, days_since_monday, floor_divide, floor_remainder, month_of,
     month_start, part, plus, year_start,
 };
+use super::zones::Offsets;
 use crate::lower::types::{Typed, integer, limits, times};
 use crate::lower::{Lowered, refuse};
 
@@ -49,7 +50,29 @@ impl std::ops::Neg for Interval {
     }
 }
 
+/// A window's key, with the distance of a frame added or taken away. It may leave the key's type.
+pub(in crate::lower) fn moved_by(key: Typed, distance: &ScalarValue, back: bool) -> Lowered<Expr> {
+    if let Some(interval) = Interval::of(distance) {
+        return Ok(shift(key, if back { -interval } else { interval })?.expr);
+    }
+    let distance = Typed::literal(distance)?.matching(&key.data_type)?;
+    Ok(if back { key.expr - distance } else { key.expr + distance })
+}
+
 pub(super) fn shift(value: Typed, interval: Interval) -> Lowered<Typed> {
+    if let Some(offsets) = Offsets::of(&value.data_type)? {
+        // Months and days are added on the zone's clock, and the rest as elapsed time.
+        let mut moved = offsets.reading(&value.expr);
+        moved.expr = match (interval.months, interval.days) {
+            (0, 0) => value.expr,
+            _ => {
+                let reading = shift(moved.clone(), Interval { nanos: 0, ..interval })?.expr;
+                offsets.instant(reading, Some(offsets.at(&value.expr)))
+            }
+        };
+        let moved = shift(moved, Interval { months: 0, days: 0, ..interval })?;
+        return Ok(Typed::new(moved.expr, &value.data_type));
+    }
     let Typed { expr, data_type, .. } = value;
     let clock = Clock::of(&data_type)?;
     let within_day = match data_type {
@@ -69,8 +92,13 @@ pub(super) fn shift(value: Typed, interval: Interval) -> Lowered<Typed> {
 }
 
 pub(super) fn date_part(name: &str, value: &Typed) -> Lowered<Expr> {
-    let clock = Clock::of(&value.data_type)?;
     let name = name.trim_matches(['\'', '"']).to_lowercase();
+    if let Some(offsets) = Offsets::of(&value.data_type)? {
+        let reading = offsets.reading(&value.expr);
+        let expr = if name == "epoch" { value.expr.clone() } else { reading.expr };
+        return date_part(&name, &Typed { expr, ..reading });
+    }
+    let clock = Clock::of(&value.data_type)?;
     if name == "epoch" {
         let count = Function::ToFloat64.of([value.expr.clone()]);
         return Ok(match clock.per_day {
@@ -131,6 +159,15 @@ fn day_part(unit: Option<&IntervalUnit>, name: &str, days: &Expr) -> Option<Expr
 }
 
 pub(super) fn date_trunc(name: &str, value: &Typed) -> Lowered<Expr> {
+    if let Some(offsets) = Offsets::of(&value.data_type)? {
+        // With the instant's own offset, so that an hour that summer time repeats is two.
+        let is_short =
+            ["second", "minute", "hour"].iter().any(|own| name.to_lowercase().ends_with(own));
+        let reading = date_trunc(name, &offsets.reading(&value.expr))?;
+        return Ok(offsets
+            .instant(reading, is_short.then(|| offsets.at(&value.expr)))
+            .within(Range::I64));
+    }
     let clock = Clock::of(&value.data_type)?;
     let is_timestamp = matches!(value.data_type, DataType::Timestamp(..));
     let value = value.expr.clone();
@@ -145,15 +182,15 @@ pub(super) fn date_trunc(name: &str, value: &Typed) -> Lowered<Expr> {
         "second" => down_to(SECOND_NANOS),
         "minute" => down_to(60 * SECOND_NANOS),
         "hour" => down_to(3600 * SECOND_NANOS),
-        "day" if is_timestamp => clock.start_of(days),
+        "day" | "dd" if is_timestamp => clock.start_of(days),
         "week" if is_timestamp => clock.start_of(days.clone() - days_since_monday(&days)),
-        "month" if is_timestamp => {
+        "month" | "mon" | "mm" if is_timestamp => {
             clock.start_of(days.clone() - part(DatePart::Day, &days) + Constant(1))
         }
         "quarter" if is_timestamp => {
             clock.start_of(month_start(floor_divide(month_of(&days), 3) * Constant(3)))
         }
-        "year" if is_timestamp => clock.start_of(year_start(&days)),
+        "year" | "yyyy" | "yy" if is_timestamp => clock.start_of(year_start(&days)),
         other => return refuse!("the GPU cannot truncate to '{other}'"),
     };
     Ok(truncated.within(Range::I64))
@@ -161,6 +198,15 @@ pub(super) fn date_trunc(name: &str, value: &Typed) -> Lowered<Expr> {
 
 /// Bins on the timestamp's own clock, on which an origin without a zone lies too.
 pub(super) fn date_bin(stride: Interval, origin: &Typed, value: &Typed) -> Lowered<Expr> {
+    if let Some(offsets) = Offsets::of(&value.data_type)?
+        && let DataType::Timestamp(_, None) = origin.data_type
+    {
+        let preferred = (stride.months == 0 && stride.days == 0).then(|| offsets.at(&value.expr));
+        let start =
+            offsets.instant(date_bin(stride, origin, &offsets.reading(&value.expr))?, preferred);
+        let is_earlier = start.clone().compare(Comparison::Less, value.expr.clone());
+        return Ok(start.when(is_earlier, value.expr.clone()).within(Range::I64));
+    }
     let (clock, origin_clock) = (Clock::of(&value.data_type)?, Clock::of(&origin.data_type)?);
     let tick_nanos = DAY_NANOS / clock.per_day;
     let nanos = origin.known_integer().unwrap_or(0) * (DAY_NANOS / origin_clock.per_day);

@@ -9,7 +9,7 @@ use crate::lower::types::{Typed, integer};
 use crate::lower::{Lowered, refuse};
 
 /// A position past the end of any string.
-const END: Expr = Constant(i32::MAX as i128);
+pub(super) const END: Expr = Constant(i32::MAX as i128);
 
 pub(super) fn like(text: Typed, pattern: Typed, any_case: bool) -> Lowered<Expr> {
     let function = match pattern.known_text() {
@@ -22,26 +22,30 @@ pub(super) fn like(text: Typed, pattern: Typed, any_case: bool) -> Lowered<Expr>
 
 /// `None` if there is no such function for these arguments.
 pub(super) fn call(name: &str, text: Expr, rest: &[Typed]) -> Option<Expr> {
-    let trim = |start, end| Function::Trim { start, end }.of([text.clone()]);
-    let of_spaces = rest.iter().all(|characters| characters.known_text() == Some(" "));
+    let trim = |start, end| {
+        let characters = rest.iter().filter(|own| own.known_text() != Some(" "));
+        let arguments = [text.clone()].into_iter().chain(characters.map(|own| own.expr.clone()));
+        Expr::Call(Function::Trim { start, end }, arguments.collect())
+    };
+    let of_text = rest.iter().all(|characters| characters.data_type.is_string());
     Some(match (name, rest) {
         ("character_length", []) => length(&text),
         ("octet_length", []) => Function::ByteLength.of([text]),
         ("bit_length", []) => Function::ByteLength.of([text]) * Constant(8),
-        ("btrim", _) if of_spaces => trim(true, true),
-        ("ltrim", _) if of_spaces => trim(true, false),
-        ("rtrim", _) if of_spaces => trim(false, true),
+        ("btrim", _) if of_text => trim(true, true),
+        ("ltrim", _) if of_text => trim(true, false),
+        ("rtrim", _) if of_text => trim(false, true),
         (_, [part]) if part.data_type.is_string() => search(name, text, part)?,
         _ if rest.iter().all(|number| number.data_type.is_integer()) => cut(name, text, rest)?,
         _ => return None,
     })
 }
 
-fn length(text: &Expr) -> Expr {
+pub(super) fn length(text: &Expr) -> Expr {
     Function::CharacterLength.of([text.clone()])
 }
 
-fn slice(text: Expr, from: Expr, to: Expr) -> Expr {
+pub(super) fn slice(text: Expr, from: Expr, to: Expr) -> Expr {
     Function::Slice.of([text, from, to])
 }
 
@@ -90,6 +94,13 @@ fn cut(name: &str, text: Expr, numbers: &[Typed]) -> Option<Expr> {
                 slice(text, from_zero(start), Function::FailIf.of([negative, to]))
             }
         },
+        // Spark's, in which a negative start counts from the end.
+        ("substring", [start, count @ ..]) => {
+            let is_zero = start.expr.clone().compare(Equal, Constant(0));
+            let from = Constant(0).when(is_zero, from_zero(start));
+            let from = by_sign(start, length(&text) + start.expr.clone(), from);
+            slice(text, from.clone(), count.first().map_or(END, |own| from + own.expr.clone()))
+        }
         ("left", [count]) => {
             let to = by_sign(count, length(&text) + count.expr.clone(), count.expr.clone());
             slice(text, Constant(0), to)

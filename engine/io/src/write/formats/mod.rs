@@ -15,6 +15,7 @@ use datafusion::common::{DataFusionError, Result as Engine};
 use datafusion::config::ConfigOptions;
 use pelton_base::{Error, Result};
 use serde::{Deserialize, Serialize};
+use tokio::task::JoinError;
 
 use self::csv::Dialect;
 use self::ipc::Ipc;
@@ -123,15 +124,18 @@ impl Format {
         }
     }
 
-    /// Starts a file that can take `first`.
+    /// Starts a file that can take `first`. It may use `spare_bytes` of memory to keep more cores busy.
     pub fn encoder(
         &self,
         schema: &SchemaRef,
         first: &[RecordBatch],
         config: &ConfigOptions,
+        spare_bytes: usize,
     ) -> Engine<Box<dyn Encoder>> {
         Ok(match self {
-            Self::Parquet(parquet) => Box::new(parquet.encoder(schema, first, config)?),
+            Self::Parquet(parquet) => {
+                Box::new(parquet.encoder(schema, first, config, spare_bytes)?)
+            }
             Self::Arrow(ipc) => Box::new(ipc.encoder(schema)?),
             Self::Text(syntax, compression) => {
                 Box::new(TextEncoder::new(syntax, *compression, schema))
@@ -173,8 +177,14 @@ where
     T: Send + 'static,
     F: Future<Output = Engine<T>> + Send + 'static,
 {
-    let tasks = work.into_iter().map(SpawnedTask::spawn).map(|task| async {
-        task.join_unwind().await.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?
-    });
+    let tasks = work.into_iter().map(SpawnedTask::spawn).map(|task| async { joined(task.await) });
     futures::future::try_join_all(tasks).await
+}
+
+/// The result of a task. Its panic goes on here.
+pub(super) fn joined<T>(outcome: Result<Engine<T>, JoinError>) -> Engine<T> {
+    outcome.unwrap_or_else(|cause| match cause.try_into_panic() {
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(cause) => Err(DataFusionError::ExecutionJoin(cause.into())),
+    })
 }

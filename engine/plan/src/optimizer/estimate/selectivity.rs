@@ -6,6 +6,7 @@
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
+use pelton_base::plans::Parameter;
 
 use super::{Range, Values};
 
@@ -47,6 +48,7 @@ impl Scope<'_> {
             Expr::Cast(cast) => self.values(&cast.expr),
             Expr::TryCast(cast) => Values { never_null: false, ..self.values(&cast.expr) },
             Expr::Literal(..) | Expr::ScalarSubquery(_) => Values::few(1.0),
+            _ if Parameter::of(expr).is_some() => Values::few(1.0),
             Expr::BinaryExpr(BinaryExpr { op: Operator::Modulo, right, .. })
                 if let Some(divisor) = literal(right).and_then(Range::at) =>
             {
@@ -224,7 +226,7 @@ fn plain_column(expr: &Expr) -> Option<&Column> {
 }
 
 fn literal(expr: &Expr) -> Option<&ScalarValue> {
-    expr.as_literal()
+    expr.as_literal().or(Parameter::of(expr).map(|parameter| &parameter.example))
 }
 
 fn rounded(share: f64) -> f64 {

@@ -8,6 +8,7 @@
 //! | `min`, `max` | floats, in groups | loses NaN and the infinities |
 //! | `corr`, covariances, `regr_*` | floats | the same in frames, and a large mean swamps the spread |
 //! | `median`, `percentile_cont` | floats | overflows, and interpolates by six places |
+//! | `approx_distinct` | whole numbers, times, text | has a hash that the GPU cannot repeat |
 
 mod basic;
 mod float_extreme;
@@ -16,6 +17,7 @@ mod moments;
 mod moving_frame;
 mod percentile;
 mod rows;
+mod sketch;
 mod statistic;
 mod sum;
 mod total;
@@ -27,12 +29,15 @@ use basic::{Corrected, Kind};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, not_impl_err};
 use datafusion::functions_aggregate::all_default_aggregate_functions;
+use datafusion::functions_aggregate::approx_distinct;
+use datafusion::functions_aggregate::count::Count;
 use datafusion::functions_aggregate::median::Median;
 use datafusion::functions_aggregate::percentile_cont::PercentileCont;
 use datafusion::logical_expr::expr::WindowFunctionDefinition;
-use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable};
+use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, when};
 use moments::Formula;
 use percentile::Percentile;
+use sketch::ApproxDistinct;
 use statistic::Statistic;
 
 use super::decimal_types::KEPT_PLACES;
@@ -65,12 +70,26 @@ pub(super) fn replace(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
         (kind.wraps(&input) || (input.is_floating() && extreme != in_window)).then_some(false)
     } else if let Some(formula) = Formula::of(&stock) {
         (input == DataType::Float64 && (in_window || formula.takes_pairs())).then_some(false)
+    } else if stock.inner().is::<approx_distinct::ApproxDistinct>() {
+        ApproxDistinct::takes(&input).then_some(false)
     } else {
         (is_percentile(&stock) && input == DataType::Float64).then(|| take_direction(&mut expr))
     };
+    let skips_nulls =
+        Kind::of(&stock).is_some() || Formula::of(&stock).is_some() || stock.inner().is::<Count>();
+    let is_moved = skips_nulls && move_filter(&mut expr)?;
     let own = variant.and_then(|variant| corrected(stock, variant));
     let replaced = function_of(&mut expr).zip(own).map(|(function, own)| *function = own);
-    Ok(Transformed::new_transformed(expr, replaced.is_some()))
+    Ok(Transformed::new_transformed(expr, is_moved || replaced.is_some()))
+}
+
+/// Moves the `FILTER` of a window's call into its argument, since the GPU cannot see it otherwise.
+fn move_filter(call: &mut Expr) -> Result<bool> {
+    let Expr::WindowFunction(call) = call else { return Ok(false) };
+    let Some(filter) = call.params.filter.take() else { return Ok(false) };
+    let argument = &mut call.params.args[0];
+    *argument = when(*filter, std::mem::take(argument)).end()?;
+    Ok(true)
 }
 
 fn is_percentile(function: &AggregateUDF) -> bool {
@@ -99,6 +118,8 @@ fn corrected(stock: Arc<AggregateUDF>, variant: bool) -> Option<Arc<AggregateUDF
         Corrected { kind, stock, keeps_whole_digits: variant }.into()
     } else if let Some(formula) = Formula::of(&stock) {
         Statistic { formula, stock }.into()
+    } else if stock.inner().is::<approx_distinct::ApproxDistinct>() {
+        ApproxDistinct(stock).into()
     } else {
         is_percentile(&stock).then_some(Percentile { stock, is_descending: variant })?.into()
     }))
@@ -109,7 +130,7 @@ pub fn encode_aggregate(function: &AggregateUDF) -> Vec<u8> {
     let own = function.inner();
     let variant = (own.downcast_ref::<Corrected>().map(|own| own.keeps_whole_digits))
         .or(own.downcast_ref::<Percentile>().map(|own| own.is_descending))
-        .or(own.downcast_ref::<Statistic>().map(|_| false));
+        .or((own.is::<Statistic>() || own.is::<ApproxDistinct>()).then_some(false));
     Vec::from_iter(variant.map(u8::from))
 }
 

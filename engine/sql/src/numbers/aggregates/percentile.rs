@@ -50,7 +50,9 @@ impl AggregateUDFImpl for Percentile {
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         let values = DataType::new_list(DataType::Float64, true);
-        Ok(vec![Arc::new(Field::new(format!("{}[values]", args.name), values, true))])
+        // The GPU knows this function and its direction by the name.
+        let direction = if self.is_descending { "descending" } else { "ascending" };
+        Ok(vec![Arc::new(Field::new(format!("{}[{direction}]", args.name), values, true))])
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {

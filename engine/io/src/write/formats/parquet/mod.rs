@@ -1,32 +1,30 @@
-//! Parquet, with the columns of a row group encoded side by side.
+//! Parquet's options, and the types in which columns are stored.
 
-use std::collections::VecDeque;
+mod columns;
+mod encoder;
+mod flat;
+mod hybrid;
+#[cfg(test)]
+mod tests;
+mod values;
+
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field, IntervalUnit, Schema, SchemaRef, TimeUnit};
-use async_trait::async_trait;
+use arrow::datatypes::{DataType, Field, IntervalUnit, Schema, TimeUnit};
 use datafusion::common::Result;
 use datafusion::config::{ConfigField, ConfigOptions, TableParquetOptions};
-use parquet::arrow::arrow_writer::{
-    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
-};
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
-use parquet::file::writer::SerializedFileWriter;
 use pelton_base::Error;
 use pelton_base::columns::map_type;
 use pelton_base::error::Plain;
 use serde::{Deserialize, Serialize};
 
-use super::types::{cast, convert};
-use super::{Encoder, Options, in_parallel};
-use crate::write::rows::take_rows;
-
-const ROW_GROUP_BYTES: usize = 128 << 20;
-
-/// For what a column's writer does not count, such as the state of its compressor.
-const COLUMN_OVERHEAD: usize = 128 << 10;
+use self::encoder::ParquetEncoder;
+use super::types::cast;
+use super::{Encoder, Options};
 
 const COUNTS: &[&str] = &[
     "data_page_row_count_limit",
@@ -100,6 +98,7 @@ impl Parquet {
         schema: &Schema,
         first: &[RecordBatch],
         config: &ConfigOptions,
+        spare_bytes: usize,
     ) -> Result<impl Encoder + use<>> {
         let mut fields = Vec::new();
         for (index, field) in schema.fields().iter().enumerate() {
@@ -108,23 +107,10 @@ impl Parquet {
             let stored = if is_fine { stored } else { in_microseconds(&stored) };
             fields.push(field.as_ref().clone().with_data_type(stored));
         }
-        let (schema, properties) = (Arc::new(Schema::new(fields)), self.properties(config)?);
-        let most_rows = properties.max_row_group_row_count().unwrap_or(usize::MAX).max(1);
-        let most_bytes = properties.max_row_group_bytes().unwrap_or(ROW_GROUP_BYTES);
         let options = ArrowWriterOptions::new()
-            .with_properties(properties)
+            .with_properties(self.properties(config)?)
             .with_skip_arrow_metadata(config.execution.parquet.skip_arrow_metadata);
-        let writer = ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&schema), options)?;
-        let (file, factory) = writer.into_serialized_writer()?;
-        Ok(ParquetEncoder {
-            schema,
-            file,
-            factory,
-            columns: Vec::new(),
-            rows: 0,
-            most_rows,
-            most_bytes,
-        })
+        ParquetEncoder::new(Arc::new(Schema::new(fields)), options, spare_bytes)
     }
 }
 
@@ -185,104 +171,4 @@ fn has_nanoseconds(batches: &[RecordBatch], index: usize) -> Result<bool> {
         }
     }
     Ok(false)
-}
-
-struct ParquetEncoder {
-    schema: SchemaRef,
-    file: SerializedFileWriter<Vec<u8>>,
-    factory: ArrowRowGroupWriterFactory,
-    /// The row group under way, if there is one, and its rows.
-    columns: Vec<ArrowColumnWriter>,
-    rows: usize,
-    most_rows: usize,
-    most_bytes: usize,
-}
-
-impl ParquetEncoder {
-    async fn extend_group(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
-        if self.columns.is_empty() {
-            self.columns =
-                self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
-        }
-        let mut leaves: Vec<_> = self.columns.iter().map(|_| Vec::new()).collect();
-        for batch in batches {
-            let (batch, mut lists) = (convert(&batch, &self.schema)?, leaves.iter_mut());
-            for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
-                let found = compute_leaves(field, column)?.into_iter();
-                found.zip(&mut lists).for_each(|(leaf, list)| list.push(leaf));
-            }
-            self.rows += batch.num_rows();
-        }
-        let columns = std::mem::take(&mut self.columns).into_iter().zip(leaves);
-        self.columns = in_parallel(columns.map(|(mut column, leaves)| async move {
-            leaves.iter().try_for_each(|leaf| column.write(leaf))?;
-            Ok(column)
-        }))
-        .await?;
-        Ok(())
-    }
-
-    async fn end_group(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.rows) > 0 {
-            let columns = std::mem::take(&mut self.columns).into_iter();
-            let chunks = in_parallel(columns.map(|column| async { Ok(column.close()?) })).await?;
-            let mut group = self.file.next_row_group()?;
-            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
-            group.close()?;
-        }
-        Ok(())
-    }
-
-    fn take_bytes(&mut self) -> Result<Vec<u8>> {
-        self.file.flush()?;
-        Ok(std::mem::take(self.file.inner_mut()))
-    }
-}
-
-#[async_trait]
-impl Encoder for ParquetEncoder {
-    fn objection(&self, batches: &[RecordBatch]) -> Result<Option<String>> {
-        for (index, field) in self.schema.fields().iter().enumerate() {
-            let is_coarse = in_microseconds(field.data_type()) == *field.data_type();
-            if is_coarse && has_nanoseconds(batches, index)? {
-                return Ok(Some(format!(
-                    "the first timestamps of '{}' were whole microseconds, but a later one is not. \
-                     Set the option 'nanoseconds' to true, or cast the column to TIMESTAMP(6)",
-                    field.name()
-                )));
-            }
-        }
-        Ok(None)
-    }
-
-    async fn encode(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
-        let mut batches = VecDeque::from(batches);
-        while !batches.is_empty() {
-            let fitting = take_rows(&mut batches, self.most_rows - self.rows);
-            self.extend_group(fitting).await?;
-            if self.rows >= self.most_rows || self.pending() >= self.most_bytes {
-                self.end_group().await?;
-            }
-        }
-        self.take_bytes()
-    }
-
-    fn pending(&self) -> usize {
-        self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
-    }
-
-    fn memory(&self) -> usize {
-        self.columns.iter().map(|column| column.memory_size() + COLUMN_OVERHEAD).sum()
-    }
-
-    async fn flush(&mut self) -> Result<Vec<u8>> {
-        self.end_group().await?;
-        self.take_bytes()
-    }
-
-    async fn finish(&mut self) -> Result<Vec<u8>> {
-        self.end_group().await?;
-        self.file.finish()?;
-        self.take_bytes()
-    }
 }

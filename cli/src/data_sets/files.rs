@@ -1,11 +1,11 @@
-//! Writes the TPC-H tables. Every core encodes row groups and one thread appends them in order, so
+//! Writes generated tables. Every core encodes row groups and one thread appends them in order, so
 //! the files do not depend on the number of cores, and memory does not depend on the scale.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::BufWriter;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use arrow::array::RecordBatchReader;
@@ -14,55 +14,32 @@ use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
-use tpchgen::generators::{
-    CustomerGenerator, LineItemGenerator, NationGenerator, OrderGenerator, PartGenerator,
-    PartSuppGenerator, RegionGenerator, SupplierGenerator,
-};
-use tpchgen_arrow::{
-    CustomerArrow, LineItemArrow, NationArrow, OrderArrow, PartArrow, PartSuppArrow, RegionArrow,
-    SupplierArrow,
-};
 
-use super::{Scale, TABLE_NAMES, places};
 use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::output::Progress;
 
 /// About 2 GB.
-const ROW_GROUPS_PER_FILE: i32 = 512;
+const ROW_GROUPS_PER_FILE: u32 = 512;
 
-struct Table {
-    name: &'static str,
-    /// Row groups for each unit of scale, chosen to give those of `tpchgen-cli`: about 4 MB each.
-    row_groups: f64,
-    /// Generates one part, counted from 1, out of a number of parts.
-    rows: fn(f64, i32, i32) -> Box<dyn RecordBatchReader>,
+/// The rows of one part of a table, counted from zero.
+type Rows = Box<dyn Fn(u32) -> Box<dyn RecordBatchReader> + Sync>;
+
+pub struct Table {
+    pub name: &'static str,
+    /// Each becomes a row group.
+    pub parts: u32,
+    pub rows: Rows,
 }
 
-macro_rules! table {
-    ($name:literal, $row_groups:literal, $generator:ident, $arrow:ident) => {
-        Table {
-            name: $name,
-            row_groups: $row_groups,
-            rows: |scale, part, parts| Box::new($arrow::new($generator::new(scale, part, parts))),
-        }
-    };
+/// Where a table may be: in the folder `NAME` or, as other generators write it, in `NAME.parquet`.
+pub fn places(data: &Path, table: &str) -> [PathBuf; 2] {
+    [data.join(table), data.join(format!("{table}.parquet"))]
 }
-
-const TABLES: [Table; 8] = [
-    table!("lineitem", 53.0, LineItemGenerator, LineItemArrow),
-    table!("orders", 16.0, OrderGenerator, OrderArrow),
-    table!("partsupp", 16.0, PartSuppGenerator, PartSuppArrow),
-    table!("customer", 3.5, CustomerGenerator, CustomerArrow),
-    table!("part", 2.0, PartGenerator, PartArrow),
-    table!("supplier", 0.25, SupplierGenerator, SupplierArrow),
-    table!("nation", 0.0, NationGenerator, NationArrow),
-    table!("region", 0.0, RegionGenerator, RegionArrow),
-];
 
 /// Writes the tables into a hidden folder, and gives them their names once all are whole.
-pub fn generate(scale: Scale, output: &Path) -> Result<()> {
-    let mut taken = TABLE_NAMES.iter().flat_map(|table| places(output, table));
+pub fn write(tables: &[Table], output: &Path) -> Result<()> {
+    let mut taken = tables.iter().flat_map(|table| places(output, table.name));
     if let Some(path) = taken.find(|path| path.symlink_metadata().is_ok()) {
         let path = path.display();
         return Err(Failure::Job(format!("{path} exists: remove it, or choose another folder")));
@@ -71,10 +48,10 @@ pub fn generate(scale: Scale, output: &Path) -> Result<()> {
     fs::create_dir_all(output).map_err(failed)?;
     let staging =
         tempfile::Builder::new().prefix(".unfinished-").tempdir_in(output).map_err(failed)?;
-    for table in &TABLES {
-        table.write(scale, &staging.path().join(table.name))?;
+    for table in tables {
+        table.write(&staging.path().join(table.name))?;
     }
-    for table in &TABLES {
+    for table in tables {
         fs::rename(staging.path().join(table.name), output.join(table.name)).map_err(failed)?;
     }
     Ok(())
@@ -85,18 +62,14 @@ fn unwritable(path: &Path, cause: impl std::fmt::Display) -> Failure {
 }
 
 impl Table {
-    fn parts(&self, scale: Scale) -> i32 {
-        ((self.row_groups * scale.0).ceil() as i32).max(1)
-    }
-
-    fn write(&self, scale: Scale, folder: &Path) -> Result<()> {
+    fn write(&self, folder: &Path) -> Result<()> {
         fs::create_dir(folder).map_err(|error| unwritable(folder, error))?;
-        let parts = self.parts(scale);
+        let parts = self.parts;
         let progress = Progress::show(self.name);
         for (number, first) in (0..parts).step_by(ROW_GROUPS_PER_FILE as usize).enumerate() {
             let path = folder.join(format!("part-{number:05}.parquet"));
             let range = first..parts.min(first + ROW_GROUPS_PER_FILE);
-            let written = self.write_file(scale, range, &path, &progress);
+            let written = self.write_file(range, &path, &progress);
             interrupt::check()?;
             written.map_err(|error| match error {
                 ParquetError::External(cause) => unwritable(&path, cause),
@@ -109,13 +82,12 @@ impl Table {
     /// Writes the given parts as one file, with a row group for each. Stops early at Ctrl-C.
     fn write_file(
         &self,
-        scale: Scale,
-        range: Range<i32>,
+        range: Range<u32>,
         path: &Path,
         progress: &Progress,
     ) -> parquet::errors::Result<()> {
-        let parts = self.parts(scale);
-        let schema = (self.rows)(scale.0, 1, parts).schema();
+        let parts = self.parts;
+        let schema = (self.rows)(0).schema();
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
         let file = BufWriter::with_capacity(1 << 20, File::create_new(path)?);
         let (mut writer, factory) =
@@ -129,7 +101,7 @@ impl Table {
                     let columns = factory.create_column_writers(index)?;
                     let (sender, receiver) = mpsc::channel();
                     scope.spawn_fifo(move |_| {
-                        let _ = sender.send(encode((self.rows)(scale.0, part + 1, parts), columns));
+                        let _ = sender.send(encode((self.rows)(part), columns));
                     });
                     started.push_back(receiver);
                 }

@@ -1,11 +1,13 @@
 //! The offsets of a time zone, in seconds east of UTC.
 
+use std::ops::Range;
+
 use arrow::array::timezone::Tz;
 use chrono::{DateTime, Datelike, MappedLocalTime, NaiveDateTime, Offset, TimeZone};
 use datafusion::common::{Result, exec_datafusion_err};
 
 /// The first and last second that the rules are asked about, well within chrono's range.
-const KNOWN_SECONDS: i64 = 200_000 * 365 * DAY_SECONDS;
+pub const KNOWN_SECONDS: i64 = 200_000 * 365 * DAY_SECONDS;
 
 const LAST_TABLED_YEAR: i32 = 2099;
 
@@ -68,6 +70,39 @@ impl Zone {
     }
 }
 
+/// From 2100 on every offset comes again with the calendar, after 400 years. This period starts a year
+/// later, so that no clock's reading is before it.
+pub const PERIOD: Range<i64> = YEAR_2101..YEAR_2101 + 146_097 * DAY_SECONDS;
+const YEAR_2101: i64 = 4_133_980_800;
+
+impl Zone {
+    /// The instants at which the offset changes, up to past the end of the [`PERIOD`]. The library does
+    /// not list them, so they are searched for.
+    pub fn changes(self) -> Vec<i64> {
+        const YEAR_1800: i64 = -5_364_662_400;
+        const YEAR_2040: i64 = 2_208_988_800;
+        // No offset of the past has lasted less than a day, and none that is planned less than weeks.
+        let past = (YEAR_1800..YEAR_2040).step_by(DAY_SECONDS as usize);
+        let planned = (YEAR_2040..PERIOD.end + 30 * DAY_SECONDS).step_by(14 * DAY_SECONDS as usize);
+        let (mut changes, mut before) = (Vec::new(), (YEAR_1800, self.offset_at(YEAR_1800)));
+        for instant in past.chain(planned) {
+            let offset = self.offset_at(instant);
+            while before.1 != offset {
+                let mut after = instant;
+                while after - before.0 > 1 {
+                    let middle = before.0.midpoint(after);
+                    *if self.offset_at(middle) == before.1 { &mut before.0 } else { &mut after } =
+                        middle;
+                }
+                changes.push(after);
+                before = (after, self.offset_at(after));
+            }
+            before.0 = instant;
+        }
+        changes
+    }
+}
+
 fn east(offset: &impl Offset) -> i64 {
     offset.fix().local_minus_utc().into()
 }
@@ -108,3 +143,23 @@ fn parse_offset(text: &str) -> Option<i64> {
 }
 
 pub const DAY_SECONDS: i64 = 86_400;
+
+#[test]
+fn the_changes_of_a_zone_are_all_found_and_repeat_with_the_calendar() {
+    for name in ["Europe/Berlin", "Africa/Casablanca", "Australia/Lord_Howe", "Pacific/Apia"] {
+        let zone = Zone::parse(name).unwrap();
+        let changes = zone.changes();
+        assert!(changes.iter().all(|&at| zone.offset_at(at - 1) != zone.offset_at(at)), "{name}");
+        for instant in (-4_000_000_000..PERIOD.end).step_by(1_000_003) {
+            let since = changes[..changes.partition_point(|&at| at <= instant)].last();
+            let offset = zone.offset_at(instant);
+            assert_eq!(
+                zone.offset_at(*since.unwrap_or(&-KNOWN_SECONDS)),
+                offset,
+                "{name} at {instant}"
+            );
+            let later = zone.offset_at(instant + PERIOD.end - PERIOD.start);
+            assert!(instant < PERIOD.start || later == offset, "{name} at {instant}");
+        }
+    }
+}

@@ -1,14 +1,18 @@
 //! Turns expressions into values over a pipeline's columns.
 
+mod ahead;
+
 use std::collections::HashMap;
 
+pub(super) use self::ahead::calls_on_stored_rows;
 use super::Runner;
 use super::strings::{only_text, text_literal};
-use crate::codegen::value::Value;
 use crate::codegen::value::text::literal_pieces;
+use crate::codegen::value::{CType, Value, hash};
 use crate::column::Encoding;
 use crate::error::Result;
-use crate::ir::{Comparison, Expr, Function, Literal, Type};
+use crate::ir::{Comparison, Expr, Function, Literal, Steps, Type};
+use crate::range::Range;
 
 /// Up to so many values of `IN` are compared one by one.
 const SHORT_LIST: usize = 8;
@@ -18,6 +22,12 @@ struct Binder<'a> {
     columns: &'a [Value],
     /// By the address of their arguments, which the clones of a call share.
     calls: HashMap<*const Expr, (&'a Function, Value)>,
+    /// How many rows the columns have, if no step lies before them.
+    stored_rows: Option<usize>,
+    /// What is true wherever the expression at hand is evaluated.
+    guards: Vec<Value>,
+    /// How many calls have been computed only there.
+    guarded_calls: usize,
 }
 
 fn literal(literal: &Literal) -> Value {
@@ -56,17 +66,24 @@ fn compare_codes(coded: &Value, comparison: Comparison, fixed: &Value) -> Option
 }
 
 impl Runner<'_> {
+    /// `stored_rows` is the columns' number of rows, if no step lies before them.
     pub fn bind_all<'e>(
         &'e self,
         exprs: impl IntoIterator<Item = &'e Expr>,
         columns: &'e [Value],
+        stored_rows: Option<usize>,
     ) -> Result<Vec<Value>> {
-        let mut binder = Binder { runner: self, columns, calls: HashMap::new() };
+        let mut binder = Binder::new(self, columns, stored_rows);
         exprs.into_iter().map(|expr| binder.bind(expr)).collect()
     }
 }
 
 impl<'a> Binder<'a> {
+    fn new(runner: &'a Runner<'a>, columns: &'a [Value], stored_rows: Option<usize>) -> Self {
+        let (calls, guards) = Default::default();
+        Self { runner, columns, calls, stored_rows, guards, guarded_calls: 0 }
+    }
+
     fn bind(&mut self, expr: &'a Expr) -> Result<Value> {
         Ok(match expr {
             Expr::Column(column) => self.columns[*column].clone(),
@@ -85,21 +102,48 @@ impl<'a> Binder<'a> {
                 {
                     return Ok(value.clone());
                 }
-                let mut values =
-                    arguments.iter().map(|e| self.bind(e)).collect::<Result<Vec<_>>>()?;
-                if let (Function::If, [_, yes, no]) = (function, &arguments[..]) {
-                    // A null fits whatever encoding the other branch has.
-                    for (null, at, other) in [(yes, 1, 2), (no, 2, 1)] {
-                        if let Expr::Null(_) = null {
-                            values[at] = Value::null_of(values[other].encoding.clone());
-                        }
+                let guarded_calls = self.guarded_calls;
+                let value = match expr.is_computed_ahead() {
+                    true => self.compute_ahead(expr)?,
+                    false => {
+                        let values = self.bind_arguments(function, arguments)?;
+                        self.call(function, &values)?
                     }
+                };
+                if self.guarded_calls == guarded_calls {
+                    self.calls.insert(arguments.as_ptr(), (function, value.clone()));
                 }
-                let value = self.call(function, &values)?;
-                self.calls.insert(arguments.as_ptr(), (function, value.clone()));
                 value
             }
         })
+    }
+
+    fn bind_arguments(&mut self, function: &Function, arguments: &'a [Expr]) -> Result<Vec<Value>> {
+        let mut values: Vec<Value> = Vec::new();
+        for argument in arguments {
+            let guard = match (function, &values[..]) {
+                _ if self.stored_rows.is_none() => None,
+                (Function::If, [condition]) => Some(condition.or_zero()),
+                (Function::If, [condition, _]) | (Function::Or, [condition]) => {
+                    Some(condition.or_zero().not())
+                }
+                (Function::And, [first]) => Some(first.not().or_zero().not()),
+                _ => None,
+            };
+            let depth = self.guards.len();
+            self.guards.extend(guard);
+            values.push(self.bind(argument)?);
+            self.guards.truncate(depth);
+        }
+        if let (Function::If, [_, yes, no]) = (function, arguments) {
+            // A null fits whatever encoding the other branch has.
+            for (null, at, other) in [(yes, 1, 2), (no, 2, 1)] {
+                if let Expr::Null(_) = null {
+                    values[at] = Value::null_of(values[other].encoding.clone());
+                }
+            }
+        }
+        Ok(values)
     }
 
     fn call(&self, function: &Function, values: &[Value]) -> Result<Value> {
@@ -123,8 +167,17 @@ impl<'a> Binder<'a> {
                 a.choose(&branches[0], &branches[1])
             }
             Slice => self.runner.decoded(a)?.slice(b, &values[2]),
-            Trim { start, end } => self.runner.decoded(a)?.trim(*start, *end),
-            Like | LikeAnyCase | CharacterLength | ByteLength | Position => {
+            Trim { start, end } if values.len() == 1 => self.runner.decoded(a)?.trim(*start, *end),
+            Trim { start, end } => {
+                self.runner.decoded(a)?.trim_any(&self.runner.decoded(b)?, *start, *end)
+            }
+            SplitPart => self.runner.decoded(a)?.split_part(&self.runner.decoded(b)?, &values[2]),
+            Capture(regex) => {
+                self.runner.decoded(a)?.first_capture(&self.runner.upload(&regex.table)?)
+            }
+            Step(steps) => self.step(a, steps)?,
+            Hash => hash(&[self.runner.decoded(a)?]).null_if(&a.is_null()),
+            Like | LikeAnyCase | CharacterLength | ByteLength | Position | IsMatch(_) => {
                 self.inspect_text(function, a, values.get(1))?
             }
             other => unreachable!("{other:?} has no rule"),
@@ -142,6 +195,22 @@ impl<'a> Binder<'a> {
             }
             _ => self.runner.decoded(a)?.compare(comparison, &self.runner.decoded(b)?),
         })
+    }
+
+    fn step(&self, value: &Value, Steps { changes, values, period }: &Steps) -> Result<Value> {
+        let start = Value::argument(period.start.into());
+        let length = Value::argument((period.end - period.start).into());
+        let repeated = value.subtract(&start).remainder(&length).add(&start);
+        let folded =
+            value.compare(Comparison::Less, &start).choose(value, &repeated).to(CType::Long);
+        let [first, last] = [0, changes.len()].map(Value::position_argument);
+        let changes = self.runner.upload(changes)?;
+        // Naming it before the loop keeps its division out of that.
+        let first = first.after(&folded.is_zero());
+        let has_come = |at: &Value| at.look_up(&changes).compare(Comparison::LessOrEqual, &folded);
+        let found = Value::bisect(&first, &last, has_come).look_up(&self.runner.upload(values)?);
+        let range = values.iter().map(|&own| Range::point(own.into())).reduce(Range::union);
+        Ok(found.assume(Encoding::Int(range.unwrap_or(Range::I64))).null_if(&value.is_null()))
     }
 
     fn is_in(&self, value: &Value, list: &[Literal]) -> Result<Value> {
@@ -213,6 +282,7 @@ impl<'a> Binder<'a> {
         Ok(match (function, other.map(|other| runner.decoded(other)).transpose()?) {
             (Function::Position, Some(part)) => text.position(&part),
             (_, Some(pattern)) => text.like(&pattern, *function == Function::LikeAnyCase),
+            (Function::IsMatch(regex), None) => text.is_match(&runner.upload(&regex.table)?),
             (Function::CharacterLength, None) => text.character_length(),
             (_, None) => text.byte_length(),
         })
