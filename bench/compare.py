@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from harness.measure import Trial, start_up_times
 from harness.report import AUTO, CLUSTER, OFF, SPARK, describe, peak_resident, report
 from harness.results import Measurement, Results
 from harness.workload import BenchError, Workload
-from workloads import events, tpch
+from workloads import batch, events, tpcds, tpch, urls
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -45,8 +46,9 @@ def parse_arguments() -> argparse.Namespace:
 
     job = argparse.ArgumentParser(add_help=False, parents=[binary])
     add = job.add_argument
-    add("workload", choices=["tpch", "events"])
-    add("--scale", type=float, required=True, help="TPC-H's factor, or millions of events")
+    add("workload", choices=["tpch", "tpcds", "batch", "events", "urls"])
+    add("--scale", type=float, required=True, help="a TPC factor, or millions of rows")
+    add("--sql", type=Path, help="a folder of TPC-DS's q1.sql to q99.sql (default: pysail's)")
     add("--data", type=absolute, required=True, help="the tables' folder; filled if it lacks them")
     add("--codec", choices=["zstd", "lz4", "none"], help="read copies, made beside DATA")
     add("--queries", type=numbers, help="such as 1,6,10-12 (default: all)")
@@ -120,6 +122,20 @@ def measure(
         yield from trial.passes(queries, args.passes, args.split)
 
 
+def prepare(args: argparse.Namespace) -> Workload:
+    match args.workload:
+        case "tpch":
+            return tpch.prepare(args.pelton, args.data, args.scale, args.seed)
+        case "tpcds":
+            return tpcds.prepare(args.pelton, args.data, args.scale, args.sql)
+        case "batch":
+            return batch.prepare(args.pelton, args.data, args.scale)
+        case "urls":
+            return urls.prepare(args.data, args.scale)
+        case _:
+            return events.prepare(args.data, args.scale, args.seed)
+
+
 def run(args: argparse.Namespace) -> bool:
     results = Results()
     if args.mode == "report":
@@ -133,18 +149,20 @@ def run(args: argparse.Namespace) -> bool:
     if args.results and args.results.exists():
         results.merge(args.results)
     results.add_machine(machine(args.pelton))
-    if args.workload == "tpch":
-        workload = tpch.prepare(args.pelton, args.data, args.scale, args.seed)
-    else:
-        workload = events.prepare(args.data, args.scale, args.seed)
+    workload = prepare(args)
     if args.codec:
         workload = recompressed(workload, args.pelton, args.data, args.codec)
+    saved = time.monotonic()
     for m in measure(args, workload, results):
         results.add(m)
         if not m.metrics:
             print(f"{describe(m)}: {m.error or f'{m.seconds * 1000:.1f} ms'}")
-        if args.results:
+        # A run that is cut short keeps most of its results. Saving can take longer than a query.
+        if args.results and time.monotonic() > saved + 5:
             results.save(args.results)
+            saved = time.monotonic()
+    if args.results:
+        results.save(args.results)
     all_well = report(results)
     for engine, peak in peak_resident(results.measurements()).items():
         if args.resident_limit and is_pelton(engine) and peak > args.resident_limit * 1e6:

@@ -11,6 +11,7 @@ Row = list[str | None]
 
 ROWS_KEPT = 1000
 FRACTION = re.compile(r"-?\d+\.\d+")
+NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Shape:
     """The LIMIT, if rows can tie at it. Any of those rows may fill the last places."""
     inexact: tuple[int, ...] = ()
     """Averages, quotients and float sums. All other columns must be exactly equal."""
+    is_unknown: bool = False
+    """Whether none of this is known. The order is then ignored, and any fraction may be inexact."""
 
 
 @dataclass
@@ -37,6 +40,9 @@ class Answer:
 
 def summarize(rows: list[Row], shape: Shape) -> Answer:
     rows = [[_without_trailing_zeros(cell) for cell in row] for row in rows]
+    if shape.is_unknown:
+        rows.sort(key=lambda row: list(map(_rough, row)))
+        return Answer(len(rows), rows, "", list(range(len(rows[0]) if rows else 0)))
 
     def exact_part(row: Row) -> str:
         return json.dumps([cell for at, cell in enumerate(row) if at not in shape.inexact])
@@ -66,8 +72,14 @@ def _without_trailing_zeros(cell: str | None) -> str | None:
     return cell.rstrip("0").rstrip(".") if cell and FRACTION.fullmatch(cell) else cell
 
 
+def _rough(cell: str | None) -> tuple[str, float]:
+    return ("", round(float(cell), 3)) if cell and NUMBER.fullmatch(cell) else (f" {cell}", 0)
+
+
 def _close(left: str | None, right: str | None) -> bool:
-    if left is None or right is None:
+    if not (left and right and NUMBER.fullmatch(left) and NUMBER.fullmatch(right)):
+        return False
+    if left.lstrip("-").isdigit() and right.lstrip("-").isdigit():
         return False
     # One engine's decimal average is cut at six places, where another's is rounded or a double.
     return math.isclose(float(left), float(right), rel_tol=1e-9, abs_tol=1.1e-6)

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.answers import Row
-from harness.workload import BenchError, literal
+from harness.workload import BenchError, Output, literal
 
 PEERS = ("duckdb", "duckdb-parquet", "datafusion", "spark")
 CACHE_VARIABLES = ("PELTON_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR")
@@ -64,6 +64,12 @@ class Engine(ABC):
     def define(self, table: str, path: Path) -> None:
         location = literal(f"{path}/" if path.is_dir() else path)
         self.run(f"CREATE EXTERNAL TABLE {table} STORED AS PARQUET LOCATION {location}")
+
+    def copy(self, query: str, folder: Path, output: Output) -> str:
+        """The statement that writes a query's rows into a new folder."""
+        keys = f"PARTITIONED BY ({output.partitioned_by})" if output.partitioned_by else ""
+        options = "OPTIONS ('compression' 'snappy')"
+        return f"COPY ({query}) TO {literal(f'{folder}/')} STORED AS PARQUET {keys} {options}"
 
     def send(self, line: str) -> None:
         assert self.process.stdin
@@ -132,6 +138,18 @@ class DuckDb(Peer):
         else:
             self.run(f"CREATE VIEW {table} AS FROM {files}")
 
+    def copy(self, query: str, folder: Path, output: Output) -> str:
+        options = "FORMAT parquet, COMPRESSION snappy"
+        if output.partitioned_by:
+            options += f", PARTITION_BY ({output.partitioned_by})"
+        elif output.is_sorted:
+            # It keeps an order only in a single file.
+            folder.mkdir()
+            folder /= "all.parquet"
+        else:
+            options += ", PER_THREAD_OUTPUT"
+        return f"COPY ({query}) TO {literal(folder)} ({options})"
+
 
 class Spark(Peer):
     def __init__(self, scratch: Path) -> None:
@@ -162,7 +180,11 @@ def is_pelton(name: str) -> bool:
 
 @contextmanager
 def started(
-    name: str, pelton: Path, tables: dict[str, Path], kernels: Path | None = None
+    name: str,
+    pelton: Path,
+    tables: dict[str, Path],
+    kernels: Path | None = None,
+    duckdb_settings: tuple[str, ...] = (),
 ) -> Iterator[Engine]:
     """Starts a peer, or `pelton` with any flags, and defines the tables in it.
 
@@ -182,6 +204,8 @@ def started(
         else:
             engine = DuckDb(scratch, loaded=name == "duckdb")
         try:
+            for setting in duckdb_settings if isinstance(engine, DuckDb) else ():
+                engine.run(setting)
             for table, path in tables.items():
                 engine.define(table, path)
             yield engine

@@ -3,13 +3,16 @@
 import hashlib
 import re
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.answers import summarize
 from harness.engines import Engine, is_pelton, peak_resident_bytes, started
+from harness.outputs import digest
 from harness.results import ALONE, SET_UP, Measurement
 from harness.workload import BenchError, Workload
 
@@ -38,7 +41,7 @@ class Trial:
             number, query = 0, SET_UP
             try:
                 start = time.perf_counter()
-                with started(self.engine, self.pelton, self.workload.tables) as engine:
+                with self._started(self.workload.tables) as engine:
                     yield self._blank(SET_UP, 0, seconds=time.perf_counter() - start)
                     while steps:
                         number, query = steps.pop(0)
@@ -62,7 +65,7 @@ class Trial:
         }
         try:
             start = time.perf_counter()
-            with started(self.engine, self.pelton, tables, kernels) as engine:
+            with self._started(tables, kernels) as engine:
                 before_query = time.perf_counter() - start
                 measurement = self._time(engine, query, 0)
                 measurement.seconds += before_query
@@ -71,6 +74,11 @@ class Trial:
         measurement.pass_number = ALONE
         return measurement
 
+    def _started(
+        self, tables: dict[str, Path], kernels: Path | None = None
+    ) -> AbstractContextManager[Engine]:
+        return started(self.engine, self.pelton, tables, kernels, self.workload.duckdb_settings)
+
     def _blank(
         self, query: int, number: int, seconds: float = 0.0, error: str | None = None
     ) -> Measurement:
@@ -78,7 +86,15 @@ class Trial:
 
     def _time(self, engine: Engine, query: int, number: int) -> Measurement:
         text = self.workload.texts(number)[query]
-        reply = engine.run_within(self.time_limit, text)
+        if output := self.workload.outputs.get(query):
+            # Beside the tables, so that it is on the same kind of storage.
+            beside = next(iter(self.workload.tables.values())).parent
+            with tempfile.TemporaryDirectory(prefix=".output-", dir=beside) as scratch:
+                folder = Path(scratch) / "rows"
+                reply = engine.run_within(self.time_limit, engine.copy(text, folder, output))
+                reply.rows = digest(folder, output)
+        else:
+            reply = engine.run_within(self.time_limit, text)
         measurement = self._blank(query, number, reply.seconds)
         measurement.text_digest = hashlib.sha256(text.encode()).hexdigest()[:16]
         measurement.answer = summarize(reply.rows, self.workload.shapes[query])

@@ -32,9 +32,11 @@ def duckdb_runner() -> Runner:
     connection.execute("SET enable_progress_bar = false")
 
     def run(text: str) -> tuple[float, Rows]:
+        start = time.perf_counter()
         relation = connection.sql(text)
-        if relation is None:
-            return 0.0, []
+        # A write has run by now, although it gives a relation with its count.
+        if relation is None or text.startswith("COPY"):
+            return time.perf_counter() - start, []
         # This starts from the text again, so timing `sql` too would count the binding twice.
         start = time.perf_counter()
         held = relation.materialize()

@@ -33,6 +33,15 @@ class Compare(unittest.TestCase):
         report = self.passes("tpch", "-e", OFF, "-e", "duckdb")
         self.assertIn("of 44 query texts, the engines agree on 44", report)
 
+    def test_batch_jobs_write_what_duckdb_writes(self):
+        data = ["--scale=0.01", "--data=data", "--repeats=1", f"--pelton={PELTON}"]
+        report = self.compare("alone", "batch", *data, "-e", OFF, "-e", "duckdb-parquet")
+        self.assertIn("of 8 query texts, the engines agree on 8", report)
+
+    def test_urls_agree_with_duckdb(self):
+        report = self.passes("urls", "-e", OFF, "-e", "duckdb")
+        self.assertIn("of 2 query texts, the engines agree on 2", report)
+
     def test_a_split_run_is_merged_and_a_wrong_answer_fails_it(self):
         self.passes("events", "-e", OFF, "--results=a.json")
         self.passes("events", "-e", "duckdb-parquet", "--results=b.json")

@@ -43,10 +43,14 @@ def generate(data: Path, rows: int) -> None:
         for number, first in enumerate(range(0, rows, ROWS_PER_FILE)):
             query = _events(rows, first, min(rows, first + ROWS_PER_FILE))
             files[staging / f"events/part-{number:05}.parquet"] = query
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            list(pool.map(_write, files, files.values()))
+        write_files(files)
         for table in ("products", "events"):
             (staging / table).rename(data / table)
+
+
+def write_files(queries: dict[Path, str]) -> None:
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(_write, queries, queries.values()))
 
 
 def _write(path: Path, query: str) -> None:
