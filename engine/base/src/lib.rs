@@ -21,6 +21,7 @@ pub mod retry;
 pub mod scratch;
 pub mod secrets;
 pub mod threads;
+pub mod vectors;
 pub mod zone;
 
 pub use columns::batch_of;

@@ -10,12 +10,14 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::execution::SessionState;
 use futures::future::ready;
 use itertools::Itertools;
+use parking_lot::Mutex;
 use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
 
 use crate::binary::Description;
 use crate::binary::parquet_fetch::ParquetFiles;
 use crate::binary::parquet_footers::{Footers, Int96};
+use crate::blob::Blob;
 use crate::bundles::are_many_and_small;
 use crate::declaration::Declaration;
 use crate::file::File;
@@ -24,6 +26,7 @@ use crate::format::{Format, unknown_format};
 use crate::listing::Listing;
 use crate::readers::{Reader, Readers};
 use crate::stores::is_local;
+use crate::worker_surveys::survey_on_workers;
 use crate::{binary, names, schema, text};
 
 /// What reads a table's files.
@@ -66,6 +69,8 @@ pub(super) struct Contents {
     pub remarks: Remarks,
     /// The keys of folders that every file also holds as a column.
     pub stored_keys: Vec<String>,
+    /// Whether the survey of some file has stopped before its end.
+    pub is_cut_short: bool,
 }
 
 /// A file or a bundle, as it is scanned.
@@ -74,10 +79,14 @@ pub(super) struct Part {
     pub statistics: Arc<Statistics>,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Inspection<'a> {
     pub format: Format,
     pub declaration: &'a Declaration,
     pub listing: &'a Listing,
+    /// Those of the listing that are looked into, and for text how far.
+    pub files: &'a [&'a File],
+    pub depth: text::Depth,
     /// The keys of the files' folders.
     pub keys: &'a [String],
     pub older: Option<&'a Known>,
@@ -86,7 +95,7 @@ pub(super) struct Inspection<'a> {
 
 impl Inspection<'_> {
     pub async fn run(&self, declared: Option<SchemaRef>) -> Result<Contents> {
-        let files = self.listing.files.iter().filter(|file| !self.format.ignores(file)).collect();
+        let files = self.files.to_vec();
         let url = self.listing.url.clone();
         let store = self.state.runtime_env().object_store(&url).plain()?;
         let search = Search { files, url, store, threads: self.state.config().target_partitions() };
@@ -151,7 +160,15 @@ impl Inspection<'_> {
                 self.readers(&parts, int96, std::iter::repeat(None))
             }
         };
-        Ok(Contents { schema, parts, scanner, known, remarks: Remarks::default(), stored_keys })
+        Ok(Contents {
+            schema,
+            parts,
+            scanner,
+            known,
+            remarks: Remarks::default(),
+            stored_keys,
+            is_cut_short: false,
+        })
     }
 
     /// The keys whose values come from the files, and those whose values come from the folders.
@@ -177,20 +194,30 @@ impl Inspection<'_> {
     }
 
     async fn text(&self, search: Search<'_>, declared: Option<SchemaRef>) -> Result<Contents> {
-        let mut options = text::Options {
+        let request = text::Request {
             format: self.format,
-            declared: declared.clone(),
-            threads: search.threads,
             has_header: self.state.config_options().catalog.has_header,
-            delimiter: (self.declaration.format.as_deref() == Some("tsv")).then_some(b'\t'),
-            ..Default::default()
+            is_tsv: self.declaration.format.as_deref() == Some("tsv"),
+            options: self.declaration.options.clone().into_iter().collect(),
         };
-        options.apply(&self.declaration.options)?;
-        let options = Arc::new(options);
-        let shared = Arc::clone(&options);
-        let survey = move |blob| text::Survey::of(blob, Arc::clone(&shared));
-        let older = self.older.filter(|older| older.declared == declared);
-        let (found, surveys) = search.run(older.map(|older| &older.surveys), survey).await?;
+        let options = Arc::new(request.options(declared.clone(), search.threads, self.depth)?);
+        let older =
+            self.older.filter(|older| older.declared == declared).map(|older| &older.surveys);
+        let from_workers = match options.depth {
+            text::Depth::Whole => {
+                survey_on_workers(&search, older, request, declared.as_ref(), self.state).await?
+            }
+            _ => Default::default(),
+        };
+        let (shared, from_workers) = (Arc::clone(&options), Mutex::new(from_workers));
+        let survey = move |blob: Blob| {
+            let (made, options) =
+                (from_workers.lock().remove(blob.meta.location.as_ref()), Arc::clone(&shared));
+            async {
+                if let Some(made) = made { Ok(made) } else { text::Survey::of(blob, options).await }
+            }
+        };
+        let (found, surveys) = search.run(older, survey).await?;
         let known = Known { surveys, declared, ..Known::default() };
         let (files, surveys): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let (stored_keys, lent_keys) =
@@ -200,14 +227,15 @@ impl Inspection<'_> {
         let skipped = surveys.iter().filter_map(|survey| survey.skipped.clone());
         let skipped = skipped.reduce(|(count, first), (more, _)| (count + more, first));
         let remarks = Remarks { style, guesses, skipped };
+        let is_cut_short = surveys.iter().any(|survey| survey.is_cut_short());
         let parts = Vec::from_iter(files.into_iter().zip(surveys).map(|(file, survey)| {
             let statistics = Statistics::new_unknown(&schema)
-                .with_num_rows(Precision::Exact(survey.rows))
+                .with_num_rows(survey.rows_among(file.meta.size))
                 .with_total_byte_size(Precision::Inexact(file.meta.size as usize));
             Part { file, statistics: statistics.into() }
         }));
         let scanner = self.readers(&parts, Int96::default(), readers.into_iter().map(Some));
-        Ok(Contents { schema, parts, scanner, known, remarks, stored_keys })
+        Ok(Contents { schema, parts, scanner, known, remarks, stored_keys, is_cut_short })
     }
 
     fn readers(

@@ -46,6 +46,12 @@ impl<T> Default for Findings<T> {
     }
 }
 
+impl<T> Findings<T> {
+    pub fn has(&self, file: &File) -> bool {
+        self.0.get(&file.meta.location).is_some_and(|(then, _)| *then == file.meta)
+    }
+}
+
 /// Files to look into.
 pub(super) struct Search<'a> {
     pub files: Vec<&'a File>,

@@ -18,6 +18,7 @@ use crate::binary::parquet_footers::Int96;
 use crate::blob::Blob;
 use crate::file::Members;
 use crate::format::Format;
+use crate::worker_surveys::survey_as_row;
 use crate::{binary, text};
 
 /// How many remote files of a bundle are fetched at once.
@@ -38,13 +39,15 @@ pub(super) struct Readers {
     pub int96: Int96,
     /// By the files' paths in their store.
     pub files: BTreeMap<String, Reader>,
+    /// With this, a file gives one row: its survey.
+    pub survey: Option<text::Request>,
     #[serde(skip)]
     fingerprint: OnceLock<u64>,
 }
 
 impl Readers {
     pub fn new(format: Format, int96: Int96, files: BTreeMap<String, Reader>) -> Self {
-        Self { format, int96, files, fingerprint: OnceLock::new() }
+        Self { format, int96, files, survey: None, fingerprint: OnceLock::new() }
     }
 
     pub fn of(&self, file: &PartitionedFile) -> Result<&Reader, DataFusionError> {
@@ -78,10 +81,15 @@ impl Decoder for Readers {
         let (reader, (start, end)) = (self.of(file)?, file.range());
         let blob = |name, meta| Blob::new(name, meta, &wanted.url, &wanted.store);
         let (format, text, int96) = (self.format, reader.text.clone(), self.int96.clone());
-        let wanted = wanted.clone();
-        let read = move |blob: Blob, bytes: Range<u64>| match &text {
-            Some(text) => text.read(blob, bytes, &wanted).map(stream::iter),
-            None => binary::read(format, blob, bytes, &int96, &wanted).map(stream::iter),
+        let (wanted, survey) = (wanted.clone(), self.survey.clone());
+        let read = move |blob: Blob, bytes: Range<u64>| match (&survey, &text) {
+            (Some(_), _) if bytes.start > 0 => Ok(stream::empty().boxed()),
+            (Some(request), _) => {
+                Ok(stream::once(survey_as_row(blob, request.clone(), wanted.clone())).boxed())
+            }
+            (_, Some(text)) => text.read(blob, bytes, &wanted).map(|own| stream::iter(own).boxed()),
+            (_, None) => binary::read(format, blob, bytes, &int96, &wanted)
+                .map(|own| stream::iter(own).boxed()),
         };
         let Some(members) = &reader.members else {
             let batches = read(blob(&reader.name, &file.object_meta), start..end);

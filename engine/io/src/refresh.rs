@@ -20,7 +20,7 @@ use crate::contents::Scanner;
 use crate::format::Format;
 use crate::table::FileTable;
 
-fn file_table(scan: &TableScan) -> Option<FileTable> {
+pub(crate) fn file_table(scan: &TableScan) -> Option<FileTable> {
     source_as_provider(&scan.source).ok()?.downcast_ref::<FileTable>().cloned()
 }
 
@@ -68,7 +68,11 @@ pub async fn refresh_plan(
     for (table, _) in file_scans(&plan)? {
         if !current.iter().any(|now| same_source(now, &table)) {
             let is_fresh = table.listed > since;
-            current.push(if is_fresh { table.clone() } else { table.source.open(state).await? });
+            current.push(if is_fresh {
+                table.clone()
+            } else {
+                table.source.open_to(table.snapshot.extent.clone(), state).await?
+            });
         }
         stale |= !current.iter().any(|now| Arc::ptr_eq(&now.snapshot, &table.snapshot));
     }
@@ -88,7 +92,7 @@ pub async fn refresh_plan(
 }
 
 /// The scan keeps its columns, so the new files must still have them.
-fn point_at(scan: &mut TableScan, table: &FileTable) -> Result<()> {
+pub(crate) fn point_at(scan: &mut TableScan, table: &FileTable) -> Result<()> {
     let schema = table.schema();
     let positions = scan.projected_schema.fields().iter().map(|old| {
         let found = schema.fields().find(old.name()).filter(|(_, new)| {

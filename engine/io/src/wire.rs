@@ -26,7 +26,9 @@ pub fn encode_source(source: &dyn FileSource, files: &[FileGroup]) -> Result<Opt
     for file in files.iter().flat_map(FileGroup::iter) {
         needed.insert(file.path().to_string(), readers.of(file)?.clone());
     }
-    Ok(Some(Readers::new(readers.format, readers.int96.clone(), needed).to_bytes()))
+    let mut sent = Readers::new(readers.format, readers.int96.clone(), needed);
+    sent.survey.clone_from(&readers.survey);
+    Ok(Some(sent.to_bytes()))
 }
 
 /// The source of all of a table's columns.

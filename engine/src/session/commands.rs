@@ -55,7 +55,7 @@ impl Job {
                 _ => {}
             }
         }
-        let Planned { plan, copy, written, scope } = self.plan_statement(parsed).await?;
+        let Planned { plan, copy, written, scope } = self.plan_narrowly(parsed, text).await?;
         let mut plan = match plan {
             LogicalPlan::Statement(Command::Execute(call)) => {
                 self.session.prepared().bind(call, &self).await?

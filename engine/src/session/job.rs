@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 use pelton_base::error::Plain;
 use pelton_base::planning::stop_if_cancelled;
 use pelton_base::{Result, planning};
-use pelton_io::refresh_plan;
 use pelton_io::write::plan_write;
+use pelton_io::{OnWorkers, refresh_plan};
 use pelton_sql::statements;
 use pelton_sql::statements::Bindings;
 use tokio_util::sync::CancellationToken;
@@ -72,6 +72,9 @@ impl Job {
         *start = start.map(|time| time.trunc_subsecs(6));
         // A dataset in its plan runs stages of its own.
         state.config_mut().set_extension(Arc::new(session.clone()));
+        if session.cluster_if_any().is_some() {
+            state.config_mut().set_extension(Arc::new(OnWorkers(Box::new(session.clone()))));
+        }
         let (settings, (title, warnings)) = (Arc::downgrade(&shared), Default::default());
         Self { session, state, settings, title, warnings, cancel }
     }

@@ -86,7 +86,8 @@ impl Job {
         {
             return None;
         }
-        let tables = file_tables(plan).filter(|tables| !tables.is_empty())?;
+        let tables = file_tables(plan)
+            .filter(|tables| !tables.is_empty() && !tables.iter().any(FileTable::is_partial))?;
         let rows = tables.iter().map(FileTable::likely_rows).sum();
         let warns = tables.iter().any(|table| table.skipped_records().is_some());
         if warns || !Template::is_likely(state.config_options(), rows) {

@@ -2,14 +2,17 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::TableSource;
 use pelton_base::{Error, FileRequest, Result};
 use pelton_io::{FileTable, PathSources};
+use pelton_sql::statements::is_within_view;
 use pelton_sql::{Resolver, Table};
 
+use super::narrowing::Narrowing;
 use crate::functions::is_users;
 
 #[derive(Default)]
@@ -18,7 +21,16 @@ pub(super) struct SessionResolver(pub PathSources);
 #[async_trait]
 impl Resolver for SessionResolver {
     async fn open(&self, request: FileRequest, state: &SessionState) -> Result<Table> {
-        Ok(Arc::new(self.0.get(request)?.open(state).await?))
+        let source = self.0.get(request)?;
+        // A view keeps its types, whatever is read of it.
+        let Some(narrowing) =
+            state.config().get_extension::<Narrowing>().filter(|_| !is_within_view(state))
+        else {
+            return Ok(Arc::new(source.open(state).await?));
+        };
+        let table = source.open_to(narrowing.extent(&source), state).await?;
+        narrowing.has_narrowed.fetch_or(table.is_partial(), Relaxed);
+        Ok(Arc::new(table))
     }
 
     async fn refresh(&self, table: Table, state: &SessionState) -> Result<Table> {

@@ -1,7 +1,8 @@
 //! A statement as it runs. Until it has given a row, it can start again: after the loss of a worker,
-//! in a way that needs less memory, or with less trust in the GPU.
+//! in a way that needs less memory, or with less trust in the GPU or in its text files.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -11,12 +12,14 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlan, execute_stream};
 use futures::{FutureExt, TryStreamExt};
+use pelton_base::columns::used_bytes;
 use pelton_base::error::{Plain, catching};
 use pelton_base::options::OnlyExplains;
 use pelton_base::plans::PhysicalPlan;
 use pelton_base::preemption::Preemption;
 use pelton_base::{Error, ErrorKind, Result, planning};
-use pelton_io::name_unreadable_file;
+use pelton_io::commit::may_have_committed;
+use pelton_io::{name_unreadable_file, survey_what_is_read};
 use pelton_operators::GpuExec;
 use pelton_plan::memory::{BatchSizes, Guard};
 use pelton_plan::optimizer::{PlannerOptions, has_distinct_values};
@@ -26,6 +29,9 @@ use super::{Job, Plans};
 use crate::cluster::RetryBudget;
 use crate::monitor::Entry;
 
+/// A result of unchecked text is held back up to this size. A larger one starts again, with a survey.
+const HELD_BYTES: usize = 64 << 20;
+
 /// What earlier runs of a statement have found that it needs, to fit its budget.
 #[derive(Clone, Default)]
 pub(crate) struct Adjustments {
@@ -34,6 +40,8 @@ pub(crate) struct Adjustments {
     /// A kept plan has nothing to fall back on.
     plans_anew: bool,
     without_gpu: bool,
+    /// Whether text with declared columns may be scanned without a survey.
+    skips_checks: bool,
 }
 
 /// A plan for one run. Its operators stop when this is dropped.
@@ -44,17 +52,24 @@ pub(crate) struct Executable {
     guard: Guard,
     adjustments: Adjustments,
     is_kept: bool,
+    is_unchecked: bool,
     _stop: DropGuard,
 }
 
 impl Executable {
+    fn with_checks(&self) -> Adjustments {
+        Adjustments { skips_checks: false, ..self.adjustments.clone() }
+    }
+
     /// What another run should change, if that could spare it this one's error.
     pub fn adjustments_after(&self, error: &Error) -> Option<Adjustments> {
         let smaller = self.guard.forbid_restart();
         let has_failed_late =
             |step: &PhysicalPlan| Ok(step.downcast_ref().is_some_and(GpuExec::has_failed_late));
         if error.kind() != ErrorKind::Cancelled {
-            if self.is_kept {
+            if self.is_unchecked && !may_have_committed(error) {
+                return Some(self.with_checks());
+            } else if self.is_kept {
                 return Some(Adjustments { plans_anew: true, ..self.adjustments.clone() });
             } else if self.physical.exists(has_failed_late).unwrap_or(false) {
                 tracing::warn!("a statement starts again on the CPU: {error}");
@@ -79,6 +94,8 @@ pub(crate) struct Running<'a> {
     entry: Option<Arc<Entry>>,
     executable: Executable,
     batches: SendableRecordBatchStream,
+    /// The rest of a result that was held back.
+    held: Option<VecDeque<RecordBatch>>,
 }
 
 impl Job {
@@ -94,6 +111,9 @@ impl Job {
         };
         let is_kept = kept.is_some();
         let logical = if is_kept { logical } else { self.optimize(logical)? };
+        let (logical, is_unchecked) =
+            survey_what_is_read(logical, adjustments.skips_checks, &self.state).await?;
+        plans.warnings.add(&logical)?;
         let mut state = match cluster {
             Some(cluster) => {
                 Cow::Owned(cluster.prepare(&self.state, &logical, &plans.title).await?)
@@ -134,13 +154,20 @@ impl Job {
             guard,
             adjustments,
             is_kept,
+            is_unchecked,
             _stop: cancel.drop_guard(),
         })
     }
 
     pub async fn start<'a>(&'a self, plans: &'a Plans) -> Result<Running<'a>> {
         let entry = self.session.enter(&plans.title, &self.state);
-        let started = self.start_as(plans, entry.clone(), Adjustments::default()).await;
+        let started = self
+            .start_as(
+                plans,
+                entry.clone(),
+                Adjustments { skips_checks: true, ..Adjustments::default() },
+            )
+            .await;
         started.inspect_err(|error| entry.iter().for_each(|entry| entry.end(Some(error))))
     }
 
@@ -165,7 +192,15 @@ impl Job {
             context = Arc::new(TaskContext::from(&self.state).with_session_config(config));
         }
         let batches = execute_stream(Arc::clone(&executable.physical), context).plain()?;
-        Ok(Running { job: self, plans, retries: Some(retries), entry, executable, batches })
+        Ok(Running {
+            job: self,
+            plans,
+            retries: Some(retries),
+            entry,
+            executable,
+            batches,
+            held: None,
+        })
     }
 
     pub async fn collect(&self, plans: &Plans) -> Result<(SchemaRef, Vec<RecordBatch>)> {
@@ -194,9 +229,17 @@ impl Running<'_> {
     }
 
     async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        if let Some(held) = &mut self.held {
+            return Ok(held.pop_front());
+        }
         loop {
-            let next = catching(self.batches.try_next().map(Plain::plain)).await;
-            if let Some(adjustments) = self.reason_to_restart(&next) {
+            let mut next = self.pull().await;
+            let is_too_long = self.executable.is_unchecked && !self.hold_back(&mut next).await;
+            if let Some(adjustments) = is_too_long
+                .then(|| self.executable.with_checks())
+                .or_else(|| self.reason_to_restart(&next))
+            {
+                self.held = None;
                 // The last run gives its memory back first.
                 self.batches = Box::pin(EmptyRecordBatchStream::new(self.schema()));
                 let again = self.job.start_as(self.plans, self.entry.clone(), adjustments).await?;
@@ -212,6 +255,27 @@ impl Running<'_> {
                 batch => batch,
             };
         }
+    }
+
+    async fn pull(&mut self) -> Result<Option<RecordBatch>> {
+        catching(self.batches.try_next().map(Plain::plain)).await
+    }
+
+    /// Reads all batches after `first`, which becomes their error if there is one. Says whether they fit.
+    async fn hold_back(&mut self, first: &mut Result<Option<RecordBatch>>) -> bool {
+        let (mut held, mut bytes) = (VecDeque::new(), 0);
+        while matches!(first, Ok(Some(_))) && bytes <= HELD_BYTES {
+            match self.pull().await {
+                Ok(Some(batch)) => {
+                    bytes += batch.columns().iter().map(|column| used_bytes(column)).sum::<usize>();
+                    held.push_back(batch);
+                }
+                Ok(None) => break,
+                Err(error) => *first = Err(error),
+            }
+        }
+        self.held = first.is_ok().then_some(held);
+        bytes <= HELD_BYTES
     }
 
     fn reason_to_restart(&mut self, next: &Result<Option<RecordBatch>>) -> Option<Adjustments> {

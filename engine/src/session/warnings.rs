@@ -21,6 +21,17 @@ impl Warnings {
         Ok(())
     }
 
+    /// Adds those of text that was surveyed only once the plan had been optimized.
+    pub(super) fn add(&self, plan: &LogicalPlan) -> Result<()> {
+        let mut known = self.0.lock();
+        for warning in warnings_of(plan)?.into_iter().flatten() {
+            if !known.contains(&warning) {
+                known.push(warning);
+            }
+        }
+        Ok(())
+    }
+
     pub fn list(&self) -> Vec<String> {
         self.0.lock().clone()
     }

@@ -1,16 +1,13 @@
 //! Aggregate functions, in terms of counts, sums and extremes.
 
-use std::collections::HashMap;
-use std::ptr;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
-use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::functions_aggregate::first_last::{FirstValue, LastValue};
-use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use pelton_base::plans::is_built_in;
 use pelton_gpu::ir::{Comparison, Expr, Function, Literal, Reducer, Type};
 
 use super::scalar::Scope;
@@ -208,13 +205,4 @@ impl Measure {
         };
         Ok(Typed::new(value, &self.result))
     }
-}
-
-/// A user's function may take the name of one of DataFusion's, but cannot share its signature.
-fn is_built_in(function: &AggregateUDF) -> bool {
-    static BUILT_IN: LazyLock<HashMap<String, Arc<AggregateUDF>>> = LazyLock::new(|| {
-        let all = all_default_aggregate_functions().into_iter();
-        all.map(|known| (known.name().into(), known)).collect()
-    });
-    BUILT_IN.get(function.name()).is_some_and(|own| ptr::eq(own.signature(), function.signature()))
 }

@@ -1,21 +1,14 @@
 //! Window functions, in terms of the counts, reductions and values of frames.
 
-use std::collections::HashMap;
-use std::fmt::Debug;
-use std::sync::{Arc, LazyLock};
-
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::functions_window::all_default_window_functions;
-use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits, WindowUDF};
+use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::window::{
-    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
-};
+use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::windows::WindowUDFExpr;
-use pelton_base::plans::{PhysicalPlan, windows_of};
+use pelton_base::plans::{PhysicalPlan, WindowCall, windows_of};
 use pelton_gpu::ir::Comparison::{Equal, Greater, Less};
 use pelton_gpu::ir::Expr::{Column, Constant};
 use pelton_gpu::ir::{self, Edge, Expr, Frame, Plan, Reducer, Window, WindowFunction};
@@ -74,26 +67,6 @@ impl Lowering {
     }
 }
 
-/// Whether a private field of one of DataFusion's calls has this value. Only its text tells.
-fn shows(call: &dyn Debug, field: &str) -> bool {
-    let text = format!("{call:?}");
-    let name = field.split_inclusive(':').next().unwrap_or(field);
-    text.rfind(name).is_some_and(|at| text[at..].starts_with(field))
-}
-
-fn flag(call: &dyn Debug, name: &str) -> Lowered<bool> {
-    let found = [false, true].into_iter().find(|value| shows(call, &format!("{name}: {value}")));
-    found.map_or_else(|| refuse!("the window function does not show its {name}"), Ok)
-}
-
-/// A user's function may take the name of one of DataFusion's.
-fn is_built_in(function: &WindowUDF) -> bool {
-    static BUILT_IN: LazyLock<HashMap<String, Arc<WindowUDF>>> = LazyLock::new(|| {
-        all_default_window_functions().into_iter().map(|own| (own.name().into(), own)).collect()
-    });
-    BUILT_IN.get(function.name()).is_some_and(|own| **own == *function)
-}
-
 impl Calls<'_> {
     fn column(&mut self, value: Expr) -> usize {
         self.inputs.iter().position(|known| *known == value).unwrap_or_else(|| {
@@ -110,17 +83,15 @@ impl Calls<'_> {
     }
 
     fn lower(&mut self, call: &dyn WindowExpr) -> Lowered<Finish> {
-        let any = call.as_any();
-        let aggregate = (any.downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr))
-            .or(any.downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr));
-        let function = any.downcast_ref().map(StandardWindowExpr::get_standard_func_expr);
-        match (aggregate, function.and_then(|own| own.as_any().downcast_ref::<WindowUDFExpr>())) {
-            (Some(aggregate), _) if shows(&call, "filter: None") => self.aggregate(aggregate, call),
-            (Some(aggregate), _) => {
-                refuse!("the GPU has no {} with FILTER in a window", aggregate.fun().name())
+        match WindowCall::of(call) {
+            WindowCall::Aggregate { function, has_filter: false } => self.aggregate(function, call),
+            WindowCall::Aggregate { function, .. } => {
+                refuse!("the GPU has no {} with FILTER in a window", function.fun().name())
             }
-            (_, Some(function)) if is_built_in(function.fun()) => self.function(function, call),
-            _ => refuse!("{} is a function of the user's", call.name()),
+            WindowCall::BuiltIn { function, is_reversed, skips_nulls } => {
+                self.function(function, if is_reversed { -1 } else { 1 }, skips_nulls, call)
+            }
+            WindowCall::Other => refuse!("{} is a function of the user's", call.name()),
         }
     }
 
@@ -185,7 +156,13 @@ impl Calls<'_> {
         }))
     }
 
-    fn function(&mut self, function: &WindowUDFExpr, call: &dyn WindowExpr) -> Lowered<Finish> {
+    fn function(
+        &mut self,
+        function: &WindowUDFExpr,
+        direction: i64,
+        skips_nulls: bool,
+        call: &dyn WindowExpr,
+    ) -> Lowered<Finish> {
         let (name, result) = (function.fun().name(), call.field()?.data_type().clone());
         ir_type(&result)?;
         let arguments = function.args().iter().map(|argument| self.scope.value(argument));
@@ -197,8 +174,6 @@ impl Calls<'_> {
                 _ => refuse!("{name} on the GPU needs a literal number"),
             },
         };
-        let direction = if flag(function, "is_reversed")? { -1 } else { 1 };
-        let skips_nulls = flag(function, "ignore_nulls")?;
         let rows_up_to = |end| (WindowFunction::Rows, Frame(Edge::Partition, end));
         let (earlier, size) = (rows_up_to(Edge::Groups(-1)), rows_up_to(Edge::Partition));
         let mut nth = |position| {

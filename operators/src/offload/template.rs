@@ -16,7 +16,7 @@ use super::GpuExec;
 use crate::cache::Store;
 use crate::lower::Input;
 use crate::options::{GpuMode, GpuOptions};
-use crate::placement::MIN_ROWS;
+use crate::placement::min_rows;
 
 /// Its joins are in the order that suited its first values. It is outdated once its kernels take so
 /// many times as long as then, and longer than planning would.
@@ -32,7 +32,7 @@ impl Template {
     pub fn is_likely(config: &ConfigOptions, rows: usize) -> bool {
         match GpuOptions::of(config).mode {
             GpuMode::Off => false,
-            GpuMode::Auto => Store::any_open() && rows as u64 >= MIN_ROWS,
+            GpuMode::Auto => Store::any_open() && rows as u64 >= min_rows(),
             GpuMode::Force | GpuMode::Strict => true,
         }
     }

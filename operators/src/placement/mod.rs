@@ -32,7 +32,7 @@ use crate::options::{GpuMode, GpuOptions};
 
 pub use self::early_start::expect_table;
 pub use self::note::Note;
-pub(crate) use self::payoff::MIN_ROWS;
+pub(crate) use self::payoff::min_rows;
 
 /// The rule that swaps the largest parts of a plan that a device can run for [`GpuExec`]s. It must
 /// come after all other rules. It keeps its session's cached columns alive.

@@ -22,7 +22,9 @@ use crate::lower::{Input, Translation};
 use crate::options::GpuOptions;
 
 /// Below this, the CPU ends a query about as soon as launches and transfers would.
-pub(crate) const MIN_ROWS: u64 = 1_000_000;
+const MIN_ROWS: u64 = 1_000_000;
+/// The same once the device is running. It then has the plans that are kept, which the CPU lacks.
+const MIN_ROWS_ONCE_STARTED: u64 = 10_000;
 /// What one thread takes to read from a file and compute: for a row, a value and a byte of text.
 const SECONDS_PER_ROW: f64 = 25e-9;
 const SECONDS_PER_VALUE: f64 = 17e-9;
@@ -44,6 +46,10 @@ pub(super) struct Objection {
     pub reason: String,
     /// Present if the plan's time counts towards starting the device.
     pub charge_to: Option<Arc<Ledger>>,
+}
+
+pub(crate) fn min_rows() -> u64 {
+    if Store::any_open() { MIN_ROWS_ONCE_STARTED } else { MIN_ROWS }
 }
 
 /// Whether the operator gives rows before it has read all of its input.
@@ -78,7 +84,7 @@ impl Ledger {
     ) -> Option<Objection> {
         let object = |reason: &str| Objection { reason: reason.into(), charge_to: None };
         let volume = translation.volume();
-        if volume.rows + volume.rows_in_memory < MIN_ROWS {
+        if volume.rows + volume.rows_in_memory < min_rows() {
             return Some(object("it reads too few rows for the GPU to pay"));
         }
         let heavy_work = heavy_work(translation);

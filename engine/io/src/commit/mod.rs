@@ -35,5 +35,5 @@ pub use rules::WriteMode;
 pub use rules::{Layout, Output, Rules};
 pub use storage::Sink;
 pub use target::{Target, stage};
-pub use transaction::Transaction;
+pub use transaction::{Transaction, in_doubt, may_have_committed};
 pub use view::{Seen, View};

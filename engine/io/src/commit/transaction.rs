@@ -243,7 +243,12 @@ fn files_lost() -> io::Error {
     io::Error::other("files that it had written were removed before it could commit them")
 }
 
-fn in_doubt(cause: io::Error) -> io::Error {
+/// Whether a write that has failed so may have had its effect, and so must not be repeated.
+pub fn may_have_committed(error: &impl std::fmt::Display) -> bool {
+    error.to_string().contains("the new data was committed")
+}
+
+pub fn in_doubt(cause: io::Error) -> io::Error {
     io::Error::other(format!(
         "it is not known whether the new data was committed. Read it to see, before you write \
          again: {cause}"

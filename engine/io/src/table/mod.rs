@@ -1,6 +1,8 @@
 //! The table of one version of some files.
 
 mod detection;
+pub(crate) mod extent;
+mod inspect;
 mod order;
 mod snapshot;
 pub(crate) mod source;
@@ -20,19 +22,23 @@ use datafusion::datasource::physical_plan::{
 };
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::source_as_provider;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
+use pelton_base::Error;
 use pelton_operators::DecodedSource;
 
 use crate::binary::parquet_fetch::ParquetFiles;
 use crate::contents::Scanner;
 use crate::format::Format;
 use crate::struct_nulls;
+use crate::table::extent::Extent;
 use crate::table::snapshot::{Snapshot, group};
 use crate::table::source::Source;
+use crate::version::CHANGED;
 
 #[derive(Clone, Debug)]
 pub struct FileTable {
@@ -40,6 +46,8 @@ pub struct FileTable {
     pub(crate) snapshot: Arc<Snapshot>,
     /// When the listing of its files began.
     pub(crate) listed: Instant,
+    /// Whether the snapshot has all that the plan which holds this table reads of it.
+    pub(crate) is_sufficient: bool,
 }
 
 /// Whether a table is of files whose columns nobody has declared. An `INSERT` into it leaves the
@@ -59,6 +67,11 @@ impl FileTable {
     /// Whether both are the same version of the same files.
     pub fn is_same_version(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.snapshot, &other.snapshot)
+    }
+
+    /// Whether some of its text has not been surveyed.
+    pub fn is_partial(&self) -> bool {
+        self.snapshot.extent != Extent::WHOLE
     }
 
     /// Whether a scan chooses among its files by the literals of a filter, as it is planned.
@@ -141,7 +154,7 @@ impl FileTable {
     }
 
     /// Whether a file's folders alone decide the filter.
-    fn selects_partitions(&self, filter: &Expr) -> bool {
+    pub(crate) fn selects_partitions(&self, filter: &Expr) -> bool {
         let columns = self.snapshot.schema.table_partition_cols();
         let names: Vec<_> = columns.iter().map(|column| column.name().as_str()).collect();
         !names.is_empty() && expr_applicable_for_cols(&names, filter)
@@ -227,6 +240,18 @@ impl TableProvider for FileTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        if !self.is_sufficient {
+            let session = state
+                .as_any()
+                .downcast_ref::<SessionState>()
+                .expect("Pelton has no other sessions");
+            let whole =
+                self.source.open_to(Extent::WHOLE, session).await.map_err(Error::into_engine)?;
+            if whole.schema() != self.schema() {
+                return Err(Error::unreadable(self.source.name(), CHANGED).into_engine());
+            }
+            return whole.scan(state, projection, filters, limit).await;
+        }
         if let Some(warning) = self.skipped_records() {
             tracing::warn!("{warning}");
         }

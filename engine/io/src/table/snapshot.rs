@@ -13,14 +13,18 @@ use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
 
 use super::detection::common_format;
+use super::extent::{Extent, Files};
+use super::inspect::{inspect, inspect_part};
 use crate::blob::Blob;
 use crate::contents::{Contents, Inspection, Known, Part, Remarks, Scanner};
+use crate::declaration::Declaration;
 use crate::file::File;
 use crate::format::{Format, unknown_format};
 use crate::listing::Listing;
 use crate::statistics::merge_statistics;
 use crate::table::source::Source;
-use crate::{bundles, names, partitions};
+use crate::text::Depth;
+use crate::{bundles, partitions};
 
 const FILE_COLUMN: &str = "filename";
 
@@ -29,6 +33,10 @@ pub(crate) struct Snapshot {
     /// That of the listing before its files were bundled.
     pub version: u64,
     pub listing: Listing,
+    /// What has been surveyed. The groups and the statistics are only of that.
+    pub extent: Extent,
+    /// Whether each file that was surveyed was so to its end.
+    pub has_whole_files: bool,
     known: Known,
     pub remarks: Remarks,
     pub format: Format,
@@ -43,6 +51,7 @@ impl Snapshot {
     pub async fn take(
         source: &Source,
         mut listing: Listing,
+        extent: &Extent,
         older: Option<&Self>,
         state: &SessionState,
     ) -> Result<Self> {
@@ -67,22 +76,25 @@ impl Snapshot {
             [] => partitions::keys(listing.files.iter().filter(|file| !format.ignores(file))),
             keys => keys.to_vec(),
         };
+        let files = Vec::from_iter(listing.files.iter().filter(|file| !format.ignores(file)));
         let inspection = Inspection {
             format,
             declaration: declared,
             listing: &listing,
+            files: &files,
+            depth: Depth::Whole,
             keys: &keys,
             older,
             state,
         };
-        let (contents, declared_keys) = match &declared.schema {
-            None => (inspection.run(None).await?, None),
-            Some(schema) => {
-                let (contents, keys) = inspect_declared(&inspection, schema).await?;
-                (contents, Some(keys))
+        let is_narrowed = format.is_text() && declared.order.is_empty() && *extent != Extent::WHOLE;
+        let part = if is_narrowed { inspect_part(inspection, extent).await? } else { None };
+        let (contents, declared_keys, extent) = match part {
+            Some((contents, keys, extent)) => (contents, keys, extent),
+            None => {
+                inspect(inspection).await.map(|(contents, keys)| (contents, keys, Extent::WHOLE))?
             }
         };
-        let files = Vec::from_iter(contents.parts.iter().map(|part| &part.file));
         if contents.schema.fields().is_empty() {
             return Err(no_data());
         }
@@ -91,7 +103,6 @@ impl Snapshot {
             let keys = keys.iter().filter(|key| !contents.stored_keys.contains(key));
             keys.map(|key| partitions::infer_field(key, &files).into()).collect()
         });
-        let in_folders = keys.len();
         if declared.names_files {
             if contents.schema.fields().iter().chain(&keys).any(|field| field.name() == FILE_COLUMN)
             {
@@ -100,7 +111,7 @@ impl Snapshot {
                     format!("it has a column '{FILE_COLUMN}' of its own"),
                 ));
             }
-            keys.push(Field::new(FILE_COLUMN, DataType::Utf8View, false).into());
+            keys.push(file_column());
         }
         let schema = TableSchema::builder(contents.schema).with_table_partition_cols(keys).build();
         // The folder of a file with no rows would still count among its column's values.
@@ -108,12 +119,7 @@ impl Snapshot {
         let parts = parts.filter(|part| part.statistics.num_rows != Precision::Exact(0));
         let files = parts.map(|Part { file, statistics }| {
             let may_be_empty = statistics.num_rows.is_exact() != Some(true);
-            let columns = schema.table_partition_cols()[..in_folders].iter();
-            let name =
-                declared.names_files.then(|| Ok(ScalarValue::Utf8View(Some(file.name.clone()))));
-            let values = columns.map(|column| partitions::value(&file, column)).chain(name);
-            let mut scanned = PartitionedFile::new_from_meta(file.meta.clone())
-                .with_partition_values(values.collect::<Result<_>>()?)
+            let mut scanned = with_keys(&file, schema.table_partition_cols(), declared)?
                 .with_statistics(statistics);
             if may_be_empty {
                 let known = scanned.statistics.take().map(Arc::unwrap_or_clone);
@@ -124,12 +130,43 @@ impl Snapshot {
         let files = files.collect::<Result<_>>()?;
         let partition_count = state.config().target_partitions();
         let (groups, statistics) = group(files, schema.table_schema(), partition_count).plain()?;
-        let Contents { known, remarks, scanner, .. } = contents;
-        for guess in remarks.guesses.iter().filter(|_| !declared.is_quiet) {
+        let Contents { known, remarks, scanner, is_cut_short, .. } = contents;
+        for guess in remarks.guesses.iter().filter(|_| {
+            !declared.is_quiet && !matches!(extent.files, Files::Few(_)) && extent != Extent::HEAD
+        }) {
             tracing::warn!("{guess}");
         }
-        Ok(Self { version, listing, known, remarks, format, scanner, schema, groups, statistics })
+        Ok(Self {
+            version,
+            listing,
+            extent,
+            has_whole_files: !is_cut_short,
+            known,
+            remarks,
+            format,
+            scanner,
+            schema,
+            groups,
+            statistics,
+        })
     }
+}
+
+pub(super) fn file_column() -> FieldRef {
+    Field::new(FILE_COLUMN, DataType::Utf8View, false).into()
+}
+
+/// A file with its values in the partition columns.
+pub(super) fn with_keys(
+    file: &File,
+    columns: &[FieldRef],
+    declared: &Declaration,
+) -> Result<PartitionedFile> {
+    let in_folders = columns[..columns.len() - usize::from(declared.names_files)].iter();
+    let name = declared.names_files.then(|| Ok(ScalarValue::Utf8View(Some(file.name.clone()))));
+    let values = in_folders.map(|column| partitions::value(file, column)).chain(name);
+    Ok(PartitionedFile::new_from_meta(file.meta.clone())
+        .with_partition_values(values.collect::<Result<_>>()?))
 }
 
 fn format_of(source: &Source, listing: &Listing, state: &SessionState) -> Result<Format> {
@@ -156,35 +193,4 @@ pub(crate) fn group(
     let statistics =
         merge_statistics(groups.iter().filter_map(|group| group.file_statistics(None)), schema)?;
     Ok((groups, statistics))
-}
-
-/// Also gives the declared columns that come from the folders' names. Without `PARTITIONED BY`,
-/// those are the ones that are named as a folder's key is, unless every file holds them itself.
-async fn inspect_declared(
-    inspection: &Inspection<'_>,
-    schema: &Schema,
-) -> Result<(Contents, Vec<FieldRef>)> {
-    let is_stated = !inspection.declaration.partition_columns.is_empty();
-    let keys = Vec::from_iter(inspection.keys.iter().map(String::as_str));
-    let positions = names::align(&names::of(schema.fields()), &keys);
-    if let Some(at) = positions.iter().position(Option::is_none).filter(|_| is_stated) {
-        return Err(Error::sql(format!("PARTITIONED BY names '{}', which is no column", keys[at])));
-    }
-    let run = |stored_keys: &[String]| {
-        let lent =
-            positions.iter().zip(inspection.keys).filter(|(_, key)| !stored_keys.contains(key));
-        let lent = Vec::from_iter(lent.filter_map(|(position, _)| *position));
-        let in_files = (0..schema.fields().len()).filter(|at| !lent.contains(at));
-        let in_files = Schema::new(Vec::from_iter(in_files.map(|at| schema.field(at).clone())));
-        let lent = lent.iter().map(|&at| Arc::new(schema.field(at).clone().with_nullable(true)));
-        let lent = Vec::from_iter(lent);
-        async move { Ok::<_, Error>((inspection.run(Some(in_files.into())).await?, lent)) }
-    };
-    match run(&[]).await {
-        outcome if is_stated || positions.iter().all(Option::is_none) => outcome,
-        Ok((contents, _)) if !contents.stored_keys.is_empty() => run(&contents.stored_keys).await,
-        // CSV files whose columns go by position show that they hold a key only by their width.
-        Err(error) => run(inspection.keys).await.map_err(|_| error),
-        outcome => outcome,
-    }
 }

@@ -13,11 +13,14 @@ use pelton_base::{Error, FileRequest, Result};
 use crate::declaration::Declaration;
 use crate::listing::{Listing, Location};
 use crate::table::FileTable;
+use crate::table::extent::{Extent, Files};
 use crate::table::order::SortedFiles;
 use crate::table::snapshot::Snapshot;
 
 /// How many paths named in queries a session remembers.
 const REMEMBERED_PATHS: usize = 1024;
+/// How many snapshots of parts of its text a source keeps, beside that of the whole.
+const PARTIAL_SNAPSHOTS: usize = 4;
 
 /// The locations of a table.
 #[derive(Debug)]
@@ -25,7 +28,15 @@ pub struct Source {
     pub(crate) locations: Vec<Location>,
     pub(crate) declaration: Declaration,
     pub(crate) sorted: SortedFiles,
-    latest: Mutex<Option<(ReadSettings, Arc<Snapshot>)>>,
+    latest: Mutex<Vec<Kept>>,
+}
+
+#[derive(Clone, Debug)]
+struct Kept {
+    settings: Arc<ReadSettings>,
+    /// The snapshot's own may be greater.
+    asked_for: Extent,
+    snapshot: Arc<Snapshot>,
 }
 
 /// The settings that a snapshot depends on.
@@ -58,24 +69,77 @@ impl Source {
         names.join("', '")
     }
 
-    /// Lists the files, and gives the table that they are now.
+    /// Lists the files, and gives the table that they are now. Text with declared columns is left to be
+    /// surveyed once a plan shows which of it is needed.
     pub async fn open(self: &Arc<Self>, state: &SessionState) -> Result<FileTable> {
+        self.open_to(
+            if self.declaration.schema.is_some() { Extent::glance("") } else { Extent::WHOLE },
+            state,
+        )
+        .await
+    }
+
+    pub async fn open_to(
+        self: &Arc<Self>,
+        extent: Extent,
+        state: &SessionState,
+    ) -> Result<FileTable> {
         let (listed, listing) = (Instant::now(), self.list(state).await?);
-        let settings = ReadSettings::of(state);
-        let latest = match &*self.latest.lock() {
-            Some((then, latest)) if *then == settings => Some(Arc::clone(latest)),
-            _ => None,
+        let (settings, version, extent) =
+            (Arc::new(ReadSettings::of(state)), listing.version(), self.widened(extent, &listing));
+        let mut kept = self.latest.lock().clone();
+        kept.retain(|own| own.settings == settings);
+        // Guessed types must not depend on what earlier statements have read.
+        let suits = |own: &Kept| {
+            let has_fixed_types =
+                self.declaration.schema.is_some() || !own.snapshot.format.is_text();
+            own.asked_for == extent
+                || (own.snapshot.extent == Extent::WHOLE
+                    && (has_fixed_types || extent == Extent::WHOLE))
         };
-        let snapshot = match latest {
-            Some(latest) if latest.version == listing.version() => latest,
-            older => {
+        let snapshot = match kept.iter().find(|own| own.snapshot.version == version && suits(own)) {
+            Some(own) => Arc::clone(&own.snapshot),
+            None => {
+                let older =
+                    kept.iter().map(|own| own.snapshot.as_ref()).find(|own| own.has_whole_files);
                 let snapshot =
-                    Arc::new(Snapshot::take(self, listing, older.as_deref(), state).await?);
-                *self.latest.lock() = Some((settings, Arc::clone(&snapshot)));
+                    Arc::new(Snapshot::take(self, listing, &extent, older, state).await?);
+                kept.insert(
+                    0,
+                    Kept { settings, asked_for: extent, snapshot: Arc::clone(&snapshot) },
+                );
+                let (whole, partial): (Vec<_>, Vec<_>) =
+                    kept.into_iter().partition(|own| own.snapshot.extent == Extent::WHOLE);
+                *self.latest.lock() = whole
+                    .into_iter()
+                    .take(1)
+                    .chain(partial.into_iter().take(PARTIAL_SNAPSHOTS))
+                    .collect();
                 snapshot
             }
         };
-        Ok(FileTable { source: Arc::clone(self), snapshot, listed })
+        Ok(FileTable {
+            source: Arc::clone(self),
+            is_sufficient: snapshot.extent == Extent::WHOLE,
+            snapshot,
+            listed,
+        })
+    }
+
+    /// No glance is needed where the statement will surely read everything.
+    fn widened(&self, extent: Extent, listing: &Listing) -> Extent {
+        let Files::Few(statement) = &extent.files else { return extent };
+        let may_have_limit = self.declaration.schema.is_some()
+            || ["limit", "fetch"].iter().any(|word| statement.to_lowercase().contains(word));
+        match listing
+            .files
+            .iter()
+            .any(|file| file.folders.iter().any(|folder| folder.contains('=')))
+        {
+            true => extent,
+            false if may_have_limit => Extent::HEAD,
+            false => Extent::WHOLE,
+        }
     }
 
     async fn list(&self, state: &SessionState) -> Result<Listing> {

@@ -1,8 +1,8 @@
 //! CSV, JSON and plain text files.
 //!
-//! Each version of a file is surveyed once, whole, so a type that was worked out holds every value,
+//! A file is surveyed before it is scanned, so a type that was worked out holds every value that is read,
 //! and a query's schema is final before it runs. The survey also finds where records start and which
-//! are bad, so a scan can begin anywhere and meets only good ones.
+//! are bad, so a scan can begin anywhere and meets only good ones. A [`Depth`] says where it may stop.
 
 mod column;
 mod csv;
@@ -20,11 +20,12 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
+use datafusion::common::stats::Precision;
 use pelton_base::{Result, batch_of};
 use pelton_operators::Wanted;
 use serde::{Deserialize, Serialize};
 
-use self::pieces::Layout;
+use self::pieces::{Layout, Rest};
 use self::window::{Fault, Window};
 use crate::blob::Blob;
 use crate::findings::Finding;
@@ -33,13 +34,14 @@ use crate::format::{Batches, Format};
 pub(super) use self::csv::Style;
 pub(super) use self::input::Input;
 pub(super) use self::line_blocks::LineBlocks;
-pub(super) use self::options::Options;
+pub(super) use self::options::{Depth, Options, Request};
+pub(super) use self::pieces::HEAD_BYTES;
 
 /// A batch ends early once so much text has gone into it.
 const BATCH_BYTES: u64 = 16 << 20;
 
-/// What reading all of one file has shown.
-#[derive(Debug)]
+/// What reading one file has shown.
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Survey {
     pub rows: usize,
     /// How many records were skipped as bad, and what was wrong with the first.
@@ -51,7 +53,7 @@ pub(super) struct Survey {
     contents: Contents,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 enum Contents {
     Csv(csv::Survey),
     Json(json::Members),
@@ -65,6 +67,20 @@ impl Survey {
             Format::Csv => csv::survey(&input, &options).await,
             Format::Json => json::survey(&input, &options).await,
             _ => lines::survey(&input, &options).await,
+        }
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.layout.rest != Rest::Nothing
+    }
+
+    /// The rows that a scan gives, of a file or bundle of this size.
+    pub fn rows_among(&self, bytes: u64) -> Precision<usize> {
+        match self.layout.rest {
+            Rest::Unchecked(seen) => Precision::Inexact(
+                (self.rows as f64 * (bytes as f64 / seen as f64).max(1.0)) as usize,
+            ),
+            _ => Precision::Exact(self.rows),
         }
     }
 
@@ -116,8 +132,11 @@ pub(super) fn table(surveys: &[Arc<Survey>], options: &Options, keys: &[String])
     let (schema, records, style) = match options.format {
         Format::Csv => csv::table(surveys, options, keys, &mut guesses)?,
         Format::Json => {
-            let records = all(Records::Json { is_declared: options.declared.is_some() });
-            (json::schema(surveys, options, keys, &mut guesses)?, records, None)
+            let records = surveys.iter().map(|survey| Records::Json {
+                is_declared: options.declared.is_some(),
+                stops_early: matches!(&survey.contents, Contents::Json(own) if !own.may_repeat_keys),
+            });
+            (json::schema(surveys, options, keys, &mut guesses)?, records.collect(), None)
         }
         _ => (lines::schema(), all(Records::Lines), None),
     };
@@ -140,7 +159,7 @@ pub(super) struct Reader {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Records {
     Csv(csv::Reader),
-    Json { is_declared: bool },
+    Json { is_declared: bool, stops_early: bool },
     Lines,
 }
 
@@ -164,8 +183,16 @@ impl Reader {
         let (schema, batch_rows) = (Arc::clone(&wanted.schema), wanted.batch_rows);
         let mut gatherer: Box<dyn Gatherer> = match &self.records {
             Records::Csv(reader) => Box::new(reader.gatherer(&wanted.columns, &schema)),
-            Records::Json { is_declared } => {
-                Box::new(json::Objects::rows(schema.fields(), wanted.table.fields(), *is_declared))
+            Records::Json { is_declared, stops_early } => {
+                let is_unchecked = matches!(self.layout.rest, Rest::Unchecked(_));
+                let mut objects = json::Objects::rows(
+                    schema.fields(),
+                    wanted.table.fields(),
+                    *is_declared,
+                    is_unchecked,
+                );
+                objects.stops_early = *stops_early;
+                Box::new(objects)
             }
             Records::Lines => Box::new(lines::Lines::new(&schema)),
         };

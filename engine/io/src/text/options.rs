@@ -1,6 +1,6 @@
 //! The `OPTIONS` of a table of text files. What they leave open is worked out from each file.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use arrow::datatypes::SchemaRef;
 use chrono::format::StrftimeItems;
@@ -11,6 +11,53 @@ use serde::{Deserialize, Serialize};
 use crate::compression::Compression;
 use crate::format::Format;
 
+/// How far into each file a survey goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Depth {
+    #[default]
+    Whole,
+    /// The file is taken to end after its head, and at least so many rows.
+    FirstRows(usize),
+    /// Only far enough to see how the file is written. The scan checks the rest, and may fail on a good file.
+    Unchecked,
+}
+
+/// What a table's options are made from, here or on a worker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub format: Format,
+    pub has_header: bool,
+    pub is_tsv: bool,
+    pub options: BTreeMap<String, String>,
+}
+
+impl Request {
+    pub fn options(
+        &self,
+        declared: Option<SchemaRef>,
+        threads: usize,
+        depth: Depth,
+    ) -> Result<Options> {
+        let (format, has_header, delimiter) =
+            (self.format, self.has_header, self.is_tsv.then_some(b'\t'));
+        let mut options = Options {
+            format,
+            declared,
+            threads,
+            depth,
+            has_header,
+            delimiter,
+            ..Default::default()
+        };
+        options.apply(&self.options)?;
+        // Bad records are counted in a warning, and a scan can find its start only by a line break.
+        if depth == Depth::Unchecked && (options.skip_bad_records || options.terminator.is_some()) {
+            options.depth = Depth::Whole;
+        }
+        Ok(options)
+    }
+}
+
 /// What is skipped on the way to a worker matters only to the survey.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Options {
@@ -20,6 +67,8 @@ pub(crate) struct Options {
     pub declared: Option<SchemaRef>,
     #[serde(skip)]
     pub threads: usize,
+    #[serde(skip)]
+    pub depth: Depth,
     pub compression: Option<Option<Compression>>,
     #[serde(skip)]
     pub encoding: Option<&'static Encoding>,
@@ -42,7 +91,7 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    pub fn apply(&mut self, options: &HashMap<String, String>) -> Result<()> {
+    fn apply(&mut self, options: &BTreeMap<String, String>) -> Result<()> {
         for (key, value) in options {
             let name = key.trim_start_matches("format.");
             self.set(name, value)?.ok_or_else(|| {

@@ -24,6 +24,12 @@ pub(super) fn find<const N: usize>(bytes: &[u8; LANES], wanted: [u8; N], below: 
     }
 }
 
+/// The bytes that are the same in both.
+#[inline(always)]
+pub(super) fn equal(a: &[u8; LANES], b: &[u8; LANES]) -> u16 {
+    find(&std::array::from_fn(|lane| a[lane] ^ b[lane]), [0], 0)
+}
+
 #[cfg(not(target_arch = "x86_64"))]
 pub(super) use find_portably as find;
 

@@ -156,6 +156,10 @@ impl Fault {
 /// A record's bytes as text.
 #[inline]
 pub(super) fn utf8(bytes: &[u8], line: u64) -> Result<&str, Fault> {
+    if bytes.is_ascii() {
+        // SAFETY: ASCII is UTF-8. For short texts this test is much the quicker.
+        return Ok(unsafe { str::from_utf8_unchecked(bytes) });
+    }
     let advice = "the text is not UTF-8. Give the option 'encoding', such as 'windows-1252'";
     simdutf8::basic::from_utf8(bytes).map_err(|_| Fault::bad_record(line, advice))
 }

@@ -23,9 +23,9 @@ use super::partitions::Arrangement;
 use super::task::{Column, Instructions};
 use super::write_exec::WriteExec;
 use super::{CopyRequest, existing, insert, joining, order, partitions};
-use crate::FileTable;
 use crate::commit::{Rules, Target, WriteMode, new_job};
 use crate::stores::Place;
+use crate::{Extent, FileTable};
 
 /// A write, whichever statement asked for it.
 pub(super) struct Write {
@@ -83,6 +83,12 @@ pub async fn plan_write(mut plan: LogicalPlan, state: &SessionState) -> Result<L
         LogicalPlan::Dml(DmlStatement { target, op: WriteOp::Insert(op), input, .. }) => {
             let table = source_as_provider(target).plain()?;
             let Some(table) = table.downcast_ref::<FileTable>() else { return Ok(plan) };
+            // New text is written as the old is.
+            let table = if table.is_partial() {
+                &table.source.open_to(Extent::HEAD, state).await?
+            } else {
+                table
+            };
             insert::resolve(table, *op, input.as_ref().clone(), state)?
         }
         _ => return Ok(plan),

@@ -5,6 +5,7 @@
 //! | A [`Claim`] of a join, sort or aggregate | Past half of the budget in all, unless it is within its even share of a further quarter. So those that came first cannot starve it |
 //! | A queue between threads, a shuffle's buffer | When these take the last quarter |
 //! | What cannot spill | When these alone take the whole budget. Before that, they make the claims spill |
+//! | Cached chunks of Parquet | Past half of what the others leave of the first half. They are dropped as the others grow |
 //!
 //! The row groups that threads are reading may take a further quarter, beside the budget.
 
@@ -18,15 +19,18 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
 use pelton_base::read_buffers::ReadBuffers;
 
+use crate::scan::ChunkCache;
+
 /// Under a smaller budget, a few batches on their way would be enough to fail a query.
 const LEAST_CEILING: usize = 32 << 20;
 
 /// Clones are the same budget.
 #[derive(Clone, Debug)]
-pub(super) struct Budget {
+pub(crate) struct Budget {
     limit: usize,
     usage: Arc<Usage>,
     pub read_buffers: Arc<ReadBuffers>,
+    pub chunks: Arc<ChunkCache>,
 }
 
 /// Threads that ask at the same moment can overshoot by a batch each, which does no harm.
@@ -40,7 +44,8 @@ struct Usage {
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self { limit, usage: Arc::default(), read_buffers: ReadBuffers::new(limit / 4) }
+        let (usage, chunks) = Default::default();
+        Self { limit, usage, read_buffers: ReadBuffers::new(limit / 4), chunks }
     }
 
     pub fn limit(&self) -> usize {
@@ -52,12 +57,17 @@ impl Budget {
         self.limit / 2
     }
 
+    /// What cached chunks may take now. Freed pages go back to the system late, so they give way early.
+    pub fn spare(&self) -> usize {
+        self.working_memory().saturating_sub(self.reserved()) / 2
+    }
+
     /// Whether `bytes` more are too few to matter, even if they are counted many times over.
     pub fn is_far_off(&self, bytes: usize) -> bool {
         self.reserved().saturating_add(bytes) < self.limit / 32
     }
 
-    pub fn claim(&self) -> Claim {
+    pub(super) fn claim(&self) -> Claim {
         self.usage.claims.fetch_add(1, Relaxed);
         Claim { budget: self.clone(), bytes: AtomicUsize::new(0) }
     }
@@ -93,6 +103,7 @@ impl MemoryPool for Budget {
 
     fn grow(&self, holder: &MemoryReservation, bytes: usize) {
         self.counter(holder).fetch_add(bytes, Relaxed);
+        self.chunks.shrink_to(self.spare());
     }
 
     fn shrink(&self, holder: &MemoryReservation, bytes: usize) {
@@ -147,6 +158,7 @@ impl Claim {
     pub fn grow(&self, bytes: usize) {
         self.bytes.fetch_add(bytes, Relaxed);
         self.budget.usage.claimed.fetch_add(bytes, Relaxed);
+        self.budget.chunks.shrink_to(self.budget.spare());
     }
 
     pub fn shrink(&self, bytes: usize) {

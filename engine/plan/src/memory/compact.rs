@@ -22,7 +22,7 @@ pub(super) fn compact_for(budget: &Budget, batch: RecordBatch) -> Result<RecordB
 }
 
 /// The bytes of an average row, and at least one.
-pub(super) fn row_bytes(batch: &RecordBatch) -> usize {
+pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
     let bytes: usize = batch.columns().iter().map(|column| used_bytes(column)).sum();
     bytes / batch.num_rows().max(1) + 1
 }

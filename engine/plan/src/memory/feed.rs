@@ -16,21 +16,28 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use futures::{Stream, stream};
+use futures::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use pelton_base::plans::PhysicalPlan;
 
-pub(super) type Batches = SendableRecordBatchStream;
+pub(crate) type Batches = SendableRecordBatchStream;
 
-pub(super) fn batches(
+pub(crate) fn batches(
     schema: SchemaRef,
     stream: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
 ) -> Batches {
     Box::pin(RecordBatchStreamAdapter::new(schema, stream))
 }
 
-pub(super) fn replay(schema: SchemaRef, held: Vec<RecordBatch>) -> Batches {
+pub(crate) fn replay(schema: SchemaRef, held: Vec<RecordBatch>) -> Batches {
     batches(schema, stream::iter(held.into_iter().map(Ok)))
+}
+
+/// The same rows. `held` is dropped after the last.
+pub(super) fn keeping(rows: Batches, held: impl Send + 'static) -> Batches {
+    let schema = rows.schema();
+    let next = |(mut rows, held): (Batches, _)| async { Some((rows.next().await?, (rows, held))) };
+    batches(schema, stream::unfold((rows, held), next).fuse())
 }
 
 /// A context for an operator whose inputs are feeds, so that its pool serves it alone.

@@ -14,34 +14,51 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use futures::StreamExt;
 use pelton_base::plans::PhysicalPlan;
 
 use super::Guard;
 use super::collecting::Collecting;
 use super::expanding::Expanding;
-use super::feed::Batches;
+use super::feed::{Batches, batches};
+use super::grouping_sets::GroupingSets;
+use super::held_sort::HeldSort;
 use super::join::Join;
 use super::sorted_runs::SortedRuns;
 use super::top_k::TopK;
 use super::window::{SlidingFrames, WholeGroups};
+use crate::decimals::with_narrow_decimals;
+use crate::scan::{KeySource, Routes, Sieve, own_scan};
+use crate::sort::{FirstRows, ParallelMerge};
 
-/// A way to give an operator's rows, in its partitions and its order, in less memory.
-pub(super) trait Remedy: Send + Sync {
+/// A way to give an operator's rows, in its partitions and its order, in less memory or less time.
+pub(crate) trait Remedy: Send + Sync {
     fn execute(self: Arc<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches>;
 
     fn metrics(&self) -> Option<MetricsSet>;
 }
 
-fn remedy(operator: &PhysicalPlan, guard: &Guard) -> Result<Option<Arc<dyn Remedy>>> {
-    Ok(Some(if let Some(join) = Join::of(operator, guard) {
+fn remedy(
+    operator: &PhysicalPlan,
+    guard: &Guard,
+    keys: Vec<Arc<KeySource>>,
+    first_rows: Option<FirstRows>,
+) -> Result<Option<Arc<dyn Remedy>>> {
+    Ok(Some(if let Some(join) = Join::of(operator, guard, keys) {
         Arc::new(join)
+    } else if let Some(merge) = ParallelMerge::of(operator, &guard.budget) {
+        Arc::new(merge)
+    } else if let Some(sort) = HeldSort::of(operator, guard, first_rows)? {
+        Arc::new(sort)
+    } else if let Some(sets) = GroupingSets::of(operator, guard)? {
+        Arc::new(sets)
     } else if let Some(runs) = SortedRuns::of(operator, guard)? {
         Arc::new(runs)
     } else if let Some(sort) = TopK::of(operator, guard)? {
         Arc::new(sort)
     } else if let Some(aggregate) = Collecting::of(operator, &guard.budget)? {
         Arc::new(aggregate)
-    } else if let Some(window) = WholeGroups::of(operator)? {
+    } else if let Some(window) = WholeGroups::of(operator, guard)? {
         Arc::new(window)
     } else if let Some(window) = SlidingFrames::of(operator)? {
         Arc::new(window)
@@ -57,22 +74,41 @@ pub(super) struct Guarded {
     remedy: Option<Arc<dyn Remedy>>,
     /// In a run with wide rows, each operator has its own size of batch.
     batch_rows: Option<usize>,
+    /// What runs in place of a scan, or of an operator with arithmetic on decimals.
+    stand_in: Option<PhysicalPlan>,
+    sieves: Vec<Sieve>,
     guard: Guard,
 }
 
 impl Guarded {
     /// Leaves an operator as it is if that holds no rows, and gives a batch for each that it reads.
-    pub fn wrap(mut operator: PhysicalPlan, guard: &Guard) -> Result<PhysicalPlan> {
+    pub fn wrap(mut operator: PhysicalPlan, guard: &Guard, routes: Routes) -> Result<PhysicalPlan> {
         let batch_rows = guard.widths.batch_rows(&operator);
         if let Some((filter, rows)) = operator.downcast_ref::<FilterExec>().zip(batch_rows) {
             operator = Arc::new(filter.with_batch_size(rows)?);
         }
-        let remedy = remedy(&operator, guard)?;
+        let mut sieves = routes.own;
+        let stand_in = match operator.children()[..] {
+            _ if !guard.has_rewrites => None,
+            [] => own_scan(&operator, std::mem::take(&mut sieves), &guard.budget),
+            _ => with_narrow_decimals(&operator)?,
+        };
+        let remedy =
+            remedy(stand_in.as_ref().unwrap_or(&operator), guard, routes.keys, routes.first_rows)?;
         let makes_rows = operator.children().is_empty() || operator.is::<UnnestExec>();
-        if remedy.is_none() && batch_rows.is_none() && !makes_rows {
+        if remedy.is_none()
+            && stand_in.is_none()
+            && batch_rows.is_none()
+            && !makes_rows
+            && sieves.is_empty()
+        {
             return Ok(operator);
         }
-        Ok(Arc::new(Self { operator, remedy, batch_rows, guard: guard.clone() }))
+        Ok(Arc::new(Self { operator, remedy, batch_rows, stand_in, sieves, guard: guard.clone() }))
+    }
+
+    fn running(&self) -> &PhysicalPlan {
+        self.stand_in.as_ref().unwrap_or(&self.operator)
     }
 }
 
@@ -131,16 +167,16 @@ impl ExecutionPlan for Guarded {
 
     fn with_new_children(self: Arc<Self>, children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         let operator = replace_children_if_necessary(Arc::clone(&self.operator), children)?;
-        Self::wrap(operator, &self.guard)
+        Self::wrap(operator, &self.guard, Routes::default())
     }
 
     fn reset_state(self: Arc<Self>) -> Result<PhysicalPlan> {
-        Self::wrap(Arc::clone(&self.operator).reset_state()?, &self.guard)
+        Self::wrap(Arc::clone(&self.operator).reset_state()?, &self.guard, Routes::default())
     }
 
     /// A recursive query finds the reader of its last round so.
     fn with_new_state(&self, state: Arc<dyn Any + Send + Sync>) -> Option<PhysicalPlan> {
-        Self::wrap(self.operator.with_new_state(state)?, &self.guard).ok()
+        Self::wrap(self.operator.with_new_state(state)?, &self.guard, Routes::default()).ok()
     }
 
     fn execute(&self, partition: usize, mut context: Arc<TaskContext>) -> Result<Batches> {
@@ -149,19 +185,22 @@ impl ExecutionPlan for Guarded {
         if batch_rows != inherited {
             context = with_batch_size(&context, batch_rows);
         }
-        let rows = match &self.remedy {
+        let mut rows = match &self.remedy {
             Some(remedy) => Arc::clone(remedy).execute(partition, context)?,
             None if self.operator.children().is_empty() => {
-                self.guard.readers.add(self.operator.execute(partition, context)?)
+                self.guard.readers.add(self.running().execute(partition, context)?)
             }
-            None => self.operator.execute(partition, context)?,
+            None => self.running().execute(partition, context)?,
         };
+        for sieve in self.sieves.clone() {
+            rows = batches(rows.schema(), rows.map(move |batch| sieve.apply(batch?)));
+        }
         let rows = Arc::clone(&self.guard.widths).watch(rows, batch_rows);
         Ok(self.guard.preemption.in_turns(rows))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        self.remedy.as_ref().map_or_else(|| self.operator.metrics(), |remedy| remedy.metrics())
+        self.remedy.as_ref().map_or_else(|| self.running().metrics(), |remedy| remedy.metrics())
     }
 
     fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {

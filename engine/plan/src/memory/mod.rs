@@ -10,7 +10,9 @@ mod compact;
 mod expanding;
 mod feed;
 mod first_merge;
+mod grouping_sets;
 mod guarded;
+mod held_sort;
 mod join;
 mod shared_table;
 mod sorted_runs;
@@ -27,17 +29,23 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::TaskContext;
 use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use pelton_base::plans::PhysicalPlan;
 use pelton_base::preemption::Preemption;
 use pelton_base::read_buffers::Readers;
 use pelton_operators::GpuExec;
 
-use self::budget::Budget;
+pub(crate) use self::budget::Budget;
+pub(crate) use self::compact::row_bytes;
+pub(crate) use self::feed::{Batches, batches, replay};
 use self::guarded::Guarded;
+pub(crate) use self::guarded::Remedy;
 pub use self::shared_table::SharedTableExec;
 use self::spill_files::SpillFiles;
 pub use self::wide_rows::BatchSizes;
 use self::wide_rows::WidthWatch;
+use crate::optimizer::has_rewrites;
+use crate::scan::{Routes, Sieve};
 
 /// The same runtime, with a new budget that all of its queries share.
 pub fn with_budget(runtime: &RuntimeEnv, bytes: usize) -> Result<Arc<RuntimeEnv>> {
@@ -58,6 +66,8 @@ pub struct Guard {
     widths: Arc<WidthWatch>,
     preemption: Preemption,
     readers: Arc<Readers>,
+    /// Without them, DataFusion's own scan gives every row.
+    has_rewrites: bool,
 }
 
 impl Guard {
@@ -67,17 +77,33 @@ impl Guard {
         let widths = Arc::new(WidthWatch::new(sizes, &budget, context.session_config()));
         let readers =
             Readers::new(Arc::clone(&budget.read_buffers), Arc::clone(&preemption.activity));
-        Self { budget, widths, preemption, readers }
+        let has_rewrites = has_rewrites(context.session_config().options());
+        Self { budget, widths, preemption, readers, has_rewrites }
     }
 
     /// No rule may follow, since the result can be neither optimized nor serialized.
     pub fn protect(&self, plan: PhysicalPlan) -> Result<PhysicalPlan> {
+        self.protect_below(plan, self.has_rewrites.then(Vec::new))
+    }
+
+    /// `sieves` are those on the plan's output. There are none at all in a plan that is run repeatedly.
+    fn protect_below(
+        &self,
+        plan: PhysicalPlan,
+        sieves: Option<Vec<Sieve>>,
+    ) -> Result<PhysicalPlan> {
         if let Some(offloaded) = plan.downcast_ref::<GpuExec>() {
             let guard = self.clone();
             return Ok(Arc::new(offloaded.map_cpu_plans(move |plan| guard.protect(plan))?));
         }
-        let plan = plan.map_children(|child| self.protect(child).map(Transformed::yes)).data()?;
-        Guarded::wrap(plan, self)
+        let sieves = sieves.filter(|_| !plan.is::<RecursiveQueryExec>());
+        let mut routes = sieves.map(|above| Routes::of(&plan, above)).unwrap_or_default();
+        let mut below = std::mem::take(&mut routes.sieves).into_iter();
+        let protect = |child| self.protect_below(child, below.next()).map(Transformed::yes);
+        let plan = plan.map_children(protect).data()?;
+        // No scan has taken the others.
+        routes.keys.retain(|keys| Arc::strong_count(keys) > 1);
+        Guarded::wrap(plan, self, routes)
     }
 
     /// Says that the run is past starting again. If it has just asked to, and so is failing with

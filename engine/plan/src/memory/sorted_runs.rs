@@ -9,19 +9,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, ready};
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::spill_file::TempFileFactory;
 use datafusion::execution::{SpillFile, TaskContext};
-use datafusion::physical_plan::ExecutionPlanProperties;
-use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
+use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 use futures::{Stream, StreamExt, stream};
 use pelton_base::plans::PhysicalPlan;
 
@@ -39,6 +40,9 @@ const FEWEST_RUNS: usize = 4;
 const MOST_RUNS: usize = 128;
 /// The rows of a batch, for an aggregate whose runs were too wide to be merged.
 const FEW_GROUPS: usize = 16;
+
+/// A partial aggregate whose keys rise gives out its groups at this size, and so stays in the processor's cache.
+const CLUSTERED_BYTES: usize = 1 << 20;
 
 pub(super) struct SortedRuns {
     /// Reads from the feed.
@@ -93,6 +97,7 @@ impl Remedy for SortedRuns {
             copies,
             viewed: 0.into(),
             may_refuse: false.into(),
+            is_clustered: false.into(),
         });
         let runtime = context.runtime_env();
         // The width of a merge is a disk manager's setting.
@@ -106,6 +111,7 @@ impl Remedy for SortedRuns {
             merge_bytes: budget.working_memory() / partitions,
             batch_rows,
             keeps_views: self.operator.downcast_ref().is_some_and(keeps_views),
+            first_key: self.operator.downcast_ref().and_then(first_key_of_partial),
             rows: 0,
             bytes: 0,
         };
@@ -132,6 +138,25 @@ impl Remedy for SortedRuns {
     }
 }
 
+fn first_key_of_partial(aggregate: &AggregateExec) -> Option<usize> {
+    let (key, _) = aggregate.group_expr().expr().first().filter(|_| {
+        *aggregate.mode() == AggregateMode::Partial
+            && *aggregate.input_order_mode() == InputOrderMode::Linear
+    })?;
+    key.downcast_ref().map(Column::index)
+}
+
+/// Whether whole numbers never fall, and are not all the same.
+fn rises(keys: &ArrayRef) -> bool {
+    fn test<T: PartialOrd>(keys: &[T]) -> bool {
+        keys.is_sorted() && (keys.len() < 2 || keys.first() < keys.last())
+    }
+    let longs = keys.as_primitive_opt::<Int64Type>().map(|own| test(own.values()));
+    longs
+        .or_else(|| keys.as_primitive_opt::<Int32Type>().map(|own| test(own.values())))
+        .unwrap_or(false)
+}
+
 struct SharedFiles(Arc<DiskManager>);
 
 impl TempFileFactory for SharedFiles {
@@ -148,6 +173,8 @@ struct Intake {
     merge_bytes: usize,
     batch_rows: usize,
     keeps_views: bool,
+    /// Its column, for as long as it has risen within each batch.
+    first_key: Option<usize>,
     rows: usize,
     bytes: usize,
 }
@@ -157,6 +184,8 @@ impl Intake {
         let batch = compact_for(self.pool.claim.budget(), batch)?;
         self.rows += batch.num_rows();
         self.bytes += get_record_batch_memory_size(&batch);
+        self.first_key = self.first_key.filter(|&key| rises(batch.column(key)));
+        self.pool.is_clustered.store(self.first_key.is_some(), Relaxed);
         if self.keeps_views {
             let bytes = viewed_bytes(&batch);
             self.pool.viewed.fetch_add(bytes, Relaxed);
@@ -198,6 +227,8 @@ struct Pool {
     viewed: AtomicUsize,
     /// The next request is for a new batch.
     may_refuse: AtomicBool,
+    /// Later rows are unlikely to belong to the groups so far.
+    is_clustered: AtomicBool,
 }
 
 impl fmt::Display for Pool {
@@ -224,7 +255,8 @@ impl MemoryPool for Pool {
         let would_spill = holder.consumer().can_spill()
             && self.may_refuse.swap(false, Relaxed)
             && holder.size() > 0;
-        if would_spill && !self.claim.has_room(self.copies * bytes) {
+        let is_due = self.is_clustered.load(Relaxed) && holder.size() > CLUSTERED_BYTES;
+        if would_spill && (is_due || !self.claim.has_room(self.copies * bytes)) {
             return Err(budget.refusal(holder));
         }
         budget.check_ceiling(holder, self.copies * (holder.size() + bytes))?;

@@ -37,7 +37,8 @@ impl TopK {
         let Some(rows) = operator.fetch().filter(is_large) else { return Ok(None) };
         let (heap, feed) = Feed::beneath(operator)?;
         let Some(sort) = heap.with_fetch(None) else { return Ok(None) };
-        let whole_sort = Arc::new(LocalLimitExec::new(Guarded::wrap(sort, guard)?, rows));
+        let whole_sort =
+            Arc::new(LocalLimitExec::new(Guarded::wrap(sort, guard, Default::default())?, rows));
         let share = guard.budget.working_memory() / heap.output_partitioning().partition_count();
         Ok(Some(Self { heap, whole_sort, feed, bytes_per_row: share / rows }))
     }

@@ -23,6 +23,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 pub use self::distinct::has_distinct_values;
+pub(crate) use self::optional::has_rewrites;
 pub use self::shape::Shape;
 
 extensions_options! {

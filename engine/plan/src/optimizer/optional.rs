@@ -30,7 +30,7 @@ impl ConfigExtension for OptimizerOptions {
     const PREFIX: &'static str = "optimizer";
 }
 
-pub(super) fn has_rewrites(config: &ConfigOptions) -> bool {
+pub(crate) fn has_rewrites(config: &ConfigOptions) -> bool {
     config.extensions.get::<OptimizerOptions>().is_none_or(|options| options.rewrites)
 }
 

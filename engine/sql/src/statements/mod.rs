@@ -48,7 +48,7 @@ pub use catalog::{Bindings, table_exists};
 pub use parse::{parse_fragment, parse_statement};
 pub use registry::{has_table, replace_table};
 pub use variables::set_variable;
-pub use views::{Definition, View};
+pub use views::{Definition, View, is_within_view};
 
 /// Plans a statement. The tables in `bindings` hide those of the session.
 pub async fn plan(

@@ -88,6 +88,11 @@ impl Definition {
     }
 }
 
+/// Whether this is the state under which a view's definition is planned.
+pub fn is_within_view(state: &SessionState) -> bool {
+    state.config().get_extension::<Enclosing>().is_some()
+}
+
 /// Fails if a table is named within its own definition.
 pub(super) fn refuse_cycle(name: &ResolvedTableReference, state: &SessionState) -> Result<()> {
     match state.config().get_extension::<Enclosing>().is_some_and(|views| views.0.contains(name)) {
@@ -121,7 +126,7 @@ impl View {
         state: &SessionState,
         resolver: &dyn Resolver,
     ) -> Result<ViewTable> {
-        let is_outermost = state.config().get_extension::<Enclosing>().is_none();
+        let is_outermost = !is_within_view(state);
         let rows = self.definition.rows(name.clone(), state, resolver).await;
         let rows = rows
             .map_err(|cause| if is_outermost { within_view(&name.table, &cause) } else { cause })?;

@@ -5,6 +5,7 @@ pub(crate) mod binary;
 mod bundles;
 mod calendars;
 mod csv;
+mod extents;
 mod first_rows;
 mod folders;
 mod functions;

@@ -4,6 +4,7 @@
 //! slashes, and takes a title that is padded with delimiters for the header.
 
 use pelton_base::Result;
+use serde::{Deserialize, Serialize};
 
 use super::records::{Dialect, Records, Step};
 use super::title::Title;
@@ -15,7 +16,7 @@ use crate::text::{Input, Options};
 const SAMPLED_RECORDS: usize = 40;
 const MAX_COLUMNS: usize = 100_000;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Header {
     pub dialect: Dialect,
     /// As the file has them, but trimmed. Empty for a file with no records.

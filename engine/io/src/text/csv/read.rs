@@ -48,6 +48,19 @@ impl Reader {
             && (record.width() != self.width || !(self.width == 1 || is_kept || is_marked()))
     }
 
+    #[inline]
+    pub(super) fn check_width(&self, record: &Record) -> Result<(), Fault> {
+        let (width, own) = (self.width, record.width());
+        if own == width || (own < width && self.options.truncated_rows) {
+            return Ok(());
+        }
+        let cause = format!(
+            "the first row has {width} fields, but this one {own}. Check the options 'delimiter', \
+             'skip_rows' and 'truncated_rows'"
+        );
+        Err(Fault::bad_record(record.line, cause))
+    }
+
     /// Fails unless each value of a record is one of its column's type.
     pub(super) fn check(&self, record: &Record, schema: &Schema) -> Result<(), Fault> {
         for (cell, field) in self.cells.iter().zip(schema.fields()) {
@@ -97,6 +110,7 @@ impl Gatherer for Reading {
         loop {
             match self.records.next(window)? {
                 Step::Record(record) if !self.reader.skips(&record) => {
+                    self.reader.check_width(&record)?;
                     for (cell, column) in self.reader.cells.iter().zip(&mut self.columns) {
                         self.reader.push(&record, *cell, column)?;
                     }

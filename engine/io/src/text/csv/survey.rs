@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pelton_base::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 use super::first_row::FirstRow;
 use super::header::Header;
@@ -20,7 +21,7 @@ use crate::text::{Contents, Input, Options};
 /// How many of a column's first values say whether it was meant to be text.
 const SAMPLED_VALUES: u32 = 50;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(in crate::text) struct Survey {
     pub(super) name: String,
     pub(super) options: Arc<Options>,
@@ -54,7 +55,7 @@ impl Survey {
 pub(super) type Witness = Option<(u64, String)>;
 
 /// What a column holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Tally {
     /// The spellings that all its values fit, and the last value to rule any out.
     pub fits: Spellings,
@@ -64,12 +65,24 @@ pub(super) struct Tally {
     pub sampled: u32,
     pub typed: u32,
     /// Whether a value needs no closer look, since it would change nothing.
+    #[serde(skip, default = "expects_nothing")]
     is_expected: fn(&[u8]) -> bool,
+}
+
+fn expects_nothing() -> fn(&[u8]) -> bool {
+    |_| false
 }
 
 impl Tally {
     fn new(fits: Spellings) -> Self {
-        Self { fits, witness: None, is_empty: true, sampled: 0, typed: 0, is_expected: |_| false }
+        Self {
+            fits,
+            witness: None,
+            is_empty: true,
+            sampled: 0,
+            typed: 0,
+            is_expected: expects_nothing(),
+        }
     }
 
     fn is_settled(&self) -> bool {
@@ -134,14 +147,7 @@ impl Surveyor for Findings {
             self.empty_rows += usize::from(record.width() == width);
             return Ok(Some(0));
         }
-        if record.width() > width || (record.width() < width && !options.truncated_rows) {
-            let cause = format!(
-                "the first row has {width} fields, but this one {}. Check the options 'delimiter', \
-                 'skip_rows' and 'truncated_rows'",
-                record.width()
-            );
-            return Err(Fault::bad_record(record.line, cause));
-        }
+        self.reader.check_width(&record)?;
         if let Some(declared) = options.declared.as_ref().filter(|_| options.skip_bad_records) {
             self.reader.check(&record, declared)?;
         }

@@ -1,6 +1,7 @@
 //! JSON: an object on each line, objects spread over lines, or one array of objects.
 
 mod cursor;
+mod lead;
 mod read;
 mod schema;
 mod shape;

@@ -3,8 +3,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use arrow::datatypes::{DataType, Field, Fields};
+use serde::{Deserialize, Serialize};
 
 use super::cursor::{Cursor, MAX_DEPTH, TOO_DEEP, Token, unquote};
+use super::lead::Lead;
 use crate::names::are_alike;
 
 const MAX_KEYS: usize = 100_000;
@@ -33,7 +35,7 @@ impl From<&'static str> for Refusal {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 enum Shape {
     #[default]
     Null,
@@ -43,16 +45,30 @@ enum Shape {
 }
 
 /// In the order of their first appearance.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::text) struct Members {
     list: Vec<(String, Shape)>,
+    #[serde(skip)]
+    leads: Leads,
     positions: HashMap<String, usize>,
+    /// Whether a key may come twice before a line ends, as where an object has had its keys in another order.
+    pub may_repeat_keys: bool,
     /// Whether a key could be taken for the escaped form of another.
     has_backslashes: bool,
     /// The keys in lower case. There are fewer of these if some differ only in letter case.
     folded: HashSet<String>,
     /// Those of them that one object has in two spellings.
     apart: BTreeSet<String>,
+}
+
+/// How each member was last written. It only saves time, so it tells no two sets of members apart.
+#[derive(Clone, Debug, Default)]
+struct Leads(Vec<Lead>);
+
+impl PartialEq for Leads {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Members {
@@ -71,26 +87,66 @@ impl Members {
     /// Adds the object that the cursor has just entered, at this depth.
     pub(super) fn add(&mut self, cursor: &mut Cursor, depth: usize) -> Result<(), Refusal> {
         // Objects mostly repeat their order of keys.
-        let (mut likely, start) = (0, cursor.at);
-        for index in 0.. {
-            let Some(written) = cursor.key(index)? else { break };
-            let bare = &written[1..written.len() - 1];
-            let position = match self.list.get(likely) {
-                Some((known, _)) if known.as_bytes() == bare && !self.has_backslashes => likely,
-                _ => {
-                    let key = unquote(written, bare.contains(&b'\\')).unwrap_or_default();
-                    self.has_backslashes |= key.contains('\\');
-                    self.position(&key).map_err(Refusal::Conflict)?
-                }
-            };
+        let (mut likely, mut index, start) = (0, 0, cursor.at);
+        loop {
+            let usual = self.add_usual(cursor, index, likely);
+            (index, likely) = (index + usual, likely + usual);
+            let Some(position) = self.next_key(cursor, index, likely)? else { break };
+            self.may_repeat_keys |= position < likely;
             let (key, shape) = &mut self.list[position];
             shape.add(cursor, key, depth)?;
-            likely = position + 1;
+            (index, likely) = (index + 1, position + 1);
         }
         if self.folded.len() < self.list.len() {
             self.note_spellings(Cursor { text: cursor.text, at: start }, depth)?;
         }
         Ok(())
+    }
+
+    /// Adds members for as long as they are the known ones from `likely` on, and tells how many.
+    #[inline(always)]
+    fn add_usual(&mut self, cursor: &mut Cursor, index: usize, likely: usize) -> usize {
+        let (text, mut at, mut count) = (cursor.text, cursor.at, 0);
+        for (lead, (_, shape)) in self.leads.0.iter().zip(&mut self.list).skip(likely) {
+            let Some((token, span)) = lead.value::<true>(text, at, index + count) else { break };
+            match (shape, token) {
+                (_, Token::Null) => {}
+                (Shape::Scalar(kinds), Token::Text { .. }) => {
+                    *kinds |= text_kind(&text[span.clone()])
+                }
+                (Shape::Scalar(kinds), Token::Integer) => *kinds |= INTEGER,
+                (Shape::Scalar(kinds), Token::Fraction) => *kinds |= FRACTION,
+                (Shape::Scalar(kinds), _) => *kinds |= BOOLEAN,
+                _ => break,
+            }
+            (at, count) = (span.end, count + 1);
+        }
+        cursor.at = at;
+        count
+    }
+
+    /// Moves to a member's value and gives its position, or else moves past the object.
+    #[inline]
+    fn next_key(
+        &mut self,
+        cursor: &mut Cursor,
+        index: usize,
+        likely: usize,
+    ) -> Result<Option<usize>, Refusal> {
+        let start = cursor.at;
+        let Some(written) = cursor.key(index)? else { return Ok(None) };
+        let bare = &written[1..written.len() - 1];
+        let position = match self.list.get(likely) {
+            Some((known, _)) if known.as_bytes() == bare && !self.has_backslashes => likely,
+            _ => {
+                let key = unquote(written, bare.contains(&b'\\')).unwrap_or_default();
+                self.has_backslashes |= key.contains('\\');
+                self.position(&key).map_err(Refusal::Conflict)?
+            }
+        };
+        self.leads.0.resize(self.list.len(), Lead::default());
+        self.leads.0[position] = Lead::of(cursor, start, index);
+        Ok(Some(position))
     }
 
     /// Reads an object again, for keys that differ only in letter case.
@@ -143,6 +199,7 @@ impl Members {
             let position = self.position(key)?;
             self.list[position].1.merge(shape, key)?;
         }
+        self.may_repeat_keys |= other.may_repeat_keys;
         self.apart.extend(other.apart.iter().cloned());
         Ok(())
     }
@@ -158,8 +215,7 @@ impl Shape {
             (Token::Integer, digits) if digits.len() < 16 => INTEGER,
             (Token::Integer, digits) => long_integer_kind(digits),
             (Token::Fraction, number) => fraction_kind(number),
-            (Token::Text { .. }, b"\"NaN\"" | b"\"Infinity\"" | b"\"-Infinity\"") => NOT_FINITE,
-            (Token::Text { .. }, _) => TEXT,
+            (Token::Text { .. }, written) => text_kind(written),
             (opened, _) => return self.add_contents(opened, cursor, key, depth + 1),
         };
         match self {
@@ -258,6 +314,16 @@ impl Shape {
             Self::List(item) => item.is_mixed(),
             Self::Object(members) => members.mixed_keys().next().is_some(),
         }
+    }
+}
+
+#[inline(always)]
+fn text_kind(written: &[u8]) -> u8 {
+    let may_be_number = matches!(written[1], b'N' | b'I' | b'-');
+    if may_be_number && matches!(written, b"\"NaN\"" | b"\"Infinity\"" | b"\"-Infinity\"") {
+        NOT_FINITE
+    } else {
+        TEXT
     }
 }
 

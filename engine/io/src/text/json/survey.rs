@@ -1,7 +1,7 @@
 //! Reads every object of a file, to learn its keys and what they hold.
 
 use arrow::datatypes::SchemaRef;
-use memchr::{memchr_iter, memrchr};
+use memchr::{memchr, memchr_iter, memrchr};
 use pelton_base::Result;
 
 use super::cursor::{Cursor, MAX_DEPTH, TOO_DEEP, Token};
@@ -47,6 +47,7 @@ pub(in crate::text) async fn survey(input: &Input, options: &Options) -> Result<
     let mut members = Members::default();
     let cutting = Cutting { input, options, first, is_by_lines: layout == Layout::Lines };
     let outline = cutting.survey(fresh, |piece, _| members.merge(&piece.members)).await;
+    members.may_repeat_keys |= layout != Layout::Lines || options.declared.is_some();
     Ok(outline.map_err(|(_, error)| error)?.with(input, Contents::Json(members)))
 }
 
@@ -80,6 +81,10 @@ impl Surveyor for Findings {
     fn step(&mut self, window: &mut Window) -> Result<Option<usize>, Fault> {
         use Layout::{AfterArray, AfterItem, ArrayStart, FirstItem, Item, Lines, Spread};
         if self.layout == Lines {
+            if let Some(length) = self.add_usual_line(window.rest()) {
+                window.take(length, 1);
+                return Ok(Some(1));
+            }
             return window.line()?.map(|(line, number)| self.add_line(line, number)).transpose();
         }
         let sign = next_sign(window)?;
@@ -107,6 +112,16 @@ impl Surveyor for Findings {
 }
 
 impl Findings {
+    /// Gives the length of the first line, if that is one good object. The text after it lets the cursor
+    /// take long steps to the end. Adding the line again changes nothing.
+    #[inline]
+    fn add_usual_line(&mut self, text: &[u8]) -> Option<usize> {
+        let (end, mut cursor) = (memchr(b'\n', text).filter(|_| !self.is_wary)?, Cursor::new(text));
+        (text[0] == b'{').then(|| utf8(&text[..end], 0).ok())??;
+        self.add_object(&mut cursor).ok()?;
+        matches!(text.get(cursor.at..end)?, [] | [b'\r']).then_some(end + 1)
+    }
+
     #[inline]
     fn add_line(&mut self, line: &[u8], number: u64) -> Result<usize, Fault> {
         utf8(line, number)?;
@@ -118,6 +133,7 @@ impl Findings {
             self.add_object(&mut cursor).map_err(|refusal| fault(refusal, &cursor, number))?;
             rows += 1;
         }
+        self.members.may_repeat_keys |= rows > 1;
         Ok(rows)
     }
 

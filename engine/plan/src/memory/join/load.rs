@@ -1,15 +1,21 @@
 //! Reads a build side into memory for as long as it fits.
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::concat_batches;
 use datafusion::common::Result;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use futures::{Stream, TryStreamExt, stream};
+
+use pelton_base::batch_of;
 
 use crate::memory::budget::Claim;
 use crate::memory::compact::compact_for;
 use crate::memory::feed::Batches;
 
 const TABLE_BYTES_PER_ROW: usize = 32;
+const FEW_BUFFERS: usize = 8;
 
 pub(super) struct Loaded {
     pub batches: Vec<RecordBatch>,
@@ -44,6 +50,23 @@ impl Loaded {
     pub fn drain(self) -> impl Stream<Item = Result<RecordBatch>> {
         stream::iter(self.batches.into_iter().map(Ok))
     }
+}
+
+/// Joins batches whose texts lie in many buffers. Each batch that the join gives would refer to them
+/// all, and the threads would spend their time counting those references.
+pub(super) fn with_few_buffers(batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
+    let buffers =
+        |column: &ArrayRef| column.as_string_view_opt().map_or(0, |own| own.data_buffers().len());
+    if batches.iter().flat_map(RecordBatch::columns).map(buffers).sum::<usize>() <= FEW_BUFFERS {
+        return Ok(batches);
+    }
+    let (schema, mut columns, rows) =
+        concat_batches(batches[0].schema_ref(), &batches)?.into_parts();
+    drop(batches);
+    for column in columns.iter_mut().filter(|column| buffers(column) > FEW_BUFFERS) {
+        *column = Arc::new(column.as_string_view().gc());
+    }
+    Ok(vec![batch_of(&schema, columns, rows)?])
 }
 
 /// The join copies its batches into one.

@@ -33,13 +33,14 @@ use parking_lot::Mutex;
 use pelton_base::plans::PhysicalPlan;
 
 use self::in_pairs::{Joiner, Pair};
-use self::load::Loaded;
+use self::load::{Loaded, with_few_buffers};
 use self::pieces::{Cutter, Pieces};
 use self::spec::Spec;
 use super::Guard;
 use super::budget::Claim;
-use super::feed::{Batches, Feed, batches, private_context, replay};
+use super::feed::{Batches, Feed, batches, keeping, private_context, replay};
 use super::guarded::Remedy;
+use crate::scan::KeySource;
 
 /// A scan keeps the table of a join that filters it until the query ends. So only a join with less
 /// than this part of the budget does.
@@ -49,6 +50,7 @@ pub(super) struct Join {
     operator: PhysicalPlan,
     spec: Arc<Spec>,
     guard: Guard,
+    keys: Vec<Arc<KeySource>>,
     /// A shared build side, for each partition that has not yet started.
     waiting: Mutex<HashMap<usize, Building>>,
     metrics: ExecutionPlanMetricsSet,
@@ -78,11 +80,12 @@ struct PartitionRun {
 }
 
 impl Join {
-    pub fn of(operator: &PhysicalPlan, guard: &Guard) -> Option<Self> {
+    pub fn of(operator: &PhysicalPlan, guard: &Guard, keys: Vec<Arc<KeySource>>) -> Option<Self> {
         Some(Self {
             spec: Arc::new(Spec::of(operator)?.preempted_by(&guard.preemption)),
             operator: Arc::clone(operator),
             guard: guard.clone(),
+            keys,
             waiting: Mutex::default(),
             metrics: ExecutionPlanMetricsSet::new(),
         })
@@ -91,7 +94,7 @@ impl Join {
     fn building(&self, run: &PartitionRun) -> Result<Building> {
         let start = |partition| -> Result<Building> {
             let rows = run.input(JoinSide::Left).execute(partition, Arc::clone(&run.context))?;
-            let build = run.clone().build(rows, self.guard.budget.claim());
+            let build = run.clone().build(rows, self.guard.budget.claim(), self.keys.clone());
             Ok(build.map_ok(Arc::new).map_err(Arc::new).boxed().shared())
         };
         if !self.spec.shares_build {
@@ -155,11 +158,19 @@ impl PartitionRun {
         Cutter::new(Arc::clone(&self.spec), Arc::clone(&self.context), metrics)
     }
 
-    async fn build(self, mut rows: Batches, claim: Claim) -> Result<Build> {
+    async fn build(
+        self,
+        mut rows: Batches,
+        claim: Claim,
+        keys: Vec<Arc<KeySource>>,
+    ) -> Result<Build> {
         let loaded = Loaded::from(&mut rows, claim).await?;
         if loaded.is_whole {
+            let most_bytes = self.guard.budget.limit() / FILTERING_JOINS;
+            keys.iter().for_each(|keys| keys.add(&loaded.batches, most_bytes));
             return self.hold(loaded);
         }
+        keys.iter().for_each(|keys| keys.abandon());
         let cutter = self.cutter();
         let build = cutter.cut(batches(rows.schema(), loaded.drain().chain(rows)), JoinSide::Left);
         let build = build.await?;
@@ -181,7 +192,7 @@ impl PartitionRun {
         let [build, probe] =
             [JoinSide::Left, JoinSide::Right].map(|side| Feed::in_place_of(self.input(side)));
         let partition = if self.spec.shares_build { 0 } else { self.partition };
-        build.put(partition, replay(build.schema(), batches));
+        build.put(partition, replay(build.schema(), with_few_buffers(batches)?));
         let fresh = self.spec.with_own_filter(Arc::clone(&self.operator).reset_state()?)?;
         let mut operator = replace_children_if_necessary(fresh, vec![build, probe.clone()])?;
         // A partitioned join's filter waits for every partition, and one may have spilled.
@@ -236,11 +247,4 @@ impl PartitionRun {
         let (spec, budget) = (Arc::clone(&self.spec), self.guard.budget.clone());
         Joiner { spec, budget, cutter, context: self.unlimited() }
     }
-}
-
-/// The same rows. `held` is dropped after the last.
-fn keeping(rows: Batches, held: impl Send + 'static) -> Batches {
-    let schema = rows.schema();
-    let next = |(mut rows, held): (Batches, _)| async { Some((rows.next().await?, (rows, held))) };
-    batches(schema, stream::unfold((rows, held), next).fuse())
 }

@@ -59,7 +59,8 @@ pub(super) fn restore(
     }
     let kept: Vec<_> = (0..width).filter(|&at| at != number).collect();
     let schema = Arc::new(joined.schema().project(&kept)?);
-    let sort = Guarded::wrap(Arc::new(SortExec::new(order, Feed::of(joined))), guard)?;
+    let sort =
+        Guarded::wrap(Arc::new(SortExec::new(order, Feed::of(joined))), guard, Default::default())?;
     let sorted = sort.execute(0, Arc::clone(context))?;
     Ok(batches(schema, sorted.map(move |batch| Ok(batch?.project(&kept)?))))
 }

@@ -35,7 +35,7 @@ use crate::memory::guarded::Remedy;
 pub(in crate::memory) struct SlidingFrames {
     input: PhysicalPlan,
     schema: SchemaRef,
-    keys: Vec<PhysicalSortExpr>,
+    pub(super) keys: Vec<PhysicalSortExpr>,
     functions: Vec<Arc<dyn WindowExpr>>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -55,20 +55,34 @@ impl SlidingFrames {
             metrics: ExecutionPlanMetricsSet::new(),
         }))
     }
+
+    /// The window of these rows, in place of its input's.
+    pub(super) fn over(
+        self: Arc<Self>,
+        input: Batches,
+        metrics: BaselineMetrics,
+        context: &TaskContext,
+    ) -> Batches {
+        let frames = Frames {
+            memory: MemoryConsumer::new("a window").register(context.memory_pool()),
+            input: Some(input),
+            groups: PartitionBatches::default(),
+            columns: Vec::from_iter(self.functions.iter().map(|_| Column::default())),
+            waiting: VecDeque::new(),
+            metrics,
+            window: Arc::clone(&self),
+        };
+        batches(Arc::clone(&self.schema), stream::try_unfold(frames, Frames::next))
+    }
 }
 
 impl Remedy for SlidingFrames {
     fn execute(self: Arc<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
-        let frames = Frames {
-            memory: MemoryConsumer::new("a window").register(context.memory_pool()),
-            input: Some(self.input.execute(partition, context)?),
-            groups: PartitionBatches::default(),
-            columns: Vec::from_iter(self.functions.iter().map(|_| Column::default())),
-            waiting: VecDeque::new(),
-            metrics: BaselineMetrics::new(&self.metrics, partition),
-            window: Arc::clone(&self),
-        };
-        Ok(batches(Arc::clone(&self.schema), stream::try_unfold(frames, Frames::next)))
+        let (input, metrics) = (
+            self.input.execute(partition, Arc::clone(&context))?,
+            BaselineMetrics::new(&self.metrics, partition),
+        );
+        Ok(self.over(input, metrics, &context))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

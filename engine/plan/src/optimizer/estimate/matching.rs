@@ -28,6 +28,8 @@ impl Matching {
         let (mut combinations, mut widest, mut found) = (1.0, 1.0_f64, 1.0);
         let (mut left_present, mut right_present) = (1.0, 1.0);
         for &(mut left, mut right) in keys {
+            left.focus_on(&[right]);
+            right.focus_on(&[left]);
             left.refer_to(&right);
             right.refer_to(&left);
             let domain = left.domain.max(right.domain);

@@ -191,6 +191,18 @@ impl Values {
         }
     }
 
+    /// A key may have far more values than the columns that are joined with it use, as a calendar has.
+    /// If a filter has left few enough of them, it was most likely written to pick some of those in use.
+    pub fn focus_on(&mut self, joined: &[Values]) {
+        let in_use =
+            joined.iter().filter(|own| !own.keyed).map(|own| own.in_table).reduce(f64::max);
+        if let Some(in_use) = in_use.filter(|&in_use| {
+            self.keyed && 4.0 * in_use <= self.in_table && self.distinct <= in_use
+        }) {
+            self.domain = self.domain.min(in_use);
+        }
+    }
+
     /// Keeps `share` of `rows` rows, chosen without regard to this column.
     pub fn thin(&mut self, rows: f64, share: f64) {
         if share < 1.0 {

@@ -105,6 +105,7 @@ impl<'a> Model<'a> {
             class.members.iter().map(|(at, expr)| self.scope(1 << at).values(expr)).collect();
         for ((at, expr), mut values) in class.members.iter().zip(all.iter().copied()) {
             all.iter().for_each(|key| values.refer_to(key));
+            values.focus_on(&all);
             let relation = &mut self.relations[*at];
             if let Some(groups) = values.groups.take() {
                 relation.rows = (relation.rows * (values.domain / groups).min(1.0)).max(1.0);

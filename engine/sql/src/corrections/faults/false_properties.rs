@@ -1,7 +1,8 @@
-//! Hides the orders and constants that DataFusion would infer wrongly, and then rely on.
+//! Hides the orders, constants and keys that DataFusion would infer wrongly, and then rely on.
 
 use std::sync::Arc;
 
+use datafusion::common::Constraint::{PrimaryKey, Unique};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{JoinType, Result};
@@ -12,10 +13,12 @@ use datafusion::physical_expr::window::{
 };
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{
     HashJoinExec, NestedLoopJoinExec, PiecewiseMergeJoinExec, SortMergeJoinExec,
 };
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, PhysicalExpr};
 use pelton_base::plans::{PhysicalPlan, windows_of};
@@ -23,7 +26,8 @@ use pelton_base::plans::{PhysicalPlan, windows_of};
 /// Must run before the rules that leave out sorts and shuffles.
 pub(in crate::corrections) fn hide(plan: PhysicalPlan, _: &ConfigOptions) -> Result<PhysicalPlan> {
     plan.transform_up(|plan| {
-        of_grouping_sets(plan)?.transform_data(of_outer_joins)?.transform_data(of_windows)
+        let plan = of_grouping_sets(plan)?.transform_data(of_outer_joins)?;
+        plan.transform_data(of_moved_keys)?.transform_data(of_windows)
     })
     .data()
 }
@@ -64,6 +68,37 @@ fn of_outer_joins(plan: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
             false => Ok(Transformed::no(input)),
         }
     })
+}
+
+/// The key of an aggregate is taken to stay in its place, whatever a projection puts there. Rows that
+/// are in the order of that column then seem to be in any longer order too.
+fn of_moved_keys(plan: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
+    let sorts_first = plan.required_input_ordering().iter().any(Option::is_some);
+    if !sorts_first && !plan.is::<SortExec>() {
+        return Ok(Transformed::no(plan));
+    }
+    plan.map_children(|input| {
+        match (sorts_first || input.output_ordering().is_some()) && has_moved_key(&input) {
+            true => without_properties(input),
+            false => Ok(Transformed::no(input)),
+        }
+    })
+}
+
+fn has_moved_key(plan: &PhysicalPlan) -> bool {
+    let keys = plan.equivalence_properties().constraints();
+    let Some(input) = plan.children().pop().filter(|_| !keys.is_empty()) else { return false };
+    let has_moved = match plan.downcast_ref::<ProjectionExec>() {
+        Some(projection) => {
+            let stays = |&at: &usize| {
+                projection.expr()[at].expr.downcast_ref().map(Column::index) == Some(at)
+            };
+            keys != input.equivalence_properties().constraints()
+                || !keys.iter().flat_map(|(PrimaryKey(own) | Unique(own))| own).all(stays)
+        }
+        None => plan.downcast_ref().map(FilterExec::projection).is_some_and(Option::is_some),
+    };
+    has_moved || has_moved_key(input)
 }
 
 fn is_column(expr: &Arc<dyn PhysicalExpr>) -> bool {
