@@ -3,13 +3,14 @@
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-const FOLDERS: [&str; 8] = [
+const FOLDERS: [&str; 9] = [
     "src",
     "base/src",
     "cluster/src",
     "io/src",
     "plan/src",
     "sql/src",
+    "tables/src",
     "../operators/src",
     "../gpu/src",
 ];

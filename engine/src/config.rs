@@ -52,7 +52,8 @@ pub(crate) fn default_config(threads: usize) -> SessionConfig {
         .with_option_extension(DisplayOptions::default())
         .with_option_extension(gpu)
         .with_option_extension(SqlOptions::default())
-        .with_option_extension(pelton_io::write::WriteSettings::default());
+        .with_option_extension(pelton_io::write::WriteSettings::default())
+        .with_option_extension(pelton_tables::catalog::CatalogSettings::default());
     let parser = &mut config.options_mut().sql_parser;
     parser.parse_float_as_decimal = true;
     parser.collect_spans = true;
@@ -156,7 +157,12 @@ pub(crate) fn set(state: SessionState, key: &str, value: &str) -> Result<Session
             }
         }
     });
-    changed.map_err(|cause| Error::setting(format!("cannot set '{key}' to '{value}': {cause}")))
+    changed.map_err(|cause| {
+        Error::setting(format!(
+            "cannot set '{key}' to '{}': {cause}",
+            pelton_base::secrets::redact(value)
+        ))
+    })
 }
 
 /// Refuses the values that DataFusion would accept, then ignore or fail on later.
@@ -174,6 +180,11 @@ fn check(key: &str, value: &str) -> Result<()> {
         }
         "datafusion.sql_parser.default_null_ordering" => {
             one_of(&["nulls_max", "nulls_min", "nulls_first", "nulls_last"])
+        }
+        "catalog.uri" => {
+            let mut settings = pelton_tables::catalog::CatalogSettings::default();
+            settings.uri = value.into();
+            settings.connect().err().map(|cause| cause.to_string())
         }
         DIALECT => one_of(&["pelton", "spark"]),
         "datafusion.execution.parquet.coerce_int96" => one_of(&["s", "ms", "us", "ns"]),

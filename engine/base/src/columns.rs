@@ -11,6 +11,11 @@ use arrow::datatypes::{ByteViewType, DataType, FieldRef, SchemaRef};
 use arrow::error::ArrowError;
 use datafusion::common::Statistics;
 
+/// The key of a field's metadata that has the width of a `CHAR(n)`.
+pub const CHAR_WIDTH: &str = "pelton.char_width";
+/// The key of a field's metadata that has its comment.
+pub const COMMENT: &str = "comment";
+
 /// A batch of so many rows. It keeps them when it has no columns, as under `count(*)`.
 pub fn batch_of(
     schema: &SchemaRef,

@@ -1,6 +1,7 @@
 //! A session's threads. All planning and execution happen on them, so the caller's executor, if
 //! there is one, only ever waits.
 
+use std::mem::ManuallyDrop;
 use std::panic::resume_unwind;
 use std::pin::pin;
 use std::sync::Arc;
@@ -66,11 +67,21 @@ impl ThreadPool {
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        // A plain drop would wait for the threads, which panics inside another runtime.
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
+        self.runtime.take().into_iter().for_each(shut_down);
     }
+}
+
+/// Ends a runtime without waiting, which would panic inside another.
+///
+/// Another thread joins its threads. Tokio's `shutdown_background` detaches them as they end, and glibc
+/// can then read a stack that it has just unmapped.
+pub fn shut_down(runtime: Runtime) {
+    let mut runtime = ManuallyDrop::new(Some(runtime));
+    // Without a thread to spare, the runtime is left running.
+    std::thread::Builder::new()
+        .name("pelton-shutdown".into())
+        .spawn(move || drop(runtime.take()))
+        .ok();
 }
 
 /// Leaves cancelled work from a callback that cannot return an error. [`ThreadPool::run`] catches it,

@@ -25,13 +25,16 @@ impl Access {
         Ok(Arc::new(Self(places.collect::<Result<_>>()?)))
     }
 
-    pub(super) fn is_limited(state: &SessionState) -> bool {
+    pub fn is_limited(state: &SessionState) -> bool {
         state.config().get_extension::<Self>().is_some()
     }
 
     /// `place` is absent for what has none, such as a pipe.
     pub(super) fn check(state: &SessionState, name: &str, place: Option<&Place>) -> Result<()> {
-        let Some(access) = state.config().get_extension::<Self>() else { return Ok(()) };
+        state.config().get_extension::<Self>().map_or(Ok(()), |access| access.admit(name, place))
+    }
+
+    pub(super) fn admit(&self, name: &str, place: Option<&Place>) -> Result<()> {
         let holds =
             |allowed: &Place, place: &Place| match allowed.local_path().zip(place.local_path()) {
                 Some((allowed, path)) => {
@@ -39,7 +42,7 @@ impl Access {
                 }
                 None => allowed.url == place.url && place.path.prefix_matches(&allowed.path),
             };
-        match place.is_some_and(|place| access.0.iter().any(|allowed| holds(allowed, place))) {
+        match place.is_some_and(|place| self.0.iter().any(|allowed| holds(allowed, place))) {
             true => Ok(()),
             false => Err(Error::input(format!(
                 "'{}' is outside the paths that the server allows",

@@ -35,10 +35,13 @@ struct Member<'a> {
 }
 
 pub(super) fn are_many_and_small(files: &[File]) -> bool {
-    let sizes = || files.iter().map(|file| file.meta.size);
-    files.len() >= MANY_FILES
-        && sizes().all(|size| size <= MOST_BYTES)
-        && sizes().sum::<u64>() <= MOST_MEAN_BYTES * files.len() as u64
+    are_many_and_small_sizes(&Vec::from_iter(files.iter().map(|file| file.meta.size)))
+}
+
+pub(super) fn are_many_and_small_sizes(sizes: &[u64]) -> bool {
+    sizes.len() >= MANY_FILES
+        && sizes.iter().all(|&size| size <= MOST_BYTES)
+        && sizes.iter().sum::<u64>() <= MOST_MEAN_BYTES * sizes.len() as u64
 }
 
 pub(super) fn are_needed(files: &[File]) -> bool {

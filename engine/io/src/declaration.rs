@@ -1,9 +1,12 @@
 //! What the user has said of a table.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::{Expr, SortExpr};
+
+use crate::PartitionRegistry;
 
 /// What `CREATE EXTERNAL TABLE` can say of a table. The rest is inferred.
 #[derive(Debug, Default)]
@@ -20,4 +23,16 @@ pub struct Declaration {
     pub sql: Option<String>,
     /// Whether it is only looked at, so that no guess about it concerns the user.
     pub is_quiet: bool,
+    /// For a spreadsheet: the name of the sheet, or nothing for the first.
+    pub sheet: Option<Option<String>>,
+    /// Whether a catalog keeps its columns, so that it needs no file to do that.
+    pub is_lasting: bool,
+    /// The catalog that says which partitions it has, if its folders do not.
+    pub registry: Option<Arc<dyn PartitionRegistry>>,
+    /// Whether an overwrite replaces only the partitions that get rows, whatever the settings say.
+    pub overwrites_partitions: bool,
+    /// How new text spells its timestamps, if not in the ISO way.
+    pub timestamp_format: Option<&'static str>,
+    /// A feature of the table that a writer would have to heed, and Pelton lacks.
+    pub unwritable: Option<String>,
 }

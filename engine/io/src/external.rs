@@ -10,7 +10,7 @@ use pelton_base::error::Plain;
 use pelton_base::secrets::redact;
 use pelton_base::{Error, Result};
 
-use crate::format::{Format, unknown_format};
+use crate::format::{is_format, unknown_format};
 use crate::{Declaration, FileTable, Source};
 
 pub async fn open_external(
@@ -21,7 +21,7 @@ pub async fn open_external(
         return Err(Error::unsupported("an UNBOUNDED table"));
     }
     let format = command.file_type.to_lowercase();
-    if Format::named(&format).is_none_or(|known| known == Format::Text) {
+    if !is_format(&format) {
         return Err(unknown_format(&format));
     }
     let schema = command.schema.inner();
@@ -34,7 +34,7 @@ pub async fn open_external(
         order: command.order_exprs.clone(),
         defaults: command.column_defaults.clone(),
         sql: command.definition.as_deref().map(|sql| redact(sql).into()),
-        is_quiet: false,
+        ..Declaration::default()
     };
     let table = Source::new(&command.locations, declaration)?.open(state).await?;
     create_lex_ordering(&table.schema(), &command.order_exprs, state.execution_props()).plain()?;

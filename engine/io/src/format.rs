@@ -26,7 +26,7 @@ const SIGNATURES: &[(&[u8], Result<Format, &str>)] = &[
     (b"\xff\xff\xff\xff", Ok(Format::Arrow)),
     (b"Obj\x01", Ok(Format::Avro)),
     (b"SEQ\x06", Err("a SequenceFile")),
-    (b"PK\x03\x04", Err("a ZIP archive or a spreadsheet")),
+    (b"PK\x03\x04", Err("a ZIP archive, or a spreadsheet for read_excel")),
     (b"\xd0\xcf\x11\xe0", Err("an Office document")),
 ];
 
@@ -115,10 +115,15 @@ fn of_name(name: &str) -> Option<Format> {
     Format::named(&extensions.find(|extension| !codecs.contains(&extension.as_str()))?)
 }
 
+/// Whether a table can be declared with this format.
+pub fn is_format(name: &str) -> bool {
+    name == "excel" || Format::named(name).is_some_and(|known| known != Format::Text)
+}
+
 pub fn unknown_format(name: &str) -> Error {
     let name = name.to_uppercase();
     Error::sql(format!(
-        "the format {name} is not supported: use PARQUET, CSV, JSON, ARROW, AVRO or ORC"
+        "the format {name} is not supported: use PARQUET, CSV, JSON, ARROW, AVRO, ORC, EXCEL, DELTA or ICEBERG"
     ))
 }
 

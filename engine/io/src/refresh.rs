@@ -18,6 +18,7 @@ use pelton_base::{Error, ErrorKind, Result};
 use crate::binary::{WRONG_LENGTHS, damaged};
 use crate::contents::Scanner;
 use crate::format::Format;
+use crate::logged::LoggedTable;
 use crate::table::FileTable;
 
 pub(crate) fn file_table(scan: &TableScan) -> Option<FileTable> {
@@ -37,12 +38,73 @@ fn file_scans(plan: &LogicalPlan) -> Result<Vec<(FileTable, Option<Vec<usize>>)>
     Ok(scans)
 }
 
-/// The tables of a plan's scans, if all are of files.
-pub fn file_tables(plan: &LogicalPlan) -> Option<Vec<FileTable>> {
+pub(crate) fn logged_table(scan: &TableScan) -> Option<LoggedTable> {
+    source_as_provider(&scan.source).ok()?.downcast_ref::<LoggedTable>().cloned()
+}
+
+/// Each scan of a table with a log.
+pub(crate) fn logged_scans(plan: &LogicalPlan) -> Result<Vec<LoggedTable>> {
+    let mut tables = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            tables.extend(logged_table(scan));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })
+    .plain()?;
+    Ok(tables)
+}
+
+/// Whether a scan of files gives the same rows again at little cost, as long as its plan is refreshed
+/// with this `since`. Text is listed again for its survey.
+pub fn is_steady(scan: &TableScan, since: Instant) -> bool {
+    file_table(scan).is_some_and(|own| own.listed > since && !own.snapshot.format.is_text())
+        || logged_table(scan).is_some_and(|own| own.opened.is_none_or(|opened| opened > since))
+}
+
+/// One version of a table that lies in files.
+pub enum StoredTable {
+    Files(FileTable),
+    Logged(LoggedTable),
+}
+
+impl StoredTable {
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Files(own), Self::Files(other)) => own.is_same_version(other),
+            (Self::Logged(own), Self::Logged(other)) => own.is_same_version(other),
+            _ => false,
+        }
+    }
+
+    /// Whether a plan over it can serve again. Otherwise each has text to survey, or a warning to give.
+    pub fn is_settled(&self) -> bool {
+        !matches!(self, Self::Files(own) if own.is_partial() || own.skipped_records().is_some())
+    }
+
+    /// Whether a scan chooses among its files by the literals of a filter, as it is planned.
+    pub fn selects_by_literals(&self) -> bool {
+        match self {
+            Self::Files(own) => own.selects_by_literals(),
+            Self::Logged(own) => own.selects_by_literals(),
+        }
+    }
+
+    pub fn likely_rows(&self) -> usize {
+        match self {
+            Self::Files(own) => own.likely_rows(),
+            Self::Logged(own) => own.likely_rows(),
+        }
+    }
+}
+
+/// The tables of a plan's scans, if all lie in files.
+pub fn stored_tables(plan: &LogicalPlan) -> Option<Vec<StoredTable>> {
     let mut tables = Vec::new();
     let walk = plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
-            tables.push(file_table(scan));
+            let logged = || logged_table(scan).map(StoredTable::Logged);
+            tables.push(file_table(scan).map(StoredTable::Files).or_else(logged));
         }
         Ok(TreeNodeRecursion::Continue)
     });
@@ -62,6 +124,7 @@ pub async fn refresh_plan(
     state: &SessionState,
     since: Instant,
 ) -> Result<LogicalPlan> {
+    let plan = refresh_logs(plan, since).await?;
     let mut current: Vec<FileTable> = Vec::new();
     let same_source = |a: &FileTable, b: &FileTable| Arc::ptr_eq(&a.source, &b.source);
     let mut stale = false;
@@ -91,8 +154,41 @@ pub async fn refresh_plan(
     Ok(refreshed.plain()?.data)
 }
 
-/// The scan keeps its columns, so the new files must still have them.
+/// All scans of one table get one version of it.
+async fn refresh_logs(plan: LogicalPlan, since: Instant) -> Result<LogicalPlan> {
+    let same_log = |a: &LoggedTable, b: &LoggedTable| {
+        a.opened.and(b.opened).is_some() && a.contents().folder.is_same(&b.contents().folder)
+    };
+    let (mut current, mut is_stale) = (Vec::new(), false);
+    for table in logged_scans(&plan)? {
+        let Some(opened) = table.opened else { continue };
+        if !current.iter().any(|now| same_log(now, &table)) {
+            current.push(if opened > since { table.clone() } else { table.latest().await? });
+        }
+        is_stale |= !current.iter().any(|now| now.is_same_version(&table));
+    }
+    if !is_stale {
+        return Ok(plan);
+    }
+    let refreshed = plan.transform_up_with_subqueries(|mut node| {
+        if let LogicalPlan::TableScan(scan) = &mut node
+            && let Some(old) = logged_table(scan)
+            && let Some(now) = current.iter().find(|now| same_log(now, &old))
+        {
+            repoint(scan, Arc::new(now.clone()), &now.contents().folder.name)
+                .map_err(Error::into_engine)?;
+        }
+        Ok(Transformed::yes(node))
+    });
+    Ok(refreshed.plain()?.data)
+}
+
 pub(crate) fn point_at(scan: &mut TableScan, table: &FileTable) -> Result<()> {
+    repoint(scan, Arc::new(table.clone()), &table.source.name())
+}
+
+/// The scan keeps its columns, so the new files must still have them.
+fn repoint(scan: &mut TableScan, table: Arc<dyn TableProvider>, name: &str) -> Result<()> {
     let schema = table.schema();
     let positions = scan.projected_schema.fields().iter().map(|old| {
         let found = schema.fields().find(old.name()).filter(|(_, new)| {
@@ -100,15 +196,14 @@ pub(crate) fn point_at(scan: &mut TableScan, table: &FileTable) -> Result<()> {
         });
         found.map(|(position, _)| position).ok_or_else(|| {
             Error::input(format!(
-                "the column '{}' of '{}' has changed or gone since the DataFrame over it \
+                "the column '{}' of '{name}' has changed or gone since the DataFrame over it \
                  was made. Make that again",
-                old.name(),
-                table.source.name()
+                old.name()
             ))
         })
     });
     scan.projection = Some(positions.collect::<Result<_>>()?);
-    scan.source = provider_as_source(Arc::new(table.clone()));
+    scan.source = provider_as_source(table);
     Ok(())
 }
 

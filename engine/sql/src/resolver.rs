@@ -1,10 +1,12 @@
-//! What a statement can name that this crate knows nothing of: files, and users' functions.
+//! What a statement can name that this crate knows nothing of: files, lasting tables, and users'
+//! functions.
 
 use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
+use datafusion::common::{ScalarValue, TableReference};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::TableSource;
 use pelton_base::{Error, FileRequest, Result};
@@ -18,6 +20,15 @@ pub trait Resolver: Send + Sync {
 
     /// A table of the catalog as it is now. One that is not of files is given back as it is.
     async fn refresh(&self, table: Table, state: &SessionState) -> Result<Table>;
+
+    /// A table or a view that is not the session's own, but a catalog's.
+    async fn find(&self, name: &TableReference, state: &SessionState) -> Result<Option<Table>>;
+
+    /// Where the session has a table of this name. A temporary one is seen from any database.
+    fn name_in_session(&self, name: &TableReference, state: &SessionState) -> TableReference;
+
+    /// A table as it was at a version or a time.
+    async fn as_of(&self, table: Table, moment: ScalarValue) -> Result<Table>;
 
     fn path_exists(&self, path: &str) -> bool;
 

@@ -147,3 +147,9 @@ fn types() -> Result<XdbcTypeInfoData, FlightError> {
     }
     all.build()
 }
+
+/// A client's state, whose lists have the lasting tables too.
+pub(super) async fn listed_state(session: &crate::Session) -> Result<SessionState, FlightError> {
+    let state = session.run(|job| async move { job.with_lasting_tables(None, None).await });
+    state.await.map_err(|cause| FlightError::ExternalError(cause.into()))
+}

@@ -158,12 +158,14 @@ impl Flight {
 
     async fn describe(&self, command: Command, asked: Asked) -> Answer<FlightInfo> {
         let ticket = command.clone().into_any();
-        let state = statements(&asked)?.session.state();
+        let state = catalog::listed_state(&statements(&asked)?.session).await?;
         info(catalog::list(command, &state).await?.schema_ref(), &ticket, asked)
     }
 
     async fn list(&self, command: Command, call: Request<Ticket>) -> Answer<Many<FlightData>> {
-        let rows = catalog::list(command, &statements(&call)?.session.state()).await?;
+        let rows =
+            catalog::list(command, &catalog::listed_state(&statements(&call)?.session).await?)
+                .await?;
         encoded(rows.schema(), stream::iter([Ok(rows)]))
     }
 }

@@ -2,21 +2,24 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use arrow::datatypes::{Schema, SchemaRef};
+use arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as Command};
 use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, Set, SetExpr, Statement, Value};
+use futures::FutureExt;
 use pelton_base::error::Plain;
 use pelton_base::secrets::shown_statement;
 use pelton_base::{Error, Result};
 use pelton_io::write::CopyRequest;
-use pelton_sql::statements::{Definition, parse_statement};
+use pelton_sql::statements::{Definition, Sql};
 
 use super::caching;
 use super::job::{Job, scan};
+use super::lasting::Route;
 use super::parameters::bind;
 use super::tables::Scope;
 use crate::config;
@@ -39,7 +42,16 @@ impl Job {
     ) -> Result<DataFrame> {
         self.title =
             shown_statement(text.trim()).chars().take(NAME_CHARACTERS).collect::<String>().into();
-        let mut parsed = parse_statement(text, &self.state)?;
+        self.parameters = parameters;
+        self.retrying(|job| job.attempt(text).boxed()).await
+    }
+
+    async fn attempt(mut self, text: &str) -> Result<DataFrame> {
+        let (sql, fixed_keys) = match self.route(Sql::read(text, &self.state)?, text).await? {
+            Route::Own(command) => return self.carry_out(command, text).boxed().await,
+            Route::Planned(sql, fixed_keys) => (sql, fixed_keys),
+        };
+        let mut parsed = sql.clone().parse(&self.state)?;
         if let Parsed::Statement(statement) = &mut parsed {
             match statement.as_mut() {
                 Statement::ShowVariable { variable } => return self.show(variable),
@@ -55,15 +67,25 @@ impl Job {
                 _ => {}
             }
         }
-        let Planned { plan, copy, written, scope } = self.plan_narrowly(parsed, text).await?;
+        let Planned { plan, copy, written, scope } =
+            self.plan_parsed_narrowly(parsed, &sql, text).await?;
         let mut plan = match plan {
             LogicalPlan::Statement(Command::Execute(call)) => {
                 self.session.prepared().bind(call, &self).await?
             }
-            plan => bind(plan, parameters)?,
+            plan if fixed_keys.is_some() => self.bind_part(plan)?,
+            plan => bind(plan, self.parameters.clone())?,
         };
-        if let Some(copy) = copy {
-            copy.attach(&mut plan);
+        if let Some(fixed_keys) = fixed_keys {
+            plan = self.fix_keys(plan, fixed_keys)?;
+        }
+        match (copy, &plan) {
+            (Some(copy), LogicalPlan::Copy(rows)) if copy.is_to_delta() => {
+                let count = self.copy_to_delta(&copy, rows.input.as_ref().clone()).boxed().await?;
+                return self.count_frame(count);
+            }
+            (Some(copy), _) => copy.attach(&mut plan),
+            (None, _) => {}
         }
         match plan {
             LogicalPlan::Ddl(DdlStatement::CreateFunction(_) | DdlStatement::DropFunction(_))
@@ -131,11 +153,24 @@ impl Job {
         columns.extend(
             verbose.then(|| ("description", column(|entry| Some(entry.description.trim())))),
         );
-        let batch = RecordBatch::try_from_iter(columns).map_err(DataFusionError::from).plain()?;
-        self.frame_of(batch.schema(), vec![batch], true)
+        self.frame_of_batch(RecordBatch::try_from_iter(columns), true)
     }
 
-    fn done(&self) -> Result<DataFrame> {
+    pub(super) fn frame_of_batch(
+        &self,
+        batch: Result<RecordBatch, ArrowError>,
+        is_query: bool,
+    ) -> Result<DataFrame> {
+        let batch = batch.map_err(DataFusionError::from).plain()?;
+        self.frame_of(batch.schema(), vec![batch], is_query)
+    }
+
+    pub(super) fn count_frame(&self, count: u64) -> Result<DataFrame> {
+        let count: ArrayRef = Arc::new(UInt64Array::from(vec![count]));
+        self.frame_of_batch(RecordBatch::try_from_iter([("count", count)]), false)
+    }
+
+    pub(super) fn done(&self) -> Result<DataFrame> {
         self.frame_of(Arc::new(Schema::empty()), Vec::new(), false)
     }
 

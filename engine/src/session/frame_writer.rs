@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use arrow::array::AsArray;
-use arrow::datatypes::UInt64Type;
+use futures::FutureExt;
 use pelton_base::{Error, Result};
 use pelton_io::commit::WriteMode;
 use pelton_io::write::CopyRequest;
 
-use crate::session::DataFrame;
+use crate::session::{DataFrame, Job};
 
 /// Says how to write a [`DataFrame`] as files, as `COPY` does. The write takes effect whole or not
 /// at all.
@@ -35,7 +34,7 @@ impl FrameWriter {
         Self { frame, request: CopyRequest::default() }
     }
 
-    /// `parquet`, `csv`, `tsv`, `json`, `arrow` or `text`. Without it the path's extension decides,
+    /// `parquet`, `csv`, `tsv`, `json`, `arrow`, `text` or `delta`. Without it the path's extension decides,
     /// and a folder that has none is Parquet.
     pub fn format(mut self, format: &str) -> Self {
         self.request.format = Some(format.into());
@@ -70,10 +69,30 @@ impl FrameWriter {
         let session = frame.session().clone();
         let written = session.run(|mut job| async move {
             job.warnings = frame.plans().warnings.clone();
-            let plans = job.analyze(request.plan(frame.plans().analyzed.clone()))?;
-            let (_, counts) = job.collect(&plans).await?;
-            let counts = counts.iter().map(|batch| batch.column(0).as_primitive::<UInt64Type>());
-            Ok(counts.flat_map(|counts| counts.values()).sum())
+            let (request, rows) = (&request, &frame.plans().analyzed);
+            let attempt = |job: Job| async move {
+                match request.is_to_delta() {
+                    true => job.copy_to_delta(request, rows.clone()).await,
+                    false => job.count_of(&job.analyze(request.clone().plan(rows.clone()))?).await,
+                }
+            };
+            job.retrying(|job| attempt(job).boxed()).await
+        });
+        written.await
+    }
+
+    /// Runs the query, makes its rows a table that lasts, and gives their count. `Overwrite` replaces a
+    /// table of that name, and `Append` adds to it by the names of the columns.
+    pub async fn save_as_table(self, name: &str) -> Result<u64> {
+        let (Self { frame, request }, name) = (self, name.to_owned());
+        let session = frame.session().clone();
+        let written = session.run(|mut job| async move {
+            job.warnings = frame.plans().warnings.clone();
+            let (name, request, rows) = (&name, &request, &frame.plans().analyzed);
+            job.retrying(|mut job| {
+                async move { job.copy_to_table(name, request, rows.clone()).await }.boxed()
+            })
+            .await
         });
         written.await
     }

@@ -1,11 +1,11 @@
 //! The way of one statement from its syntax tree to its optimized plan, on the session's threads.
 
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use chrono::SubsecRound;
 use datafusion::catalog::TableProvider;
-use datafusion::common::TableReference;
+use datafusion::common::{ScalarValue, TableReference};
 use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
@@ -16,16 +16,19 @@ use parking_lot::Mutex;
 use pelton_base::error::Plain;
 use pelton_base::planning::stop_if_cancelled;
 use pelton_base::{Result, planning};
+use pelton_io::logged::is_conflict;
 use pelton_io::write::plan_write;
 use pelton_io::{OnWorkers, refresh_plan};
 use pelton_sql::statements;
 use pelton_sql::statements::Bindings;
 use tokio_util::sync::CancellationToken;
 
+use super::resolver::Pinned;
 use super::{Session, Warnings};
 use crate::session::DataFrame;
 
 /// A statement's own view of its session.
+#[derive(Clone)]
 pub(crate) struct Job {
     pub session: Session,
     /// The settings and the time at its start.
@@ -36,6 +39,8 @@ pub(crate) struct Job {
     pub(super) title: Arc<str>,
     pub warnings: Warnings,
     pub(super) cancel: CancellationToken,
+    /// The values of `$1`, `$2` and so on.
+    pub(super) parameters: Vec<ScalarValue>,
 }
 
 /// A statement's plan as it was written, which `EXPLAIN` starts from, and with its final types.
@@ -76,7 +81,33 @@ impl Job {
             state.config_mut().set_extension(Arc::new(OnWorkers(Box::new(session.clone()))));
         }
         let (settings, (title, warnings)) = (Arc::downgrade(&shared), Default::default());
-        Self { session, state, settings, title, warnings, cancel }
+        Self { session, state, settings, title, warnings, cancel, parameters: Vec::new() }
+    }
+
+    /// For a part of a statement that has next to no rows, or only copies them.
+    pub(super) fn without_gpu(&self) -> Result<Self> {
+        let mut job = self.clone();
+        job.state.config_mut().options_mut().set("gpu.mode", "off").plain()?;
+        Ok(job)
+    }
+
+    /// Runs a statement again as long as other writers come between its reading and its commit.
+    pub(super) async fn retrying<T, F: Future<Output = Result<T>>>(
+        self,
+        attempt: impl Fn(Self) -> F,
+    ) -> Result<T> {
+        const ATTEMPTS: u32 = 30;
+        for tried in 1..ATTEMPTS {
+            let start = Instant::now();
+            match attempt(self.clone()).await {
+                Err(error) if is_conflict(&error) => {}
+                outcome => return outcome,
+            }
+            // Writers that have lost together must not come back together.
+            let longest = (start.elapsed() * tried.min(4)).min(Duration::from_secs(10));
+            tokio::time::sleep(longest.mul_f64(rand::random())).await;
+        }
+        attempt(self).await
     }
 
     pub async fn plan(&self, statement: Statement, bindings: Bindings) -> Result<LogicalPlan> {
@@ -107,7 +138,8 @@ impl Job {
 
     /// The plan over the files as they are now.
     pub(super) async fn refresh(&self, plans: &Plans) -> Result<LogicalPlan> {
-        let since = plans.fresh_since.lock().take().unwrap_or_else(Instant::now);
+        let pinned = self.state.config().get_extension::<Pinned>().map(|own| own.since);
+        let since = pinned.or(plans.fresh_since.lock().take()).unwrap_or_else(Instant::now);
         if let LogicalPlan::Explain(_) = plans.written {
             let plan = plan_write(without_effect(plans.written.clone())?, &self.state).await?;
             return refresh_plan(plan, &self.state, since).await;

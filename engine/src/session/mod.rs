@@ -9,6 +9,7 @@ mod frame_writer;
 mod functions;
 mod handle;
 mod job;
+mod lasting;
 mod narrowing;
 mod overview;
 mod parameters;
@@ -30,6 +31,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
+use datafusion::common::TableReference;
 use datafusion::datasource::MemTable;
 use datafusion::execution::SessionState;
 use parking_lot::Mutex;
@@ -39,7 +41,7 @@ use pelton_base::threads::ThreadPool;
 use pelton_base::{Error, FileRequest, Result};
 use pelton_cluster::shuffle::BufferPool;
 use pelton_gpu::DeviceInfo;
-use pelton_io::{Declaration, Source};
+use pelton_sql::statements::find_table_or_path;
 use pelton_sql::{Resolver, time};
 use tokio_util::sync::CancellationToken;
 
@@ -119,9 +121,23 @@ impl Session {
 
     /// Names a file, a folder or a pattern as a table, in place of any table of that name.
     pub async fn register_path(&self, name: &str, path: impl AsRef<Path>) -> Result<()> {
-        let source = Source::new(&[path_text(path.as_ref())?], Declaration::default())?;
-        let table = self.run(|job| async move { source.open(&job.state).await }).await?;
-        self.register(name, Arc::new(table))
+        let request = FileRequest::of(&path_text(path.as_ref())?);
+        let table =
+            self.run(|job| async move { job.session.0.resolver.open(request, &job.state).await });
+        self.register(name, table.await?)
+    }
+
+    /// A frame of a table or a view: one of the session's, or one that lasts, such as `sales.orders`.
+    pub async fn table(&self, name: &str) -> Result<DataFrame> {
+        let name = TableReference::from(name);
+        self.run(|job| async move {
+            let found =
+                find_table_or_path(&name, false, &job.state, &job.session.0.resolver).await?;
+            let table = found.ok_or_else(|| Error::sql(format!("there is no table '{name}'")))?;
+            let scan = job::scan(name.table(), table)?;
+            job.query(time::in_session_zone(scan, job.state.config_options()).plain()?)
+        })
+        .await
     }
 
     /// Names the caller's batches as a table, in place of any table of that name. No value is copied.
@@ -202,6 +218,7 @@ impl Session {
         if name.is_empty() {
             return Err(Error::sql("a table's name cannot be empty"));
         }
+        self.0.resolver.of_own_schema.lock().remove(TableReference::from(name).table());
         tables::Naming::new(self, &name.into(), Scope::Shared, IfExists::Replace)?.give(table)
     }
 

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::parser::Statement as Parsed;
 use pelton_base::{Error, ErrorKind, Result, planning};
 use pelton_io::{Extent, Needs, Shortcuts, Source};
-use pelton_sql::statements::parse_statement;
+use pelton_sql::statements::Sql;
 
 use super::Job;
 use super::commands::Planned;
@@ -41,8 +41,18 @@ impl Narrowing {
 }
 
 impl Job {
-    /// `parsed` is what `text` gives.
-    pub(super) async fn plan_narrowly(&mut self, parsed: Parsed, text: &str) -> Result<Planned> {
+    /// `sql` is what `text` reads as, or is made from that.
+    pub(super) async fn plan_narrowly(&mut self, sql: &Sql, text: &str) -> Result<Planned> {
+        let parsed = sql.clone().parse(&self.state)?;
+        self.plan_parsed_narrowly(parsed, sql, text).await
+    }
+
+    pub(super) async fn plan_parsed_narrowly(
+        &mut self,
+        parsed: Parsed,
+        sql: &Sql,
+        text: &str,
+    ) -> Result<Planned> {
         let glance = Narrowing::new(Extents::Same(Extent::glance(text)));
         let first = self.plan_with(parsed, Arc::clone(&glance)).await;
         if !glance.has_narrowed.load(Relaxed) {
@@ -51,10 +61,7 @@ impl Job {
         // A column that this part lacks, or has in another type, may be in the rest.
         if let Ok(needs) = first.and_then(|first| self.needs(&first.plan)) {
             match self
-                .plan_with(
-                    parse_statement(text, &self.state)?,
-                    Narrowing::new(Extents::Needed(needs)),
-                )
+                .plan_with(sql.clone().parse(&self.state)?, Narrowing::new(Extents::Needed(needs)))
                 .await
             {
                 Ok(planned) if self.needs(&planned.plan).is_ok() => return Ok(planned),
@@ -64,7 +71,7 @@ impl Job {
                 _ => {}
             }
         }
-        self.plan_statement(parse_statement(text, &self.state)?).await
+        self.plan_statement(sql.clone().parse(&self.state)?).await
     }
 
     async fn plan_with(&mut self, parsed: Parsed, narrowing: Arc<Narrowing>) -> Result<Planned> {

@@ -11,9 +11,10 @@ use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::Statement;
 use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
-use pelton_sql::statements::parse_statement;
+use pelton_sql::statements::Sql;
 
 use super::Job;
+use super::lasting::Route;
 
 /// What is known of a statement before it runs.
 pub(crate) struct Outline {
@@ -37,8 +38,26 @@ fn no_columns() -> SchemaRef {
 
 impl Job {
     /// Carries nothing out.
-    pub(crate) async fn outline(&self, text: &str) -> Result<Outline> {
-        let parsed = parse_statement(text, &self.state)?;
+    pub(crate) async fn outline(mut self, text: &str) -> Result<Outline> {
+        let sql = Sql::read(text, &self.state)?;
+        let untyped = (1..=sql.parameter_count())
+            .map(|at| Field::new(format!("${at}"), DataType::Null, true));
+        let parameters = Arc::new(Schema::new(Vec::from_iter(untyped)));
+        self.parameters = vec![ScalarValue::Null; sql.parameter_count()];
+        let parsed = match self.route(sql, text).await? {
+            Route::Planned(sql, None) => sql.parse(&self.state)?,
+            Route::Planned(..) => {
+                return Ok(Outline {
+                    result: self.count_frame(0)?.schema(),
+                    parameters,
+                    is_update: true,
+                });
+            }
+            Route::Own(command) => {
+                let (result, is_update) = self.result_of(command, text).await?;
+                return Ok(Outline { result, parameters, is_update });
+            }
+        };
         if let Parsed::Statement(statement) = &parsed {
             match statement.as_ref() {
                 Statement::ShowVariable { variable } => {
@@ -52,7 +71,7 @@ impl Job {
         }
         let plan = match self.plan_statement(parsed).await?.plan {
             LogicalPlan::Statement(Command::Execute(call)) => {
-                self.session.prepared().bind(call, self).await?
+                self.session.prepared().bind(call, &self).await?
             }
             plan => plan,
         };

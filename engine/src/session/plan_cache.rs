@@ -13,7 +13,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use parking_lot::Mutex;
 use pelton_base::plans::PhysicalPlan;
-use pelton_io::{FileTable, file_tables};
+use pelton_io::{StoredTable, stored_tables};
 use pelton_operators::Template;
 use pelton_plan::optimizer::Shape;
 
@@ -25,7 +25,7 @@ struct Key {
     hash: u64,
     plan: LogicalPlan,
     /// Plans compare equal when their tables have the same names.
-    tables: Vec<FileTable>,
+    tables: Vec<StoredTable>,
     state: Weak<SessionState>,
 }
 
@@ -86,18 +86,17 @@ impl Job {
         {
             return None;
         }
-        let tables = file_tables(plan)
-            .filter(|tables| !tables.is_empty() && !tables.iter().any(FileTable::is_partial))?;
-        let rows = tables.iter().map(FileTable::likely_rows).sum();
-        let warns = tables.iter().any(|table| table.skipped_records().is_some());
-        if warns || !Template::is_likely(state.config_options(), rows) {
+        let tables = stored_tables(plan)
+            .filter(|tables| !tables.is_empty() && tables.iter().all(StoredTable::is_settled))?;
+        let rows = tables.iter().map(StoredTable::likely_rows).fold(0, usize::saturating_add);
+        if !Template::is_likely(state.config_options(), rows) {
             return None;
         }
-        let keeps_literals = tables.iter().any(FileTable::selects_by_literals);
+        let keeps_literals = tables.iter().any(StoredTable::selects_by_literals);
         let Shape { plan, values } = Shape::of(plan.clone(), state, keeps_literals).ok()??;
         let mut hasher = DefaultHasher::new();
         plan.hash(&mut hasher);
-        let (tables, state) = (file_tables(&plan)?, Weak::clone(&self.settings));
+        let (tables, state) = (stored_tables(&plan)?, Weak::clone(&self.settings));
         let key = Key { hash: hasher.finish(), plan, tables, state };
         let template = match cache.find(&key) {
             Some(kept) => kept,

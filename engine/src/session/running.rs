@@ -67,7 +67,7 @@ impl Executable {
         let has_failed_late =
             |step: &PhysicalPlan| Ok(step.downcast_ref().is_some_and(GpuExec::has_failed_late));
         if error.kind() != ErrorKind::Cancelled {
-            if self.is_unchecked && !may_have_committed(error) {
+            if self.is_unchecked {
                 return Some(self.with_checks());
             } else if self.is_kept {
                 return Some(Adjustments { plans_anew: true, ..self.adjustments.clone() });
@@ -281,6 +281,7 @@ impl Running<'_> {
     fn reason_to_restart(&mut self, next: &Result<Option<RecordBatch>>) -> Option<Adjustments> {
         let (retries, executable) = (self.retries.as_mut()?, &self.executable);
         match next {
+            Err(error) if may_have_committed(error) => None,
             Err(_) if retries.has_new_loss() => Some(executable.adjustments.clone()),
             Err(error) => executable.adjustments_after(error),
             Ok(batch) => {

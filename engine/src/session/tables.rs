@@ -19,9 +19,12 @@ use pelton_base::columns::spread_nulls;
 use pelton_base::error::Plain;
 use pelton_base::{Error, Result, batch_of};
 use pelton_io::open_external;
+use pelton_sql::Resolver;
 use pelton_sql::statements::{Definition, View, has_table, replace_table};
+use pelton_tables::has_log;
 
 use super::functions;
+use super::lasting::SESSION_SCHEMA;
 use super::{Job, Session};
 
 /// What to do if a table has the name already.
@@ -102,7 +105,12 @@ impl<'a> Naming<'a> {
 
 fn resolve(name: &TableReference, state: &SessionState) -> ResolvedTableReference {
     let defaults = &state.config_options().catalog;
-    name.clone().resolve(&defaults.default_catalog, &defaults.default_schema)
+    // Within a lasting database, what is the session's own goes to the schema that it started in.
+    let is_in_session = state.schema_for_ref(TableReference::bare("")).is_ok();
+    name.clone().resolve(
+        &defaults.default_catalog,
+        if is_in_session { &defaults.default_schema } else { SESSION_SCHEMA },
+    )
 }
 
 /// The tables that a client has to itself in the schema of `name`.
@@ -124,10 +132,16 @@ pub(super) fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<Rec
 impl Job {
     pub(super) async fn define(
         &self,
-        definition: DdlStatement,
+        mut definition: DdlStatement,
         written: Option<Parsed>,
         scope: Scope,
     ) -> Result<()> {
+        let resolver = &self.session.0.resolver;
+        if let DdlStatement::DropTable(DropTable { name, .. })
+        | DdlStatement::DropView(DropView { name, .. }) = &mut definition
+        {
+            *name = resolver.name_in_session(name, &self.state);
+        }
         let (name, if_exists) = match &definition {
             DdlStatement::CreateExternalTable(new) => {
                 (new.name.clone(), IfExists::of(new.if_not_exists, new.or_replace)?)
@@ -159,7 +173,38 @@ impl Job {
         if !naming()?.admits()? {
             return Ok(());
         }
+        // Rows that were meant to last must not go to a table that ends with the session.
+        if scope == Scope::Shared
+            && let Some((lasting, _)) = resolver.lasting.entry(&name, &self.state).await?
+        {
+            return match if_exists {
+                IfExists::Keep => Ok(()),
+                _ => Err(Error::sql(format!(
+                    "the lasting table '{lasting}' has that name. Write it so, or make the new one TEMPORARY"
+                ))),
+            };
+        }
         let table: Arc<dyn TableProvider> = match definition {
+            DdlStatement::CreateExternalTable(new) if has_log(&new.file_type.to_lowercase()) => {
+                let [location] = &new.locations[..] else {
+                    return Err(Error::sql("a table with a log has one LOCATION"));
+                };
+                if !(new.schema.fields().is_empty()
+                    && new.options.is_empty()
+                    && new.table_partition_cols.is_empty()
+                    && new.order_exprs.is_empty())
+                {
+                    return Err(Error::sql(
+                        "a table with a log has its columns and partitions there, and takes no options",
+                    ));
+                }
+                Arc::new(
+                    resolver
+                        .lasting
+                        .log_at(&new.file_type.to_lowercase(), location, &self.state)
+                        .await?,
+                )
+            }
             DdlStatement::CreateExternalTable(new) => {
                 Arc::new(open_external(&new, &self.state).await?)
             }
@@ -173,7 +218,15 @@ impl Job {
             }
             other => return Err(Error::unsupported(other.name())),
         };
-        naming()?.give(table)
+        naming()?.give(table)?;
+        if &*resolve(&name, &self.state).schema == SESSION_SCHEMA {
+            let mut unseen = resolver.of_own_schema.lock();
+            match scope == Scope::Shared && self.state.schema_for_ref(name.clone()).is_ok() {
+                true => unseen.insert(name.table().into()),
+                false => unseen.remove(name.table()),
+            };
+        }
+        Ok(())
     }
 
     fn has_temporary_table(&self, name: &TableReference) -> bool {

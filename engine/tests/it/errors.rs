@@ -20,7 +20,7 @@ fn bad_sql_says_what_and_where() {
         ("SELECT price + true FROM sales", &["Int32 + Boolean"]),
         ("SELECT 1; SELECT 2", &["one statement"]),
         (" -- nothing", &["no statement"]),
-        ("FROM 'hdfs://cluster/t'", &["hdfs://", "not supported"]),
+        ("FROM 'ftp://127.0.0.1/t'", &["ftp://", "not supported"]),
     ] {
         let error = run(&session, sql).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Sql, "{sql}");

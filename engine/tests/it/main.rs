@@ -13,6 +13,7 @@ mod frames;
 mod functions;
 mod fuzz;
 mod gpu;
+mod lasting;
 mod memory;
 mod plan_reuse;
 mod planner;

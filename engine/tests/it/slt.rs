@@ -59,6 +59,7 @@ impl DB for Connection {
 fn run_script(name: &str, session: Session) -> usize {
     session.set("gpu.fallback", "false").unwrap();
     let folder = Folder::new();
+    session.set("catalog.uri", &folder.path("warehouse")).unwrap();
     let connection =
         Connection { session, folder: folder.path("files"), queries_on_gpu: Arc::default() };
     let mut runner = Runner::new(|| std::future::ready(Ok(connection.clone())));
@@ -150,7 +151,9 @@ macro_rules! scripts {
 
 scripts!(
     branch_types,
+    catalog,
     decimals,
+    delta,
     elapsed,
     instants,
     rewrites,

@@ -111,3 +111,32 @@ fn option_pricing() {
         });
     }
 }
+
+#[test]
+fn the_nightly_job() {
+    everywhere("", |master, folder| {
+        std::os::unix::fs::symlink(env!("CARGO_MANIFEST_DIR"), folder.join("examples")).unwrap();
+        let sql = |arguments: &[&str]| {
+            let flags = ["sql", "--master", master, "--format", "csv"];
+            output(with_pelton("pelton").args(flags).args(arguments).current_dir(folder))
+        };
+        let revenue = || sql(&["-e", "FROM shop.revenue ORDER BY day, region"]);
+        for night in ["2025-03-01", "2025-03-02", "2025-03-02"] {
+            sql(&["-f", "examples/nightly/tables.sql"]);
+            sql(&["-f", "examples/nightly/night.sql", "--var", &format!("night={night}")]);
+        }
+        assert_eq!(
+            revenue(),
+            "region,amount,day north,23.25,2025-03-01 south,7.50,2025-03-01 west,42.00,2025-03-02"
+        );
+        let history = sql(&[
+            "-e",
+            "SELECT region, valid_to FROM shop.customers WHERE id = 1 ORDER BY valid_from",
+        ]);
+        assert_eq!(history, "region,valid_to north,2025-03-02 west,");
+
+        sql(&["-e", "DELETE FROM shop.orders WHERE customer = 2"]);
+        sql(&["-f", "examples/nightly/backfill.sql", "--var", "day=2025-03-01"]);
+        assert_eq!(revenue(), "region,amount,day north,23.25,2025-03-01 west,42.00,2025-03-02");
+    });
+}

@@ -12,9 +12,8 @@ fn table_in(folder: &Folder, name: &str) -> Table {
     Table::with_old_data(format!("{}{name}", folder.path("").display()))
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn a_kill_at_any_step_leaves_the_old_data_or_the_new() {
+/// A folder with `die.so`, which kills a process before one of its changes to files.
+pub fn killer() -> Folder {
     let tools = Folder::new();
     tools.write("die.c", include_str!("die.c"));
     let mut compiler = Command::new("cc");
@@ -22,6 +21,13 @@ fn a_kill_at_any_step_leaves_the_old_data_or_the_new() {
         .args(["-shared", "-fPIC", "-o", "die.so", "die.c", "-ldl"])
         .current_dir(tools.path(""));
     assert!(compiler.status().unwrap().success());
+    tools
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_kill_at_any_step_leaves_the_old_data_or_the_new() {
+    let tools = killer();
     for name in ["t/", "t.parquet"] {
         let mut is_new = Vec::new();
         for step in 0.. {

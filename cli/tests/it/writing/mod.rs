@@ -1,6 +1,7 @@
 //! Writes that are killed, interrupted or failed by their store.
 
 mod local;
+mod logs;
 mod relay;
 mod remote;
 mod unwell_stores;

@@ -74,9 +74,7 @@ impl Network {
 
 impl Drop for Network {
     fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
+        self.runtime.take().into_iter().for_each(pelton_base::threads::shut_down);
     }
 }
 

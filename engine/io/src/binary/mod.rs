@@ -40,7 +40,7 @@ use crate::names;
 use crate::statistics::merge_statistics;
 use crate::struct_nulls::loosen;
 
-pub(super) use self::parquet::WHOLE_BYTES;
+pub(super) use self::parquet::{OpenParquet, WHOLE_BYTES};
 
 /// What a decoder's panic is taken to mean.
 pub(super) const WRONG_LENGTHS: &str = "its lengths do not add up";
@@ -180,7 +180,11 @@ impl Selection {
 }
 
 /// The decoders trust the lengths and offsets in a file, and panic on some that are wrong.
-fn guarded<T>(format: Format, blob: &Blob, work: impl FnOnce() -> Decoded<T>) -> Result<T> {
+pub(super) fn guarded<T>(
+    format: Format,
+    blob: &Blob,
+    work: impl FnOnce() -> Decoded<T>,
+) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(ArrowError::IoError(_, cause))) if cause.kind() == std::io::ErrorKind::Other => {

@@ -36,37 +36,72 @@ pub(super) fn read(
     int96: &Int96,
     wanted: &Wanted,
 ) -> Decoded<(Selection, StoredBatches)> {
-    let blob = if blob.meta.size <= WHOLE_BYTES { blob.in_memory()? } else { blob.clone() };
-    let footer = read_footer(&blob)?;
-    let file = footer.file_metadata();
-    let stored = int96.schema(file)?;
-    let selection = Selection::new(&stored, wanted);
-    let columns = ProjectionMask::roots(file.schema_descr(), selection.positions.clone());
-    let julian = Julian::stated(|key| property(file, key));
-    let leaves = file.schema_descr().columns().iter().enumerate();
-    let leaves = leaves.filter(|(at, _)| columns.leaf_included(*at));
-    let are_julian = Vec::from_iter(leaves.map(|(_, leaf)| julian_until(julian, leaf).is_some()));
-    // Text is decoded straight into the views that a table has.
-    let retyped = stored.fields().iter().map(|own| match own.data_type() {
-        DataType::Utf8 => own.as_ref().clone().with_data_type(DataType::Utf8View),
-        _ => own.as_ref().clone(),
-    });
-    let options =
-        ArrowReaderOptions::new().with_schema(Schema::new(Fields::from_iter(retyped)).into());
-    let (groups, limits) = (groups_in(&footer, &bytes), PageLimits::of(&footer));
-    let footer = ArrowReaderMetadata::try_new(footer.into(), options)?;
-    let builder = ParquetPushDecoderBuilder::new_with_metadata(footer);
-    let builder = builder.with_projection(columns).with_row_groups(groups);
-    let mut decoder = builder.with_batch_size(wanted.batch_rows).build()?;
-    let batches = std::iter::from_fn(move || next_batch(&mut decoder, &blob, &limits).transpose());
-    if !are_julian.contains(&true) {
-        return Ok((selection, Box::new(batches)));
+    let file = OpenParquet::new(blob, int96)?;
+    let selection = Selection::new(&file.stored, wanted);
+    let batches = file.read(&bytes, &selection.positions, wanted.batch_rows)?;
+    Ok((selection, batches))
+}
+
+/// A file whose footer has been read.
+pub(crate) struct OpenParquet {
+    blob: Blob,
+    footer: ParquetMetaData,
+    pub stored: Schema,
+}
+
+impl OpenParquet {
+    pub fn new(blob: &Blob, int96: &Int96) -> Decoded<Self> {
+        let blob = if blob.meta.size <= WHOLE_BYTES { blob.in_memory()? } else { blob.clone() };
+        let footer = read_footer(&blob)?;
+        Ok(Self { stored: int96.schema(footer.file_metadata())?, blob, footer })
     }
-    let corrected = batches.map(move |batch| {
-        let mut leaves = are_julian.iter();
-        to_gregorian(&batch?, |_| leaves.next() == Some(&true))
-    });
-    Ok((selection, Box::new(corrected)))
+
+    /// The positions of the rows that `read` gives for these bytes.
+    pub fn rows_in(&self, bytes: &Range<u64>) -> Vec<Range<u64>> {
+        let all = Vec::from_iter(self.footer.row_groups().iter().scan(0_u64, |end, group| {
+            let start = std::mem::replace(end, end.saturating_add(group.num_rows() as u64));
+            Some(start..*end)
+        }));
+        groups_in(&self.footer, bytes).into_iter().map(|at| all[at].clone()).collect()
+    }
+
+    /// The columns at these rising positions, in the row groups that start among some bytes.
+    pub fn read(
+        self,
+        bytes: &Range<u64>,
+        columns: &[usize],
+        batch_rows: usize,
+    ) -> Decoded<StoredBatches> {
+        let Self { blob, footer, stored } = self;
+        let file = footer.file_metadata();
+        let columns = ProjectionMask::roots(file.schema_descr(), columns.iter().copied());
+        let julian = Julian::stated(|key| property(file, key));
+        let leaves = file.schema_descr().columns().iter().enumerate();
+        let leaves = leaves.filter(|(at, _)| columns.leaf_included(*at));
+        let are_julian =
+            Vec::from_iter(leaves.map(|(_, leaf)| julian_until(julian, leaf).is_some()));
+        // Text is decoded straight into the views that a table has.
+        let retyped = stored.fields().iter().map(|own| match own.data_type() {
+            DataType::Utf8 => own.as_ref().clone().with_data_type(DataType::Utf8View),
+            _ => own.as_ref().clone(),
+        });
+        let options =
+            ArrowReaderOptions::new().with_schema(Schema::new(Fields::from_iter(retyped)).into());
+        let (groups, limits) = (groups_in(&footer, bytes), PageLimits::of(&footer));
+        let footer = ArrowReaderMetadata::try_new(footer.into(), options)?;
+        let builder = ParquetPushDecoderBuilder::new_with_metadata(footer);
+        let builder = builder.with_projection(columns).with_row_groups(groups);
+        let mut decoder = builder.with_batch_size(batch_rows).build()?;
+        let batches =
+            std::iter::from_fn(move || next_batch(&mut decoder, &blob, &limits).transpose());
+        if !are_julian.contains(&true) {
+            return Ok(Box::new(batches));
+        }
+        Ok(Box::new(batches.map(move |batch| {
+            let mut leaves = are_julian.iter();
+            to_gregorian(&batch?, |_| leaves.next() == Some(&true))
+        })))
+    }
 }
 
 fn read_footer(blob: &Blob) -> Decoded<ParquetMetaData> {

@@ -46,6 +46,11 @@ impl Int96 {
         Self { unit: options.coerce_int96.clone(), zone: options.coerce_int96_tz.clone() }
     }
 
+    /// As Spark and Hive mean it.
+    pub fn instants() -> Self {
+        Self { unit: Some("us".into()), zone: Some("UTC".into()) }
+    }
+
     /// A file's columns, in the types that they are decoded as.
     pub(super) fn schema(&self, file: &FileMetaData) -> Result<Schema, ParquetError> {
         let stored = parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?;

@@ -1,4 +1,5 @@
-//! An object store, where a move is a copy and only time tells that a writer has died.
+//! An object store, where a move is a copy and only time tells that a writer has died. HDFS differs
+//! in that it has folders, and renames.
 
 use std::collections::HashSet;
 use std::io;
@@ -15,7 +16,7 @@ use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::io::AsyncWriteExt;
 
 use super::background;
-use super::storage::{Depth, Entry, Hold, Sink, Storage, parents};
+use super::storage::{Depth, Entry, Hold, Sink, Storage, parents, with_parents};
 use crate::stores::{time_in, unanswered_by};
 
 /// A store takes at most 10,000 parts for one object.
@@ -31,17 +32,23 @@ const LARGEST_COPY: u64 = 1 << 30;
 pub(super) struct Bucket {
     store: Arc<dyn ObjectStore>,
     pub largest_copy: u64,
+    has_folders: bool,
 }
 
 impl Bucket {
     pub fn new(store: Arc<dyn ObjectStore>) -> Self {
-        Self { store, largest_copy: LARGEST_COPY }
+        Self { store, largest_copy: LARGEST_COPY, has_folders: false }
+    }
+
+    pub fn with_folders(store: Arc<dyn ObjectStore>) -> Self {
+        Self { has_folders: true, ..Self::new(store) }
     }
 
     /// Gives false if there is nothing to copy.
     async fn copy(&self, from: &Path, to: &Path) -> io::Result<bool> {
         let Some(source) = if_there(self.store.head(from).await)? else { return Ok(false) };
         let copied = match source.size <= self.largest_copy {
+            _ if self.has_folders => self.store.rename(from, to).await.map_err(plain),
             true => self.copy_within(&source, to).await,
             false => self.upload_again(&source, to).await,
         };
@@ -135,7 +142,16 @@ impl Storage for Bucket {
     }
 
     fn moves_by_copying(&self) -> bool {
-        true
+        !self.has_folders
+    }
+
+    async fn prune(&self, root: &Path, folders: Vec<Path>) {
+        for folder in with_parents(root, folders).iter().rev().filter(|_| self.has_folders) {
+            // The store refuses a folder that holds anything, but would remove a file.
+            if let Ok(false) = self.exists(folder).await {
+                self.store.delete(folder).await.ok();
+            }
+        }
     }
 
     fn unanswered(&self) -> u64 {

@@ -127,10 +127,13 @@ impl Control {
                 files.iter().filter_map(Path::filename).any(|n| Claim::named(self, n).is_some());
             if !has_claim && !self.is_alive(job, since).await? {
                 // The lease goes last, or nothing would tell of an empty working folder.
-                let (staged, rest) =
+                let (staged, rest): (Vec<_>, Vec<_>) =
                     files.into_iter().partition(|file| file.prefix_matches(&self.staging(job)));
-                self.storage.remove(staged).await?;
-                self.storage.prune(&self.folder, vec![self.staging(job)]).await;
+                // A job with only the draft of a lease may take it, and make its folder, at any moment.
+                if !staged.is_empty() || rest.contains(&self.lease(job)) {
+                    self.storage.remove(staged).await?;
+                    self.storage.prune(&self.folder, vec![self.staging(job)]).await;
+                }
                 self.storage.remove(rest).await?;
             }
         }

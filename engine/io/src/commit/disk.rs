@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 
 use super::access::{Access, check_writable};
 use super::control::CONTROL;
-use super::storage::{Depth, Entry, Hold, Sink, Storage, parents};
+use super::storage::{Depth, Entry, Hold, Sink, Storage, parents, with_parents};
 use crate::file::is_hidden;
 use crate::stores::file_path;
 
@@ -265,13 +265,6 @@ fn lock(lease: &LocalPath) -> io::Result<File> {
 fn draft_of(file: &LocalPath) -> io::Result<NamedTempFile> {
     let path = file.with_added_extension("draft");
     Ok(NamedTempFile::from_parts(File::create_new(&path)?, TempPath::try_from_path(path)?))
-}
-
-/// Parents come before their children.
-fn with_parents(root: &Path, folders: Vec<Path>) -> BTreeSet<Path> {
-    let line = |folder: Path| std::iter::once(folder.clone()).chain(parents(&folder));
-    let is_below = |folder: &Path| folder != root && folder.prefix_matches(root);
-    folders.into_iter().flat_map(line).filter(is_below).collect()
 }
 
 fn sync_folders(folders: impl IntoIterator<Item = Path>) -> io::Result<()> {

@@ -34,6 +34,7 @@ pub use journal::NewFile;
 pub use rules::WriteMode;
 pub use rules::{Layout, Output, Rules};
 pub use storage::Sink;
+pub(crate) use storage::{Depth, of as storage_of};
 pub use target::{Target, stage};
 pub use transaction::{Transaction, in_doubt, may_have_committed};
 pub use view::{Seen, View};

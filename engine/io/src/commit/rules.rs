@@ -42,6 +42,11 @@ pub trait Layout: Debug + Send + Sync {
 
     /// The same for all files of a partition.
     fn partition_of(&self, path: &str) -> String;
+
+    /// Whether an overwrite of partitions replaces this file, if it names those that it replaces.
+    fn selects(&self, _path: &str) -> Option<bool> {
+        None
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -115,7 +120,9 @@ impl Rules {
             return Ok(false);
         }
         if let Some(table) = old.iter().find_map(|file| logged_table(&file.path)) {
-            return Err(io::Error::other(format!("it holds {table}, which is not supported")));
+            return Err(io::Error::other(format!(
+                "it holds {table}, which plain files would corrupt"
+            )));
         }
         if self.mode == WriteMode::Overwrite {
             old.iter().try_for_each(OldFile::check_removable)?;
@@ -131,7 +138,8 @@ impl Rules {
         let written: HashSet<_> = output.files.iter().map(|file| partition(&file.path)).collect();
         let is_replaced = |file: &&OldFile| match self.mode {
             WriteMode::Overwrite => true,
-            WriteMode::OverwritePartitions => written.contains(&partition(&file.path)),
+            WriteMode::OverwritePartitions => (self.layout.selects(&file.path))
+                .unwrap_or_else(|| written.contains(&partition(&file.path))),
             _ => false,
         };
         let (gone, kept): (Vec<_>, Vec<_>) = old

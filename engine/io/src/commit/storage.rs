@@ -1,6 +1,7 @@
 //! The few operations that a commit needs of a disk or an object store.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::io;
 use std::sync::Arc;
@@ -17,20 +18,20 @@ use crate::stores::Place;
 
 /// Something that a listing found.
 #[derive(Clone, Debug)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub path: Path,
     pub is_empty: bool,
     pub links_to_folder: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Depth {
+pub(crate) enum Depth {
     Children,
     All,
 }
 
 /// Whoever keeps this keeps a lease.
-pub(super) type Hold = Box<dyn Any + Send + Sync>;
+pub(crate) type Hold = Box<dyn Any + Send + Sync>;
 
 /// A file that is being written.
 #[async_trait]
@@ -46,7 +47,7 @@ pub trait Sink: Send {
 
 /// What is missing is never an error here, unless it is the folder of a new file.
 #[async_trait]
-pub(super) trait Storage: Debug + Send + Sync {
+pub(crate) trait Storage: Debug + Send + Sync {
     /// It follows no links, and may give a hidden folder in place of what that holds.
     async fn list(&self, folder: &Path, depth: Depth) -> io::Result<Vec<Entry>>;
 
@@ -128,9 +129,10 @@ pub(super) trait Storage: Debug + Send + Sync {
     }
 }
 
-pub(super) fn of(place: &Place) -> Arc<dyn Storage> {
+pub(crate) fn of(place: &Place) -> Arc<dyn Storage> {
     match place.local_path() {
         Some(_) => Arc::new(Disk),
+        None if place.is_in_hdfs() => Arc::new(Bucket::with_folders(Arc::clone(&place.store))),
         None => Arc::new(Bucket::new(Arc::clone(&place.store))),
     }
 }
@@ -138,6 +140,13 @@ pub(super) fn of(place: &Place) -> Arc<dyn Storage> {
 /// Nearest first.
 pub(super) fn parents(path: &Path) -> impl Iterator<Item = Path> + use<> {
     std::iter::successors(path.parent(), Path::parent)
+}
+
+/// Parents come before their children.
+pub(super) fn with_parents(root: &Path, folders: Vec<Path>) -> BTreeSet<Path> {
+    let line = |folder: Path| std::iter::once(folder.clone()).chain(parents(&folder));
+    let is_below = |folder: &Path| folder != root && folder.prefix_matches(root);
+    folders.into_iter().flat_map(line).filter(is_below).collect()
 }
 
 /// A path strictly below a folder. Unlike `Path::join`, it escapes nothing.

@@ -139,7 +139,10 @@ pub(super) async fn format_above(start: &Place) -> object_store::Result<Option<&
     Ok(future::try_join_all(probes).await?.into_iter().flatten().next())
 }
 
-async fn marked_format(start: &Place, marker: &Path) -> object_store::Result<Option<&'static str>> {
+pub(super) async fn marked_format(
+    start: &Place,
+    marker: &Path,
+) -> object_store::Result<Option<&'static str>> {
     let inside = start.store.list(Some(marker)).take(PROBED_KEYS).try_collect::<Vec<_>>().await;
     let inside = match inside {
         // The user's rights may end at the folder that was named. A listing's errors are untyped.

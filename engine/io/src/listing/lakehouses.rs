@@ -23,5 +23,12 @@ pub(super) fn is_inner_folder(name: &str) -> bool {
 }
 
 pub(super) fn refusal(location: &str, format: &str) -> Error {
-    Error::unreadable(location, format!("{format} tables are not supported"))
+    let cause = match format {
+        "Delta Lake" | "Iceberg" => format!(
+            "it has files of a table whose log says which of them count ({format}). Name that \
+             table's own folder, without a pattern or another format"
+        ),
+        _ => format!("{format} tables are not supported"),
+    };
+    Error::unreadable(location, cause)
 }

@@ -89,7 +89,7 @@ fn store_path(path: &Path) -> Result<object_store::path::Path, String> {
 }
 
 /// Gives a file that was found through its store the version that a walk would give it.
-pub(super) fn describe_again(file: ObjectMeta) -> ObjectMeta {
+pub(crate) fn describe_again(file: ObjectMeta) -> ObjectMeta {
     match stores::file_path(&file.location).metadata() {
         Ok(metadata) => describe(file.location, &metadata),
         // Reading it will say what became of it.
@@ -104,7 +104,7 @@ fn describe(location: object_store::path::Path, metadata: &Metadata) -> ObjectMe
 }
 
 /// The format of the table that this entry marks, if it marks one.
-fn table_format(entry: &Path, name: &str) -> Option<&'static str> {
+pub(super) fn table_format(entry: &Path, name: &str) -> Option<&'static str> {
     lakehouses::format_of(name, |ending| {
         let mut inside = entry.read_dir().into_iter().flatten().flatten();
         inside.any(|inner| inner.file_name().to_string_lossy().ends_with(ending))

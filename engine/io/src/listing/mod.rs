@@ -29,6 +29,8 @@ use crate::file::{File, is_hidden};
 use crate::stores::{Address, Place, Spooled};
 use crate::{Access, stores};
 
+pub(super) use self::local::describe_again;
+
 /// A file, a folder or a pattern.
 #[derive(Debug)]
 pub(super) struct Location {
@@ -63,9 +65,9 @@ impl Listing {
     /// Differs between listings whose files do.
     pub fn version(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        for File { name, meta, .. } in &self.files {
+        for File { name, meta, folders, .. } in &self.files {
             let ObjectMeta { location, last_modified, size, e_tag, version } = meta;
-            (name, location, last_modified, size, e_tag, version).hash(&mut hasher);
+            (name, folders, location, last_modified, size, e_tag, version).hash(&mut hasher);
         }
         hasher.finish()
     }
@@ -250,7 +252,7 @@ fn parts_below<'a>(folder: &Path, path: &'a Path) -> Vec<&'a str> {
 /// Cached footers are told apart by path, size and time alone. Stores count whole seconds, and a
 /// link can be pointed at another file of the same time. So the fraction of the second is made to
 /// stand for the store and the tag.
-fn stamp(meta: &mut ObjectMeta, url: &ObjectStoreUrl) {
+pub(super) fn stamp(meta: &mut ObjectMeta, url: &ObjectStoreUrl) {
     let mut hasher = DefaultHasher::new();
     (url, &meta.e_tag).hash(&mut hasher);
     let stamped = meta.last_modified.with_nanosecond((hasher.finish() % 1_000_000_000) as u32);
@@ -267,5 +269,29 @@ pub(super) async fn lakehouse_around(folder: &Place) -> object_store::Result<Opt
     match folder.local_path() {
         Some(path) => Ok(local::table_around(&path)),
         None => bucket::format_above(folder).await,
+    }
+}
+
+/// `delta` or `iceberg`, if a path is the folder of such a table, or a file of Iceberg's metadata.
+pub async fn log_format_at(text: &str, state: &SessionState) -> Option<&'static str> {
+    let location = Location::parse(text).ok().filter(|own| !own.is_pattern())?;
+    let place = stores::resolve(&location.start()?, state.runtime_env()).ok()?;
+    Access::check(state, text, Some(&place)).ok()?;
+    if text.ends_with(".metadata.json") && place.path.parent()?.filename() == Some("metadata") {
+        return Some("iceberg");
+    }
+    let has = async |marker: &'static str| match place.local_path() {
+        Some(path) => {
+            path.join(marker).is_dir() && local::table_format(&path.join(marker), marker).is_some()
+        }
+        None if crate::format::is_data_name(text) => false,
+        None => matches!(
+            bucket::marked_format(&place, &place.path.clone().join(marker)).await,
+            Ok(Some(_))
+        ),
+    };
+    match futures::join!(has("_delta_log"), has("metadata")) {
+        (true, _) => Some("delta"),
+        (_, is_iceberg) => is_iceberg.then_some("iceberg"),
     }
 }

@@ -46,23 +46,26 @@ impl Address {
             }
             "s3" | "s3a" | "s3n" => "s3",
             "gs" => "gs",
+            "hdfs" => "hdfs",
             "az" | "azure" | "abfs" | "abfss" => "az",
             _ => {
                 return Err(Error::sql(format!(
                     "cannot use '{text}': {scheme}:// locations are not supported, only local \
-                     files, s3://, gs://, az://, abfss:// and http(s)://"
+                     files, s3://, gs://, az://, abfss://, hdfs:// and http(s)://"
                 )));
             }
         };
         let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-        if bucket.contains(':') || (bucket.contains('@') && scheme != "az") {
+        if (bucket.contains(':') && scheme != "hdfs") || (bucket.contains('@') && scheme != "az") {
             return Err(invalid("keys and endpoints go in environment variables, not in the URL"));
         }
         // As in Hadoop, so that a path can be joined to a folder that ends in a slash.
         let key: String = key.chars().dedup_by(|a, b| (*a, *b) == ('/', '/')).collect();
-        let is_plain = |sign: char| sign.is_ascii_alphanumeric() || "-._@$".contains(sign);
+        let is_plain = |sign: char| sign.is_ascii_alphanumeric() || "-._@$:".contains(sign);
         let url = ObjectStoreUrl::parse(format!("{scheme}://{bucket}")).ok();
-        let url = url.filter(|_| !bucket.is_empty() && bucket.chars().all(is_plain));
+        // Without a host, it is the file system of Hadoop's settings.
+        let is_named = !bucket.is_empty() || scheme == "hdfs";
+        let url = url.filter(|_| is_named && bucket.chars().all(is_plain));
         Ok(Self::Bucket { url: url.ok_or_else(|| invalid("it names no bucket"))?, key })
     }
 }

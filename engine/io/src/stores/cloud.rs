@@ -14,7 +14,7 @@ use object_store::path::Path;
 use object_store::{
     BackoffConfig, ClientConfigKey, CopyOptions, Error, GetOptions, GetResult, GetResultPayload,
     ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions, PutOptions,
-    PutPayload, PutResult, Result, RetryConfig, UploadPart,
+    PutPayload, PutResult, RenameOptions, Result, RetryConfig, UploadPart,
 };
 use pelton_base::machine::cores;
 use pelton_base::secrets::plain_message;
@@ -33,6 +33,16 @@ pub(crate) fn network() -> &'static Handle {
         builder.build().expect("threads can be started")
     });
     RUNTIME.handle()
+}
+
+/// Lets `work` use sockets, which the threads that compute cannot wait for.
+pub async fn on_network<T>(work: impl Future<Output = T>) -> T {
+    let mut work = Box::pin(work);
+    let polled = std::future::poll_fn(|context| {
+        let _entered = network().enter();
+        work.as_mut().poll(context)
+    });
+    polled.await
 }
 
 pub(super) fn connector() -> SpawnedReqwestConnector {
@@ -78,6 +88,12 @@ impl Cloud {
                     builder = builder.with_config(allow_http, "true");
                 }
                 boxed(builder.with_retry(retry).with_http_connector(connector).build())
+            }
+            #[cfg(feature = "hdfs")]
+            "hdfs" => {
+                let builder = hdfs_native_object_store::HdfsObjectStoreBuilder::new();
+                let builder = if root == "hdfs://" { builder } else { builder.with_url(root) };
+                boxed(builder.with_io_runtime(network().clone()).build())
             }
             "http" | "https" => {
                 let builder = HttpBuilder::new().with_url(root).with_retry(retry);
@@ -151,12 +167,24 @@ impl ObjectStore for Cloud {
         self.client.list(prefix).map_err(clean).boxed()
     }
 
+    fn list_with_offset(
+        &self,
+        prefix: Option<&Path>,
+        after: &Path,
+    ) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.client.list_with_offset(prefix, after).map_err(clean).boxed()
+    }
+
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
         self.client.list_with_delimiter(prefix).await.map_err(clean)
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, how: CopyOptions) -> Result<()> {
         self.client.copy_opts(from, to, how).await.map_err(clean)
+    }
+
+    async fn rename_opts(&self, from: &Path, to: &Path, how: RenameOptions) -> Result<()> {
+        self.client.rename_opts(from, to, how).await.map_err(clean)
     }
 }
 

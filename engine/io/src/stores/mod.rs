@@ -5,6 +5,7 @@ mod address;
 mod azure;
 mod cloud;
 mod local;
+mod request;
 mod s3;
 mod spool;
 mod transport;
@@ -27,7 +28,9 @@ use url::{Position, Url};
 
 pub(super) use self::address::Address;
 pub(super) use self::cloud::network;
+pub use self::cloud::on_network;
 pub(super) use self::local::{absolute, read_at};
+pub use self::request::request;
 pub(super) use self::spool::Spooled;
 pub(super) use self::transport::{time_in, unanswered_by};
 
@@ -40,6 +43,10 @@ pub struct Place {
 }
 
 impl Place {
+    pub(crate) fn is_in_hdfs(&self) -> bool {
+        self.url.as_str().starts_with("hdfs:")
+    }
+
     /// Its path, if it is in the local file system.
     pub fn local_path(&self) -> Option<PathBuf> {
         is_local(&self.url).then(|| file_path(&self.path))
@@ -48,6 +55,12 @@ impl Place {
 
 /// The place that a path or a URL names. Wildcards are taken literally, and nothing need be there.
 pub fn resolve(text: &str, runtime: &RuntimeEnv) -> Result<Place> {
+    let (url, path) = locate(text)?;
+    Ok(Place { store: runtime.object_store(&url).plain()?, url, path })
+}
+
+/// The same, without opening its store.
+pub(super) fn locate(text: &str) -> Result<(ObjectStoreUrl, Path)> {
     let invalid = |cause: &dyn fmt::Display| Error::input(format!("cannot use '{text}': {cause}"));
     let (url, path) = match Address::parse(text)? {
         Address::Local(path) => {
@@ -60,8 +73,7 @@ pub fn resolve(text: &str, runtime: &RuntimeEnv) -> Result<Place> {
             (host, Path::from_url_path(url.path()))
         }
     };
-    let path = path.map_err(|cause| invalid(&cause))?;
-    Ok(Place { store: runtime.object_store(&url).plain()?, url, path })
+    Ok((url, path.map_err(|cause| invalid(&cause))?))
 }
 
 /// Whether other processes can reach a store. Standard input and downloads are this one's alone.

@@ -16,6 +16,9 @@ use crate::file::File;
 use crate::text::Depth;
 use crate::{names, partitions};
 
+/// How many files are tried for their columns, if the likeliest cannot be read.
+const GLANCED_FILES: usize = 4;
+
 /// The declared columns that come from the folders' names, if there are declared ones.
 type DeclaredKeys = Option<Vec<FieldRef>>;
 
@@ -45,13 +48,13 @@ pub(super) async fn inspect_part(
         (files, depth) = (Vec::from_iter(likeliest(all.files, statement)), Depth::FirstRows(0));
     }
     let mut found = inspect_first(Inspection { files: &files, depth, ..all }).await;
-    if is_glance && found.is_err() {
+    if is_glance {
         // The statement may not read that file.
-        let first = &all.files[..files.len()];
-        let Ok(other) = inspect_first(Inspection { files: first, depth, ..all }).await else {
-            return Ok(None);
-        };
-        found = Ok(other);
+        let mut others = all.files.chunks(1).take(GLANCED_FILES);
+        while found.is_err() {
+            let Some(files) = others.next() else { return Ok(None) };
+            found = inspect_first(Inspection { files, depth, ..all }).await;
+        }
     }
     let (contents, keys, count) = found?;
     let is_whole = count == all.files.len() && !contents.is_cut_short;

@@ -4,9 +4,10 @@ mod detection;
 pub(crate) mod extent;
 mod inspect;
 mod order;
-mod snapshot;
+pub(crate) mod snapshot;
 pub(crate) mod source;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,7 +15,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::pruning::PrunableStatistics;
-use datafusion::common::{DFSchema, Result, Statistics, project_schema};
+use datafusion::common::{DFSchema, Result, ScalarValue, Statistics, project_schema};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::listing::helpers::{expr_applicable_for_cols, filter_partitioned_file};
 use datafusion::datasource::physical_plan::{
@@ -28,6 +29,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, T
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
+use itertools::Itertools;
 use pelton_base::Error;
 use pelton_operators::DecodedSource;
 
@@ -48,6 +50,10 @@ pub struct FileTable {
     pub(crate) listed: Instant,
     /// Whether the snapshot has all that the plan which holds this table reads of it.
     pub(crate) is_sufficient: bool,
+    /// As the target of an `INSERT`: the values that its `PARTITION` clause gives to some columns.
+    pub(crate) fixed_keys: Vec<(usize, ScalarValue)>,
+    /// Whether an overwrite also empties the partitions that get no rows, whatever the settings say.
+    pub(crate) truncates: bool,
 }
 
 /// Whether a table is of files whose columns nobody has declared. An `INSERT` into it leaves the
@@ -62,6 +68,26 @@ pub fn is_undeclared(table: &Arc<dyn TableSource>) -> bool {
 impl FileTable {
     pub(crate) fn files(&self) -> impl Iterator<Item = &PartitionedFile> {
         self.snapshot.groups.iter().flat_map(FileGroup::iter)
+    }
+
+    /// Whether a column's values come from the names of folders.
+    pub fn is_key(&self, column: usize) -> bool {
+        column >= self.snapshot.schema.file_schema().fields().len()
+    }
+
+    /// The folders such as `year=2024/month=1` that hold its files.
+    pub fn partitions(&self) -> BTreeSet<String> {
+        let folders = self.snapshot.listing.files.iter().map(|file| &file.folders);
+        folders.map(|own| own.iter().filter(|name| name.contains('=')).join("/")).collect()
+    }
+
+    pub fn as_target(&self, fixed_keys: Vec<(usize, ScalarValue)>, truncates: bool) -> Self {
+        Self { fixed_keys, truncates, ..self.clone() }
+    }
+
+    /// Whether the catalog keeps its definition.
+    pub fn is_lasting(&self) -> bool {
+        self.source.declaration.is_lasting
     }
 
     /// Whether both are the same version of the same files.

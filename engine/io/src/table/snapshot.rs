@@ -24,7 +24,7 @@ use crate::listing::Listing;
 use crate::statistics::merge_statistics;
 use crate::table::source::Source;
 use crate::text::Depth;
-use crate::{bundles, partitions};
+use crate::{bundles, partitions, spreadsheets};
 
 const FILE_COLUMN: &str = "filename";
 
@@ -61,6 +61,9 @@ impl Snapshot {
             return Err(no_data());
         }
         let (version, format) = (listing.version(), format_of(source, &listing, state)?);
+        if let Some(sheet) = &declared.sheet {
+            listing = spreadsheets::as_csv(listing, sheet.as_deref(), state).await?;
+        }
         pelton_operators::expect_table(
             state,
             listing.files.iter().map(|file| file.meta.size).sum(),

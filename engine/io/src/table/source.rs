@@ -16,6 +16,7 @@ use crate::table::FileTable;
 use crate::table::extent::{Extent, Files};
 use crate::table::order::SortedFiles;
 use crate::table::snapshot::Snapshot;
+use crate::{registered, spreadsheets};
 
 /// How many paths named in queries a session remembers.
 const REMEMBERED_PATHS: usize = 1024;
@@ -53,6 +54,7 @@ impl ReadSettings {
 
 impl Source {
     pub fn new(locations: &[String], declaration: Declaration) -> Result<Arc<Self>> {
+        let declaration = spreadsheets::declare(declaration, locations);
         let locations =
             locations.iter().map(|text| Location::parse(text)).collect::<Result<_>>()?;
         Ok(Arc::new(Self {
@@ -123,12 +125,17 @@ impl Source {
             is_sufficient: snapshot.extent == Extent::WHOLE,
             snapshot,
             listed,
+            fixed_keys: Vec::new(),
+            truncates: false,
         })
     }
 
     /// No glance is needed where the statement will surely read everything.
     fn widened(&self, extent: Extent, listing: &Listing) -> Extent {
         let Files::Few(statement) = &extent.files else { return extent };
+        if self.declaration.sheet.is_some() {
+            return Extent::WHOLE;
+        }
         let may_have_limit = self.declaration.schema.is_some()
             || ["limit", "fetch"].iter().any(|word| statement.to_lowercase().contains(word));
         match listing
@@ -154,7 +161,13 @@ impl Source {
             all.files.sort_by(|a, b| a.meta.location.cmp(&b.meta.location));
             all.files.dedup_by(|a, b| a.meta.location == b.meta.location);
         }
-        Ok(all)
+        let Declaration { registry, partition_columns, .. } = &self.declaration;
+        match registry.as_deref().zip(self.locations[0].start()) {
+            Some((registry, table)) => {
+                registered::select(all, &table, (registry, partition_columns), state).await
+            }
+            None => Ok(all),
+        }
     }
 }
 

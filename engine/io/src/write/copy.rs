@@ -79,6 +79,21 @@ impl CopyRequest {
         ))
     }
 
+    pub fn is_to_delta(&self) -> bool {
+        self.format.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("delta"))
+    }
+
+    /// For a write that its own planner resolves: the mode, and the positions of the keys.
+    pub fn mode_and_keys(&self, rows: &Schema, what: &str) -> Result<(WriteMode, Vec<usize>)> {
+        let mut options = self.options.clone();
+        let mode = options.parse("mode", MODES, parse_mode)?.unwrap_or(self.mode);
+        options.refuse_rest(what)?;
+        Ok((
+            mode,
+            self.partition_by.iter().map(|key| find_column(key, rows)).collect::<Result<_>>()?,
+        ))
+    }
+
     pub(super) async fn resolve(&self, rows: &Schema, state: &SessionState) -> Result<Write> {
         let (path, mut options) = (&self.path, self.options.clone());
         let refusal = |cause: &str| Error::sql(format!("cannot write to '{path}': {cause}"));
@@ -134,6 +149,8 @@ impl CopyRequest {
             keys,
             file_size: (!is_single).then_some(size),
             statement: "COPY",
+            selection: Vec::new(),
+            table: None,
         })
     }
 }

@@ -20,7 +20,9 @@ use crate::{FileTable, stores};
 pub(super) async fn refuse_lakehouse(name: &str, place: &stores::Place) -> Result<()> {
     let cause = match lakehouse_around(place).await {
         Ok(None) => return Ok(()),
-        Ok(Some(format)) => format!("{format} tables are not supported"),
+        Ok(Some(format)) => {
+            format!("it is in a table with a log ({format}), which plain files would corrupt")
+        }
         Err(cause) => stores::cause_of(&cause),
     };
     Err(unwritable(name)(io::Error::other(cause)))

@@ -2,6 +2,7 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::catalog::TableProvider;
+use datafusion::common::ScalarValue;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
@@ -34,11 +35,13 @@ const UNMATCHED: &[&str] = &["date_format"];
 pub(super) fn resolve(
     table: &FileTable,
     operation: InsertOp,
+    (fixed_keys, truncates): (Vec<(usize, ScalarValue)>, bool),
     mut rows: LogicalPlan,
     state: &SessionState,
 ) -> Result<(Write, LogicalPlan)> {
     let (source, settings) = (&table.source, WriteSettings::of(state.config_options()));
-    let refusal = |cause| Error::sql(format!("cannot insert into '{}': {cause}", source.name()));
+    let refusal =
+        |cause: &str| Error::sql(format!("cannot insert into '{}': {cause}", source.name()));
     let folder = match source.locations.as_slice() {
         [only] if !source.declaration.names_files => only.folder(&table.snapshot.listing.files),
         _ => None,
@@ -46,9 +49,15 @@ pub(super) fn resolve(
     let folder = folder.ok_or_else(|| refusal("only a table that is one folder takes new rows"))?;
     let (schema, key_count) = (table.schema(), table.snapshot.schema.table_partition_cols().len());
     let keys: Vec<_> = (schema.fields().len() - key_count..schema.fields().len()).collect();
+    if let Some(feature) = &source.declaration.unwritable {
+        return Err(refusal(&format!("writing to {feature} is not supported")));
+    }
+    let is_dynamic = (settings.overwrite_partitions || source.declaration.overwrites_partitions)
+        && key_count > fixed_keys.len()
+        && !truncates;
     let mode = match operation {
         InsertOp::Append => WriteMode::Append,
-        InsertOp::Overwrite if settings.overwrite_partitions && key_count > 0 => {
+        InsertOp::Overwrite if is_dynamic || !fixed_keys.is_empty() => {
             WriteMode::OverwritePartitions
         }
         InsertOp::Overwrite => WriteMode::Overwrite,
@@ -63,7 +72,11 @@ pub(super) fn resolve(
         }
     }
     let (kind, options) = format_of(table)?;
-    if !table.is_declared() {
+    if source.declaration.is_lasting {
+        for (column, field) in columns.iter_mut().zip(schema.fields()) {
+            column.stored_as = Some(field.data_type().clone());
+        }
+    } else if !table.is_declared() {
         rows = cast_times(rows, table, state)?;
         for (at, column) in columns.iter_mut().enumerate() {
             let (known, given) =
@@ -82,6 +95,8 @@ pub(super) fn resolve(
         suffix: None,
         file_size: Some(settings.file_size.0),
         statement: "INSERT",
+        selection: if is_dynamic || mode == WriteMode::Append { Vec::new() } else { fixed_keys },
+        table: Some(std::sync::Arc::clone(source)),
         kind,
         options,
         mode,
@@ -164,6 +179,9 @@ fn format_of(table: &FileTable) -> Result<(Kind, Options)> {
     declaration.options.iter().for_each(|(key, value)| options.set(key, value));
     if let Some(style) = &table.snapshot.remarks.style {
         adopt(style, |name| Some(name.into()), &mut options);
+    }
+    if let Some(format) = declaration.timestamp_format {
+        options.set("timestamp_format", format);
     }
     FOR_READERS.iter().for_each(|name| drop(options.take(name)));
     match UNMATCHED.iter().find(|name| options.take(name).is_some()) {

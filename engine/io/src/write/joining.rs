@@ -36,7 +36,7 @@ pub(super) async fn follow_old_files(
         return Ok(rows);
     };
     let (schema, stored) =
-        (old.snapshot.schema.file_schema(), Instructions::stored(&write.columns, &write.keys));
+        (old.snapshot.schema.file_schema(), Instructions::stored(write.columns.len(), &write.keys));
     let new = Vec::from_iter(stored.iter().map(|&at| write.columns[at].name.as_str()));
     let positions = names::align(&names::of(schema.fields()), &new);
     let output = write.name.clone();

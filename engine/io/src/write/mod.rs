@@ -11,6 +11,7 @@ mod existing;
 mod formats;
 mod insert;
 mod joining;
+pub(crate) mod logged;
 mod options;
 mod order;
 mod partitions;
@@ -29,6 +30,7 @@ use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 pub use copy::CopyRequest;
 pub use formats::without_encodings;
 pub use options::WriteSettings;
+pub(crate) use partitions::escape;
 pub use parts::{Naming, PartFiles, PartsWrite};
 pub use plan::plan_write;
 

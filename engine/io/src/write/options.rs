@@ -14,6 +14,8 @@ extensions_options! {
         pub file_size: Bytes, default = Bytes(256 << 20)
         /// Let INSERT OVERWRITE replace only the partitions that get new rows.
         pub overwrite_partitions: bool, default = false
+        /// Let VACUUM refuse to keep files for less time than the table's own retention.
+        pub check_retention: bool, default = true
     }
 }
 
@@ -22,7 +24,7 @@ impl ConfigExtension for WriteSettings {
 }
 
 impl WriteSettings {
-    pub(super) fn of(config: &ConfigOptions) -> Self {
+    pub fn of(config: &ConfigOptions) -> Self {
         config.extensions.get::<Self>().cloned().unwrap_or_default()
     }
 }

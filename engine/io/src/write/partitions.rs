@@ -29,6 +29,13 @@ fn is_escaped(sign: char) -> bool {
     sign.is_ascii_control() || "\"#%'*/:=?\\[]^{}".contains(sign)
 }
 
+/// A value as Hive spells it in a folder's name.
+pub(crate) fn escape(text: &str) -> String {
+    let spelled =
+        |sign: char| if is_escaped(sign) { format!("%{:02X}", sign as u8) } else { sign.into() };
+    text.chars().map(spelled).collect()
+}
+
 pub(super) fn check_key(key: &Field) -> pelton_base::Result<()> {
     let (name, data_type) = (key.name(), without_encodings(key.data_type()));
     let is_writable = data_type.is_numeric()
@@ -121,7 +128,7 @@ fn folder_of(values: &RecordBatch, row: usize) -> Result<String> {
     Ok(path)
 }
 
-fn spell(column: &ArrayRef, row: usize) -> Result<String> {
+pub(super) fn spell(column: &ArrayRef, row: usize) -> Result<String> {
     let options = FormatOptions::new()
         .with_display_error(false)
         .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"));
@@ -149,9 +156,11 @@ pub(super) fn null_folder(keys: &[FieldRef]) -> String {
 pub(super) struct Arrangement {
     pub kind: Kind,
     pub keys: Vec<FieldRef>,
+    /// The values that an overwrite names for some of the keys, as folders spell them.
+    pub selection: Vec<(usize, String)>,
 }
 
-fn pairs(path: &str) -> impl Iterator<Item = (&str, &str)> {
+pub(super) fn pairs(path: &str) -> impl Iterator<Item = (&str, &str)> {
     let (folders, _) = path.rsplit_once('/').unwrap_or_default();
     folders
         .split('/')
@@ -194,5 +203,13 @@ impl Layout for Arrangement {
             spelled.ok().filter(|_| text != NULL).unwrap_or_else(|| text.into()) + "/"
         };
         pairs(path).zip(&self.keys).map(respell).collect()
+    }
+
+    fn selects(&self, path: &str) -> Option<bool> {
+        let partition = self.partition_of(path);
+        let has = |(key, value): &(usize, String)| {
+            partition.split_terminator('/').nth(*key) == Some(value)
+        };
+        (!self.selection.is_empty()).then(|| self.selection.iter().all(has))
     }
 }

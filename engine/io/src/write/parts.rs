@@ -79,7 +79,8 @@ impl PartsWrite {
     /// `tasks` gives what each [`PartFile::close`] gave, in the files' order.
     pub async fn commit(self, tasks: impl Future<Output = Result<Vec<Bytes>>>) -> Result<()> {
         let failed = unwritable(&self.files.name);
-        let layout = Arc::new(Arrangement { kind: Kind::Text, keys: Vec::new() });
+        let layout =
+            Arc::new(Arrangement { kind: Kind::Text, keys: Vec::new(), selection: Vec::new() });
         let rules = Rules { mode: self.mode, layout, seen: None };
         let begun = Transaction::begin(self.target.clone(), self.job.clone(), rules).await;
         let Some(transaction) = begun.map_err(&failed)? else { return Ok(()) };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result as Engine, TableReference, internal_err};
+use datafusion::common::{Result as Engine, ScalarValue, TableReference, internal_err};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
@@ -16,16 +16,17 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
 
-use super::commit_exec::{Commit, CommitExec};
+use super::commit_exec::{Commit, CommitExec, Committer};
 use super::formats::{Format, Kind};
+use super::logged::TableWrite;
 use super::options::Options;
 use super::partitions::Arrangement;
 use super::task::{Column, Instructions};
 use super::write_exec::WriteExec;
-use super::{CopyRequest, existing, insert, joining, order, partitions};
+use super::{CopyRequest, exact, existing, insert, joining, order, partitions};
 use crate::commit::{Rules, Target, WriteMode, new_job};
 use crate::stores::Place;
-use crate::{Extent, FileTable};
+use crate::{Extent, FileTable, Source};
 
 /// A write, whichever statement asked for it.
 pub(super) struct Write {
@@ -43,6 +44,10 @@ pub(super) struct Write {
     /// A single file has none.
     pub file_size: Option<u64>,
     pub statement: &'static str,
+    /// The values that an overwrite names for some of the keys, by their positions among the columns.
+    pub selection: Vec<(usize, ScalarValue)>,
+    /// The table that it inserts into, if there is one.
+    pub table: Option<Arc<Source>>,
 }
 
 pub(super) fn unwritable(name: &str) -> impl Fn(io::Error) -> Error {
@@ -82,22 +87,25 @@ pub async fn plan_write(mut plan: LogicalPlan, state: &SessionState) -> Result<L
         }
         LogicalPlan::Dml(DmlStatement { target, op: WriteOp::Insert(op), input, .. }) => {
             let table = source_as_provider(target).plain()?;
+            if let Some(write) = TableWrite::of_insert(&table, *op, state)? {
+                *statement = write.plan(input.as_ref().clone(), state)?;
+                return Ok(plan);
+            }
             let Some(table) = table.downcast_ref::<FileTable>() else { return Ok(plan) };
+            let scope = (table.fixed_keys.clone(), table.truncates);
             // New text is written as the old is.
             let table = if table.is_partial() {
                 &table.source.open_to(Extent::HEAD, state).await?
             } else {
                 table
             };
-            insert::resolve(table, *op, input.as_ref().clone(), state)?
+            insert::resolve(table, *op, scope, input.as_ref().clone(), state)?
         }
         _ => return Ok(plan),
     };
-    let name = TableReference::bare(write.name.as_str());
-    let rows = order::sort_last(rows).plain()?;
-    let output = provider_as_source(Arc::new(write.prepare(&rows, state).await?));
-    let insert = WriteOp::Insert(InsertOp::Append);
-    *statement = LogicalPlan::Dml(DmlStatement::new(name, output, insert, Arc::new(rows)));
+    let (name, rows) = (write.name.clone(), order::sort_last(rows).plain()?);
+    let output = write.prepare(&rows, state).await?;
+    *statement = output.plan(&name, rows);
     Ok(plan)
 }
 
@@ -106,7 +114,7 @@ impl Write {
         let schema = Instructions::row_schema(&self.columns, rows.schema().as_arrow());
         let keys: Vec<_> = self.keys.iter().map(|&key| Arc::clone(&schema.fields()[key])).collect();
         keys.iter().try_for_each(|key| partitions::check_key(key))?;
-        let stored = Instructions::stored(&self.columns, &self.keys);
+        let stored = Instructions::stored(self.columns.len(), &self.keys);
         self.check_columns(&stored)?;
         let stored = schema.project(&stored).map_err(Into::into).plain()?;
         let (suffix, config) = (self.suffix.as_deref(), state.config_options());
@@ -122,29 +130,47 @@ impl Write {
             existing::refuse_lakehouse(&self.name, &self.place).await?;
         }
         let seen = existing::files_at_stake(&self, &target, rows, state).await?;
-        let (job, empty_folder) = (new_job(), partitions::null_folder(&keys));
+        let declaration = self.table.as_ref().map(|table| &table.declaration);
+        let is_lasting = declaration.is_some_and(|own| own.is_lasting);
+        let registry =
+            declaration.zip(self.table.as_ref().and_then(|table| table.locations[0].start()));
+        let registry = registry.and_then(|(own, location)| {
+            Some((own.registry.clone()?, location, own.partition_columns.clone()))
+        });
+        if let Some((registry, location, _)) = &registry {
+            crate::registered::check_writable(registry.as_ref(), location).await?;
+        }
+        let selection = self.selection.iter().map(|(column, value)| {
+            let key = self.keys.iter().position(|key| key == column).unwrap_or_default();
+            let value = exact::convert(&value.to_array()?, &keys[key])?;
+            Ok((key, partitions::spell(&value, 0)?))
+        });
+        let selection = selection.collect::<Engine<_>>().plain()?;
+        let (job, empty_folder) =
+            (new_job(), (!is_lasting).then(|| partitions::null_folder(&keys)));
+        let extension = format!("{extension}{}", format.suffix());
+        let instructions = Arc::new(Instructions {
+            name: self.name,
+            store: self.place.url.as_str().into(),
+            staging: target.staging(&job).into(),
+            format,
+            columns: self.columns,
+            keys: self.keys,
+            file_size: self.file_size,
+            logged: None,
+        });
+        let layout = Arc::new(Arrangement { kind: self.kind, keys, selection });
         let commit = Commit {
-            rules: Rules {
-                mode: self.mode,
-                layout: Arc::new(Arrangement { kind: self.kind, keys }),
-                seen,
-            },
-            extension: format!("{extension}{}", format.suffix()),
-            instructions: Arc::new(Instructions {
-                name: self.name,
-                store: self.place.url.as_str().into(),
-                staging: target.staging(&job).into(),
-                format,
-                columns: self.columns,
-                keys: self.keys,
-                file_size: self.file_size,
-            }),
+            rules: Rules { mode: self.mode, layout, seen },
+            instructions: Arc::clone(&instructions),
             schema: Arc::clone(rows.schema().inner()),
+            extension,
             job,
             target,
             empty_folder,
+            registry,
         };
-        Ok(Output { commit: Arc::new(commit), is_sorted: matches!(rows, LogicalPlan::Sort(_)) })
+        Ok(Output::new(instructions, Arc::new(commit), rows))
     }
 
     fn check_columns(&self, stored: &[usize]) -> Result<()> {
@@ -165,15 +191,40 @@ impl Write {
 
 /// The table that DataFusion believes it inserts into.
 #[derive(Debug)]
-struct Output {
-    commit: Arc<Commit>,
+pub(super) struct Output {
+    instructions: Arc<Instructions>,
+    commit: Arc<dyn Committer>,
+    schema: SchemaRef,
     is_sorted: bool,
+}
+
+impl Output {
+    pub fn new(
+        instructions: Arc<Instructions>,
+        commit: Arc<dyn Committer>,
+        rows: &LogicalPlan,
+    ) -> Self {
+        let (schema, is_sorted) =
+            (Arc::clone(rows.schema().inner()), matches!(rows, LogicalPlan::Sort(_)));
+        Self { instructions, commit, schema, is_sorted }
+    }
+
+    pub fn plan(self, name: &str, rows: LogicalPlan) -> LogicalPlan {
+        let (output, insert) =
+            (provider_as_source(Arc::new(self)), WriteOp::Insert(InsertOp::Append));
+        LogicalPlan::Dml(DmlStatement::new(
+            TableReference::bare(name),
+            output,
+            insert,
+            Arc::new(rows),
+        ))
+    }
 }
 
 #[async_trait]
 impl TableProvider for Output {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.commit.schema)
+        Arc::clone(&self.schema)
     }
 
     fn table_type(&self) -> TableType {
@@ -197,7 +248,7 @@ impl TableProvider for Output {
         _: InsertOp,
     ) -> Engine<Arc<dyn ExecutionPlan>> {
         let order = input.output_ordering().filter(|_| self.is_sorted).cloned();
-        let writers = WriteExec::new(input, Arc::clone(&self.commit.instructions), order);
+        let writers = WriteExec::new(input, Arc::clone(&self.instructions), order);
         Ok(Arc::new(CommitExec::new(Arc::new(writers), Arc::clone(&self.commit))))
     }
 }

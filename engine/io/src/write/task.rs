@@ -16,6 +16,7 @@ use pelton_base::machine::budget_of;
 use serde::{Deserialize, Serialize};
 
 use super::formats::{Encoder, Format, without_encodings};
+use super::logged::{FileLayout, start_in_place};
 use super::rows::{bytes_of, count_rows, take_rows};
 use super::{exact, partitions};
 use crate::commit::{Sink, stage};
@@ -44,6 +45,8 @@ pub(super) struct Instructions {
     pub keys: Vec<usize>,
     /// A single file has none.
     pub file_size: Option<u64>,
+    /// For a table with a log. Its files go straight to their places, and `keys` are among these columns.
+    pub logged: Option<FileLayout>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,8 +76,15 @@ impl Instructions {
     }
 
     /// The columns that are in the files, and not in the names of their folders.
-    pub fn stored(columns: &[Column], keys: &[usize]) -> Vec<usize> {
-        (0..columns.len()).filter(|index| !keys.contains(index)).collect()
+    pub fn stored(count: usize, keys: &[usize]) -> Vec<usize> {
+        (0..count).filter(|index| !keys.contains(index)).collect()
+    }
+
+    pub fn key_names(&self) -> Vec<&str> {
+        match &self.logged {
+            Some(layout) => layout.partitioning.iter().map(|key| key.name.as_str()).collect(),
+            None => self.keys.iter().map(|&key| self.columns[key].name.as_str()).collect(),
+        }
     }
 
     /// It stays an I/O error, for which a cluster runs the task again.
@@ -115,7 +125,9 @@ impl Task {
         context: &Arc<TaskContext>,
     ) -> Result<Self> {
         let schema = Arc::new(Instructions::row_schema(&instructions.columns, input));
-        let stored = Instructions::stored(&instructions.columns, &instructions.keys);
+        let dealt =
+            instructions.logged.as_ref().map_or_else(|| Arc::clone(&schema), FileLayout::schema);
+        let stored = Instructions::stored(dealt.fields().len(), &instructions.keys);
         let url = ObjectStoreUrl::parse(&instructions.store)?;
         let store = context.runtime_env().object_store(&url)?;
         let (least, most) = ALLOWANCE;
@@ -128,7 +140,7 @@ impl Task {
             maker: FileMaker {
                 instructions: Arc::clone(instructions),
                 staging: Place { url, store, path: Path::parse(&instructions.staging)? },
-                schema: Arc::new(schema.project(&stored)?),
+                schema: Arc::new(dealt.project(&stored)?),
                 context: Arc::clone(context),
                 spare_bytes: if is_alone { allowance } else { 0 },
             },
@@ -160,6 +172,10 @@ impl Task {
         let columns = pairs.map(|(column, field)| exact::convert(column, field));
         let batch =
             RecordBatch::try_new(Arc::clone(&self.schema), columns.collect::<Result<_>>()?)?;
+        let batch = match &self.maker.instructions.logged {
+            Some(layout) => layout.apply(&batch)?,
+            None => batch,
+        };
         for batch in take_rows(&mut VecDeque::from([batch]), usize::MAX) {
             self.gathered_bytes += bytes_of(&batch);
             self.gathered.extend((batch.num_rows() > 0).then_some(batch));
@@ -184,7 +200,7 @@ impl Task {
 
     /// Writes one file with no rows.
     pub async fn finish_empty(self, folder: String) -> Result<Written> {
-        self.maker.open(&[])?.close(folder, &self.maker).await
+        self.maker.open(&folder, &[])?.close(folder, &self.maker).await
     }
 
     async fn write_gathered(&mut self) -> Result<()> {
@@ -237,7 +253,7 @@ impl Task {
                     }
                 }
             }
-            let mut file = current.map_or_else(|| self.maker.open(&batches), Ok)?;
+            let mut file = current.map_or_else(|| self.maker.open(&folder, &batches), Ok)?;
             file.rows += count_rows(&batches) as u64;
             let bytes = file.encoder.encode(batches).await?;
             file.emit(bytes, &self.maker).await?;
@@ -288,11 +304,15 @@ struct FileMaker {
 }
 
 impl FileMaker {
-    fn open(&self, first: &[RecordBatch]) -> Result<OpenFile> {
+    fn open(&self, folder: &str, first: &[RecordBatch]) -> Result<OpenFile> {
         let config = self.context.session_config().options();
         let encoder =
             self.instructions.format.encoder(&self.schema, first, config, self.spare_bytes)?;
-        let (staged, sink) = stage(&self.staging);
+        let (staged, sink) = match self.instructions.logged {
+            Some(_) => start_in_place(&self.staging, folder)
+                .map_err(|cause| self.instructions.failure(cause))?,
+            None => stage(&self.staging),
+        };
         Ok(OpenFile { staged, sink, encoder, rows: 0, emitted: 0 })
     }
 }

@@ -92,8 +92,7 @@ pub(super) fn from_batch(batch: &RecordBatch) -> Result<Vec<Written>> {
 
 impl DisplayAs for WriteExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let Instructions { columns, keys, file_size, .. } = self.instructions.as_ref();
-        let keys: Vec<_> = keys.iter().map(|&key| columns[key].name.as_str()).collect();
+        let (keys, file_size) = (self.instructions.key_names(), self.instructions.file_size);
         let mut facts =
             vec![file_size.map_or("single_file=true".into(), |size| format!("file_size={size}"))];
         facts.extend((!keys.is_empty()).then(|| format!("partitioned_by=[{}]", keys.join(", "))));

@@ -11,11 +11,9 @@ use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference, exec_err};
 use datafusion::logical_expr::{DmlStatement, Expr, ExprSchemable, LogicalPlan, Projection, lit};
+use pelton_base::columns::CHAR_WIDTH;
 
 use crate::intrinsic::Intrinsic;
-
-/// The key of a field's metadata that has its width.
-const WIDTH: &str = "pelton.char_width";
 
 /// Takes text and a width. Longer text stays as it is.
 pub(super) static PAD: Intrinsic = Intrinsic::new("spark_pad", |all, kind| pad(all, kind, false));
@@ -24,12 +22,12 @@ pub(super) static PAD: Intrinsic = Intrinsic::new("spark_pad", |all, kind| pad(a
 pub(super) static FIT: Intrinsic = Intrinsic::new("spark_fit", |all, kind| pad(all, kind, true));
 
 pub(super) fn field(width: u64) -> Field {
-    let metadata = HashMap::from([(WIDTH.into(), width.to_string())]);
+    let metadata = HashMap::from([(CHAR_WIDTH.into(), width.to_string())]);
     Field::new("", DataType::Utf8View, true).with_metadata(metadata)
 }
 
 fn width(field: &Field) -> Option<i64> {
-    field.metadata().get(WIDTH)?.parse().ok()
+    field.metadata().get(CHAR_WIDTH)?.parse().ok()
 }
 
 /// Gives such columns and literals one width, if there are no other operands.

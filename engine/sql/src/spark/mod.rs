@@ -39,7 +39,7 @@ pub use self::functions::{decode_function, encode_function, prefixed, register_f
 pub use self::generators::Generators;
 pub use self::plans::settle;
 pub use self::rewrites::{Rewrites, rewritten_names};
-pub use self::sources::{FormatPaths, respell_using};
+pub use self::sources::{FormatPaths, file_option, respell_using};
 pub use self::syntax::{SparkSyntax, read_literals};
 pub use self::typed::Typed;
 pub use self::types::Types;

@@ -24,6 +24,11 @@ const OPTIONS: &[(&str, Option<&str>)] = &[
     ("sep", Some("delimiter")),
 ];
 
+/// Pelton's name for an option of files, unless that has no effect here.
+pub fn file_option(key: &str) -> Option<&str> {
+    OPTIONS.iter().find(|(sparks, _)| *sparks == key).map_or(Some(key), |(_, own)| *own)
+}
+
 /// Makes ``parquet.`path` `` a call of `read_parquet`.
 pub struct FormatPaths {
     /// Spark takes a CSV file's first row for data.
@@ -139,10 +144,9 @@ fn path_and_options(mut rest: &[&Token]) -> Option<(String, Vec<(String, String)
                 for pair in after[..end].split(|sign| **sign == Token::Comma) {
                     let ([key, value] | [key, Token::Eq, value]) = pair else { return None };
                     let (key, value) = (text(key)?.to_lowercase(), text(value)?);
-                    match OPTIONS.iter().find(|(sparks, _)| *sparks == key) {
-                        None if key == "path" => path = Some(value),
-                        Some((_, own)) => options.extend(own.map(|own| (own.into(), value))),
-                        None => options.push((key, value)),
+                    match key.as_str() {
+                        "path" => path = Some(value),
+                        _ => options.extend(file_option(&key).map(|own| (own.into(), value))),
                     }
                 }
                 rest = &after[end + 1..];

@@ -33,6 +33,7 @@ use pelton_base::{Error, FileRequest, Result};
 use super::file_functions::FileFunctions;
 use super::namesakes::Aliases;
 use super::registry::{find_table, has_table};
+use super::time_travel::Travels;
 use super::views::{View, refuse_cycle};
 use crate::corrections::{EarlyCasts, JoinedLists, Quantifiers, ScalarSubqueries};
 use crate::resolver::{Resolver, Table};
@@ -53,15 +54,8 @@ pub(super) struct Catalog<'a> {
 }
 
 impl<'a> Catalog<'a> {
-    /// Finds the statement's tables. Those of files are the files as they are now.
-    pub async fn load(
-        statement: &mut Statement,
-        bindings: Bindings,
-        state: &'a SessionState,
-        resolver: &'a dyn Resolver,
-    ) -> Result<Self> {
-        let mut quoted = QuotedPaths::default();
-        super::visit(statement, &mut quoted)?;
+    /// With no tables.
+    pub fn new(state: &'a SessionState, resolver: &'a dyn Resolver) -> Self {
         let typed = spark::Typed(Arc::clone(state.config_options()));
         let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![
             Arc::new(EarlyCasts),
@@ -75,7 +69,31 @@ impl<'a> Catalog<'a> {
         ];
         planners.extend_from_slice(state.expr_planners());
         let union_types = Arc::new(super::relations::Relations::default());
-        let mut catalog = Self { state, resolver, tables: HashMap::new(), planners, union_types };
+        Self { state, resolver, tables: HashMap::new(), planners, union_types }
+    }
+
+    /// Finds the statement's tables. Those of files are the files as they are now.
+    pub async fn load(
+        statement: &mut Statement,
+        bindings: Bindings,
+        travels: Travels,
+        state: &'a SessionState,
+        resolver: &'a dyn Resolver,
+    ) -> Result<Self> {
+        let (mut catalog, mut quoted) = (Self::new(state, resolver), QuotedPaths::default());
+        super::visit(statement, &mut quoted)?;
+        for travel in travels.0 {
+            let normalize = state.config_options().sql_parser.enable_ident_normalization;
+            let name = object_name_to_table_reference(travel.table.clone(), normalize).plain()?;
+            let found =
+                find_table_or_path(&name, as_path(&travel.table).is_some(), state, resolver)
+                    .await?;
+            let table = found.ok_or_else(|| catalog.no_table(&name))?;
+            let table = resolver.as_of(table, travel.moment(state, resolver).await?).await?;
+            catalog
+                .tables
+                .insert(catalog.full_name(TableReference::bare(travel.stand_in)), Ok(table));
+        }
         for (name, table) in bindings {
             catalog.tables.insert(catalog.full_name(name.into()), Ok(table));
         }
@@ -90,15 +108,9 @@ impl<'a> Catalog<'a> {
             if catalog.tables.contains_key(&name) {
                 continue;
             }
-            let table = match registered(&reference, &name, state, resolver).await {
-                Ok(Some(table)) => Ok(table),
-                Ok(None) if quoted.0.contains(reference.table()) => {
-                    resolver.open(FileRequest::of(reference.table()), state).await
-                }
-                Ok(None) => continue,
-                Err(error) => Err(error),
-            };
-            catalog.tables.insert(name, table);
+            let is_path = reference.schema().is_none() && quoted.0.contains(reference.table());
+            let found = find_table_or_path(&reference, is_path, state, resolver).await;
+            catalog.tables.extend(found.transpose().map(|table| (name, table)));
         }
         Ok(catalog)
     }
@@ -127,19 +139,33 @@ impl<'a> Catalog<'a> {
     }
 }
 
-async fn registered(
+/// The table that a name stands for now: one of the session's, or else files or a lasting table.
+pub async fn find_table_or_path(
     name: &TableReference,
-    full_name: &ResolvedTableReference,
+    is_path: bool,
     state: &SessionState,
     resolver: &dyn Resolver,
 ) -> Result<Option<Table>> {
-    let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(None) };
-    let Some(table) = find_table(schema.as_ref(), name.table()).await? else { return Ok(None) };
-    refuse_cycle(full_name, state)?;
-    Ok(Some(match table.downcast_ref::<View>() {
-        Some(view) => Arc::new(view.current(full_name, state, resolver).await?),
-        None => resolver.refresh(table, state).await?,
-    }))
+    let defaults = &state.config_options().catalog;
+    let own = resolver
+        .name_in_session(name, state)
+        .resolve(&defaults.default_catalog, &defaults.default_schema);
+    refuse_cycle(&own, state)?;
+    let registered = match state.schema_for_ref(own.clone()) {
+        Ok(schema) => find_table(schema.as_ref(), name.table()).await?,
+        Err(_) => None,
+    };
+    match registered {
+        Some(table) => Ok(Some(match table.downcast_ref::<View>() {
+            Some(view) => Arc::new(view.current(&own, state, resolver).await?),
+            None => resolver.refresh(table, state).await?,
+        })),
+        None if is_path => resolver.open(FileRequest::of(name.table()), state).await.map(Some),
+        None if name.schema().is_none() && state.table_functions().contains_key(name.table()) => {
+            Ok(None)
+        }
+        None => resolver.find(name, state).await,
+    }
 }
 
 /// Whether a name is that of a table, or a path where there is something.
@@ -150,7 +176,7 @@ pub fn table_exists(
 ) -> Result<bool> {
     let normalize = state.config_options().sql_parser.enable_ident_normalization;
     let table = object_name_to_table_reference(name.clone(), normalize).plain()?;
-    let schema = state.schema_for_ref(table.clone());
+    let schema = state.schema_for_ref(resolver.name_in_session(&table, state));
     Ok(schema.is_ok_and(|schema| has_table(schema.as_ref(), table.table()))
         || as_path(name).is_some_and(|path| resolver.path_exists(path)))
 }

@@ -13,7 +13,8 @@ use pelton_base::{Error, FileRequest, Result};
 use super::catalog::as_path;
 use crate::marks::flow;
 
-const FORMATS: [&str; 7] = ["arrow", "avro", "csv", "json", "orc", "parquet", "text"];
+const FORMATS: [&str; 10] =
+    ["arrow", "avro", "csv", "delta", "excel", "iceberg", "json", "orc", "parquet", "text"];
 
 /// Swaps each call for the name of a table, and lists these names with what they stand for. It does
 /// the same for a URL that holds a secret, since a plan shows its tables' names.

@@ -2,6 +2,7 @@
 
 mod calls;
 mod catalog;
+pub mod commands;
 mod common_tables;
 mod distinct_order;
 mod draws;
@@ -21,6 +22,7 @@ mod precedence;
 mod refusals;
 mod registry;
 mod relations;
+mod time_travel;
 mod typing;
 mod variables;
 mod views;
@@ -44,11 +46,11 @@ use crate::resolver::Resolver;
 use crate::walk::walk;
 use crate::{spark, time};
 
-pub use catalog::{Bindings, table_exists};
-pub use parse::{parse_fragment, parse_statement};
+pub use catalog::{Bindings, find_table_or_path, table_exists};
+pub use parse::{Sql, parse_fragment, parse_statement};
 pub use registry::{has_table, replace_table};
-pub use variables::set_variable;
-pub use views::{Definition, View, is_within_view};
+pub use variables::{forget_variables, set_variable};
+pub use views::{Definition, View, is_within_view, within_view, without_places};
 
 /// Plans a statement. The tables in `bindings` hide those of the session.
 pub async fn plan(
@@ -59,6 +61,8 @@ pub async fn plan(
 ) -> Result<LogicalPlan> {
     limits::check_depth(&mut statement)?;
     let written = view_definition(&statement);
+    let mut travels = time_travel::Travels::default();
+    visit(&mut statement, &mut travels)?;
     visit(&mut statement, &mut precedence::Precedence)?;
     visit(&mut statement, &mut spark::Generators)?;
     visit(&mut statement, &mut headings::Headings)?;
@@ -70,7 +74,8 @@ pub async fn plan(
     visit(&mut statement, &mut spark::FormatPaths { is_spark })?;
     refusals::check(&mut statement, state)?;
     literals::retype(&mut statement)?;
-    let catalog = catalog::Catalog::load(&mut statement, bindings, state, resolver).await?;
+    let catalog =
+        catalog::Catalog::load(&mut statement, bindings, travels, state, resolver).await?;
     let options = &state.config_options().sql_parser;
     if options.enable_ident_normalization {
         names::resolve(&mut statement, &catalog)?;

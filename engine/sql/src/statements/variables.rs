@@ -24,6 +24,11 @@ pub fn set_variable(state: &mut SessionState, name: &str, value: &str) -> Result
     Ok(())
 }
 
+/// For text that must mean the same in any session.
+pub fn forget_variables(state: &mut SessionState) {
+    state.config_mut().set_extension(Arc::new(Variables::default()));
+}
+
 fn literal(value: &str) -> Vec<Token> {
     let digits = value.strip_prefix('-').unwrap_or(value);
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));

@@ -62,7 +62,7 @@ impl Definition {
     }
 
     /// The rows of a query or of a `CREATE VIEW`, as the view `name`.
-    async fn rows(
+    pub async fn rows(
         &self,
         name: ResolvedTableReference,
         state: &SessionState,
@@ -134,12 +134,15 @@ impl View {
     }
 }
 
-/// A place in the view's text would be taken for one in the statement that reads it, so it goes.
-fn within_view(name: &str, cause: &Error) -> Error {
+/// A place in a view's text would be taken for one in the statement at hand, so it goes.
+pub fn without_places(cause: &Error) -> String {
     static PLACE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r" at Line: \d+, Column: \d+").expect("the pattern is valid"));
-    let message = cause.to_string();
-    let message = PLACE.replace_all(&message, "");
+    PLACE.replace_all(&cause.to_string(), "").into()
+}
+
+pub fn within_view(name: &str, cause: &Error) -> Error {
+    let message = without_places(cause);
     Error::new(cause.kind(), format!("what the view '{name}' reads has changed or gone: {message}"))
 }
 

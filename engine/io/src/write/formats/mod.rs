@@ -116,6 +116,15 @@ impl Format {
         Ok(Self::Text(syntax, text::choose_compression(suffix, options)?))
     }
 
+    /// Parquet whose types a log states. Some readers would take Arrow's for them, and know no views.
+    pub fn for_log(schema: &Schema, config: &ConfigOptions) -> Result<Self> {
+        let mut options = Options::default();
+        options.set("nanoseconds", "true");
+        let mut parquet = Parquet::new(&mut options, schema, config)?;
+        parquet.omits_arrow_schema = true;
+        Ok(Self::Parquet(parquet))
+    }
+
     /// What follows the format's own extension.
     pub fn suffix(&self) -> String {
         match self {

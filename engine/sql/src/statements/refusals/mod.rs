@@ -49,7 +49,10 @@ impl VisitorMut for Refusals<'_> {
     }
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        flow(refuse(&[(self.changes_rows, "a subquery in DELETE or UPDATE")]))?;
+        flow(refuse(&[(
+            self.changes_rows,
+            "a subquery in a DELETE or an UPDATE within another statement",
+        )]))?;
         flow(queries::check(query))
     }
 

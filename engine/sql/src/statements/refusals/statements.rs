@@ -117,7 +117,7 @@ pub(super) fn check(statement: &Statement) -> Result<()> {
             ),
         ]),
         Statement::CreateIndex(_) => Err(Error::unsupported("an index")),
-        Statement::Merge(_) => Err(Error::unsupported("MERGE")),
+        Statement::Merge(_) => Err(Error::unsupported("MERGE within another statement")),
         Statement::StartTransaction { .. }
         | Statement::Commit { .. }
         | Statement::Rollback { .. } => Err(Error::unsupported("a transaction")),

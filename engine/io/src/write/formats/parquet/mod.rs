@@ -38,6 +38,8 @@ pub(in crate::write) struct Parquet {
     /// DataFusion's options, over the session's.
     options: Vec<(String, String)>,
     nanoseconds: bool,
+    /// Whether the file leaves out Arrow's own description of its types.
+    pub omits_arrow_schema: bool,
 }
 
 impl Parquet {
@@ -47,7 +49,7 @@ impl Parquet {
         config: &ConfigOptions,
     ) -> pelton_base::Result<Self> {
         let nanoseconds = options.flag("nanoseconds")?.unwrap_or(false);
-        let mut parquet = Self { options: Vec::new(), nanoseconds };
+        let mut parquet = Self { options: Vec::new(), nanoseconds, omits_arrow_schema: false };
         for key in options.names() {
             let (name, column) = key.split_once("::").map_or((&*key, None), |(a, b)| (a, Some(b)));
             let value = match (name, column) {
@@ -109,7 +111,9 @@ impl Parquet {
         }
         let options = ArrowWriterOptions::new()
             .with_properties(self.properties(config)?)
-            .with_skip_arrow_metadata(config.execution.parquet.skip_arrow_metadata);
+            .with_skip_arrow_metadata(
+                self.omits_arrow_schema || config.execution.parquet.skip_arrow_metadata,
+            );
         ParquetEncoder::new(Arc::new(Schema::new(fields)), options, spare_bytes)
     }
 }
