@@ -1,9 +1,12 @@
 """Pelton and `pyiceberg` share tables through the REST catalog of `scripts/with-stores`."""
 
 import os
+import threading
 import unittest
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -37,6 +40,28 @@ class DeleteManifestWriter(ManifestWriterV2):
     @property
     def _meta(self):
         return {**super()._meta, "content": "deletes"}
+
+
+class OneAtATime(BaseHTTPRequestHandler):
+    """Passes requests on to the catalog. SeaweedFS 4.18 accepts both of two commits that arrive at
+    once, from any client, where a catalog must refuse one."""
+
+    turn = threading.Lock()
+
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        with self.turn:
+            catalog = HTTPConnection(URI.removeprefix("http://"))
+            catalog.request(self.command, self.path, body, dict(self.headers))
+            reply = catalog.getresponse()
+            content = reply.read()
+            catalog.close()
+        self.send_response_only(reply.status)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_HEAD = do_POST = forward
 
 
 def add_deletes(table, rows, equality_ids=None):
@@ -182,6 +207,10 @@ class IcebergTest(CommandTest):
         self.assertEqual(self.sql(f"SELECT count(*), sum(id) FROM {self.name}"), ["5,26"])
 
     def test_writers_that_race_lose_no_update(self):
+        proxy = self.enterContext(ThreadingHTTPServer(("127.0.0.1", 0), OneAtATime))
+        threading.Thread(target=proxy.serve_forever).start()
+        self.addCleanup(proxy.shutdown)
+        self.flags = (*self.flags, "--conf", f"catalog.uri=http://127.0.0.1:{proxy.server_port}")
         self.sql(f"CREATE TABLE {self.name} AS SELECT 0 AS id, 0 AS n")
         statements = [
             f"UPDATE {self.name} SET n = n + 1 WHERE id = 0",

@@ -212,6 +212,15 @@ impl FileLayout {
         })
     }
 
+    pub fn unchanged(schema: &Schema) -> Self {
+        Self {
+            row: Some(DataType::Struct(schema.fields().clone())),
+            columns: (0..schema.fields().len()).collect(),
+            partitioning: Vec::new(),
+            nulls_empty_text: false,
+        }
+    }
+
     fn fields(&self) -> Fields {
         if let Some(DataType::Struct(fields)) = &self.row {
             fields.clone()

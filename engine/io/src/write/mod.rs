@@ -10,6 +10,7 @@ mod exact;
 mod existing;
 mod formats;
 mod insert;
+mod interim;
 mod joining;
 pub(crate) mod logged;
 mod options;
@@ -27,6 +28,7 @@ use std::fmt;
 
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 
+pub use self::interim::Interim;
 pub use copy::CopyRequest;
 pub use formats::without_encodings;
 pub use options::WriteSettings;

@@ -15,10 +15,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit, when}
 use itertools::Itertools;
 use pelton_base::error::Plain;
 use pelton_base::{Error, ErrorKind, Result};
-use pelton_io::logged::{
-    FILE_NUMBER, Folder, LoggedTable, Operation, Removal, TableWrite, conflict,
-};
-use pelton_io::write::CopyRequest;
+use pelton_io::logged::{FILE_NUMBER, LoggedTable, Operation, Removal, TableWrite, conflict};
+use pelton_io::write::Interim;
 use pelton_io::{Declaration, FileTable, Source as Files, is_steady};
 use pelton_sql::Table;
 use pelton_sql::corrections::is_volatile;
@@ -246,24 +244,20 @@ impl Job {
             stored_source: None,
         };
         let scratch = match &target {
-            Target::Logged(table) => Some(format!(
-                "{}/merge-{}/",
-                table.contents().folder.location(),
-                uuid::Uuid::new_v4()
-            )),
+            Target::Logged(table) => Some(Interim::beside(table.contents(), &self.state)?),
             Target::Memory(..) => None,
         };
         let to_store = source.filter(|plan| !self.is_cheap_to_repeat(plan).unwrap_or(false));
         let scratch = scratch.filter(|_| to_store.is_some());
         let outcome = async {
             if let Some(rows) = to_store {
-                queries.stored_source = Some(self.store(rows, scratch.as_deref()).await?);
+                queries.stored_source = Some(self.store(rows, scratch.as_ref()).await?);
             }
             self.apply(&target, &queries, operation).await
         };
         let outcome = outcome.await;
-        if let Some(folder) = scratch {
-            Folder::at(&folder, &self.state)?.remove_all().await.ok();
+        if let Some(files) = scratch {
+            files.folder.remove_all().await.ok();
         }
         outcome
     }
@@ -296,20 +290,22 @@ impl Job {
     }
 
     /// Computes rows once, into a folder or else into memory.
-    async fn store(&self, rows: LogicalPlan, folder: Option<&str>) -> Result<Table> {
-        let Some(folder) = folder else {
+    async fn store(&self, rows: LogicalPlan, files: Option<&Arc<Interim>>) -> Result<Table> {
+        let Some(files) = files else {
             let (schema, batches) = self.collect(&self.analyze(rows)?).await?;
             let batches =
                 batches.iter().map(|batch| with_schema(batch, &schema)).collect::<Result<_>>()?;
             return Ok(Arc::new(MemTable::try_new(schema, vec![batches]).plain()?));
         };
-        self.count_of(
-            &self.analyze(
-                CopyRequest { path: folder.into(), ..CopyRequest::default() }.plan(rows),
-            )?,
-        )
-        .await?;
-        Ok(Arc::new(Files::new(&[folder.into()], Declaration::default())?.open(&self.state).await?))
+        let mut plans = self.analyze(rows)?;
+        let schema = Arc::clone(plans.analyzed.schema().inner());
+        plans.analyzed = Arc::clone(files).plan(plans.analyzed, &self.state)?;
+        Ok(match self.count_of(&plans).await? {
+            0 => Arc::new(EmptyTable::new(schema)),
+            _ => Arc::new(
+                Files::new(&files.files(), Declaration::default())?.open(&self.state).await?,
+            ),
+        })
     }
 
     async fn numbers(&self, plan: LogicalPlan) -> Result<Vec<Vec<u64>>> {

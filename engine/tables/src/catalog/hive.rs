@@ -81,6 +81,9 @@ impl Metastore {
 
     fn answer<T, E: fmt::Debug>(&self, reply: Reply<T, E>) -> Result<T> {
         match reply.map_err(|cause| {
+            // The client adds a dump of its own state.
+            let cause = cause.to_string();
+            let cause = cause.split(", rpc_info").next().unwrap_or_default();
             self.error(format!("{cause}. Kerberos, SASL and HTTP are not supported"))
         })? {
             MaybeException::Ok(value) => Ok(value),
