@@ -135,7 +135,9 @@ def comparison(
         (folder / "tables.sql").write_text("".join(f"{own};\n" for own in statements))
         with Pelton(program, database, dialect, *flags) as pelton:
             if judge == Judge.DUCKDB:
-                yield Comparison(database, pelton, DuckDb(peer), DuckDb(peer, optimizes=False))
+                yield Comparison(
+                    database, pelton, DuckDb(database), DuckDb(database, optimizes=False)
+                )
             elif judge == Judge.SPARK:
                 yield Comparison(database, pelton, Spark(database, peer))
             else:

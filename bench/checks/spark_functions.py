@@ -1,9 +1,9 @@
 """Compares each of Spark's functions with Pelton's under `dialect = 'spark'`.
 
 The inputs are the examples in Spark's own descriptions and a few more, and those with one argument
-made null, zero, negative, empty or not ASCII. What has to do with times also runs in a zone with
-summer time. Each must give Spark's value or an error, as the lists in docs/spark.md say. It needs
-Java and requirements-spark.txt.
+replaced: by null, an extreme number, punctuation, other scripts, or a time at which clocks change.
+What has to do with times also runs in a zone with summer time. Each must give Spark's value or
+an error, as the lists in docs/spark.md say. It needs Java and requirements-spark.txt.
 """
 
 import argparse
@@ -29,7 +29,7 @@ OF_TIME = re.compile(r"time|date|\d\d:\d\d|\d{4}-\d\d-\d\d", re.IGNORECASE)
 VARYING = re.compile(
     r"\b(rand\w*|uniform|uuid|shuffle|now|curdate|current_\w+|localtime\w*|version|user|session_user"
     r"|monotonically\w+|spark_partition_id|input_file\w+|reflect|java_method|try_reflect)\b"
-    r"|unix_timestamp\(\)",
+    r"|unix_timestamp\(\)|aes_encrypt\((?!.*ECB|.*unhex)|mode\(col, false\)",
     re.IGNORECASE,
 )
 PIECES = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
@@ -57,9 +57,24 @@ MORE_EXAMPLES = {
     name: [f"SELECT {name}('1')"]
     for name in ["bigint", "boolean", "double", "float", "int", "smallint", "tinyint"]
 }
-# Spark gives 0 for this null, because it takes the result for one that cannot be null.
-FAULTS_OF_SPARK = {"SELECT element_at(array(1, 2, 3),CASE WHEN false THEN 2 END)": [[None]]}
-UNORDERED = {"collect_set", "map", "str_to_map"}
+FAULTS_OF_SPARK: dict[str, list[list[Any]]] = {
+    # It gives 0, because it takes the result for one that cannot be null.
+    "SELECT element_at(array(1, 2, 3),CASE WHEN false THEN 2 END)": [[None]],
+    # Its arithmetic wraps in these.
+    "SELECT width_bucket(8.1,1e308, 5.7, 4)": [[5]],
+} | {
+    f"SELECT try_make_timestamp{kind}(2019, 6, 30, 23, 59,-2147483648)": [[None]]
+    for kind in ["", "_ltz", "_ntz"]
+}
+WHOLE_NUMBERS = ["0", "2147483647", "-2147483648", "9223372036854775807"]
+FRACTIONS = ["0.0", "1e308", "-1e-300", "double('NaN')", "double('-Infinity')"]
+TEXTS = ["", " a.b-c_d%e*f, (g)[h]$^+?|/ ", "İß ǆ Σας مرحبا é😀"]
+# The hours that Los Angeles skips and repeats, and the ends of the calendar.
+DAYS = ["2024-03-10", "2024-11-03", "0001-01-31", "9999-12-30"]
+CLOCKS = [" 02:30:00", " 01:30:00", " 00:00:00", " 23:59:59.999999"]
+# A number in these says how large the result is.
+GROWING = re.compile(r"repeat|space|pad|sequence|range|stack|insert|randstr|sketch|top_k|format")
+UNORDERED = {"collect_set", "map", "str_to_map", "transform_keys"}
 
 Rows = list[list[Any]]
 Answers = dict[str, dict[tuple[str, str], Rows]]
@@ -92,9 +107,13 @@ def variants(query: str, name: str) -> Iterator[str]:
         argument = query[start:end].strip()
         others = [f"CASE WHEN false THEN {argument} END"] if argument else []
         if re.fullmatch(r"\d+(\.\d+)?", argument):
-            others += ["0", f"-{argument}"]
+            extremes = FRACTIONS if "." in argument else WHOLE_NUMBERS
+            others += [f"-{argument}", *extremes[: 1 if GROWING.search(name) else None]]
+        elif time := re.fullmatch(r"(\w* ?)'\d{4}-\d\d-\d\d([ T][\d:.]+)?'", argument):
+            times = map(str.__add__, DAYS, CLOCKS) if time[2] else DAYS
+            others += [f"{time[1]}'{own}'" for own in times]
         elif re.fullmatch(r"'[^']*'", argument):
-            others += ["''", f"'Ünï 日本{argument[1:]}"]
+            others += [f"'Ünï 日本{argument[1:]}", *(f"'{text}'" for text in TEXTS)]
         yield from (query[:start] + other + query[end:] for other in others)
 
 
@@ -188,9 +207,9 @@ def compare(pelton: str, answers: Answers, verbose: bool) -> dict[str, list[str]
 
 def section(groups: dict[str, list[str]]) -> str:
     titles = {
-        "same": "The same on every input",
-        "refused": "The same, but an error for some inputs",
-        "missing": "Missing, or an error for every input",
+        "same": "Spark's value for all inputs that were tried",
+        "refused": "Spark's value for some, and an error for others",
+        "missing": "Missing, or an error for all that were tried",
         "untried": "Not compared, for lack of an example that runs alone",
     }
     parts = (
@@ -217,7 +236,7 @@ def main() -> None:
     if groups["differs"]:
         sys.exit(f"error: not Spark's value: {' '.join(groups['differs'])}. See --verbose")
     manual = MANUAL.read_text()
-    updated = manual[: manual.index("### The same on every input")] + section(groups)
+    updated = manual[: manual.index("### Spark's value for all")] + section(groups)
     if arguments.update:
         MANUAL.write_text(updated)
     elif updated != manual:

@@ -27,10 +27,11 @@ class RandomSql(unittest.TestCase):
                 for seed in range(number * SEEDS_PER_DATABASE, (number + 1) * SEEDS_PER_DATABASE):
                     query = both.query(seed)
                     verdict, detail = both.verdict(query)
-                    self.assertNotIn(verdict, FAULTS, f"seed {seed}: {query}\n{detail}")
+                    self.assertNotIn(
+                        verdict, [*FAULTS, Verdict.REFUSED], f"seed {seed}: {query}\n{detail}"
+                    )
                     verdicts.append(verdict)
-        # Most of the rest are subqueries that Pelton refuses.
-        self.assertGreater(verdicts.count(Verdict.SAME), 0.75 * len(verdicts))
+        self.assertGreater(verdicts.count(Verdict.SAME), 0.9 * len(verdicts))
 
     def test_on_threads(self):
         self.agree(Judge.DUCKDB, range(6), "--gpu=off")

@@ -18,7 +18,9 @@ use std::io::Write;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::Level;
 
-use crate::commands::{bench, daemons, devices, generate, jobs, mapreduce, serve, sql, submit};
+use crate::commands::{
+    bench, check, daemons, devices, generate, jobs, mapreduce, serve, sql, submit,
+};
 use crate::failure::Result;
 
 /// A SQL and dataflow engine that runs its heavy stages on any GPU
@@ -33,6 +35,8 @@ struct Arguments {
 enum Command {
     /// Run SQL statements. Without -e or -f they come from standard input
     Sql(sql::Arguments),
+    /// Say which statements of scripts could run, without running them
+    Check(check::Arguments),
     /// Run a Rust program's closures with these settings
     Submit(submit::Arguments),
     /// Run a Hadoop Streaming job
@@ -84,6 +88,7 @@ fn run(command: Command, matches: &ArgMatches) -> Result<()> {
         Command::Sql(arguments) => {
             sql::run(&arguments, matches.subcommand_matches("sql").unwrap_or(matches))
         }
+        Command::Check(arguments) => check::run(&arguments),
         Command::Submit(arguments) => submit::run(&arguments),
         Command::Mapreduce(arguments) => mapreduce::run(*arguments),
         Command::Devices => devices::run(),

@@ -15,11 +15,17 @@ use crate::job::{parse_setting, wrong_usage};
 #[derive(Args)]
 pub struct Preamble {
     /// A file of statements to run before all others, such as tables' definitions. Can be repeated
-    #[arg(long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE")]
     init: Vec<PathBuf>,
     /// Lets $NAME stand for a value in the statements. Can be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
     var: Vec<(String, String)>,
+    /// Lets ${NAME} stand for a name, a number or literals, as in spark-sql. Can be repeated
+    #[arg(long, visible_aliases = ["define", "hiveconf"], value_name = "NAME=TEXT", value_parser = parse_setting)]
+    hivevar: Vec<(String, String)>,
+    /// The database to start in
+    #[arg(long, value_name = "NAME")]
+    database: Option<String>,
 }
 
 impl Preamble {
@@ -27,11 +33,14 @@ impl Preamble {
         self.init.iter().map(|path| Script::open(path)).collect()
     }
 
-    pub fn bind_variables(&self, session: &Session) -> Result<()> {
-        self.var
-            .iter()
-            .try_for_each(|(name, value)| session.set_variable(name, value))
-            .map_err(wrong_usage)
+    /// Sets the variables and the database.
+    pub fn prepare(&self, session: &Session) -> Result<()> {
+        let variables = self.var.iter().map(|(name, value)| session.set_variable(name, value));
+        let texts = self.hivevar.iter().map(|(name, text)| session.set_hive_variable(name, text));
+        variables.chain(texts).collect::<pelton::Result<()>>().map_err(wrong_usage)?;
+        let Some(name) = &self.database else { return Ok(()) };
+        let statement = format!("USE `{}`", name.to_lowercase().replace('`', "``"));
+        interrupt::run(session, async { Ok(session.sql(&statement).await.map(drop)?) })
     }
 }
 
@@ -60,12 +69,15 @@ impl<'a> Script<'a> {
 
     /// Runs each statement as soon as its `;` has been read. The first error ends the run.
     pub fn run(self, session: &Session, execute: impl Fn(&str) -> Result<()>) -> Result<()> {
-        let run = |statement: Statement| {
+        let name = self.name.clone();
+        self.each(session, |statement| {
             execute(&statement.text).map_err(|failure| {
-                failure
-                    .within(format_args!("statement at line {} of {}", statement.line, self.name))
+                failure.within(format_args!("statement at line {} of {}", statement.line, name))
             })
-        };
+        })
+    }
+
+    pub fn each(self, session: &Session, run: impl Fn(Statement) -> Result<()>) -> Result<()> {
         let mut reader = BufReader::new(self.text);
         let mut splitter = StatementSplitter::default();
         let mut piece = Vec::new();

@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import flight, parquet
 
 from checks.generated.answers import Rows, rows_of
-from checks.generated.dialects import Dialect, spell
+from checks.generated.dialects import DUCKDB_SETUP, Dialect, spell
 from checks.generated.tables import COPIES, ROWS, Database, views
 from harness.server import serve
 
@@ -103,8 +103,15 @@ class Pelton(contextlib.ExitStack):
 
 
 class DuckDb:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, optimizes: bool = True) -> None:
-        self.connection, self.optimizes = connection, optimizes
+    def __init__(self, database: Database, optimizes: bool = True) -> None:
+        self.database, self.optimizes = database, optimizes
+        self.connection = self.connect()
+
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        connection = duckdb.connect()
+        connection.execute(DUCKDB_SETUP)
+        self.database.load(connection)
+        return connection
 
     def answer(self, query: str) -> Rows:
         try:
@@ -118,6 +125,9 @@ class DuckDb:
                 table = table.set_column(at, "length", table.column(at).cast(pa.duration("us")))
             return rows_of(table, query)
         except (duckdb.Error, pa.ArrowException) as error:
+            # After these it answers nothing more.
+            if isinstance(error, duckdb.InternalException | duckdb.FatalException):
+                self.connection = self.connect()
             raise Refusal(str(error)) from error
 
 

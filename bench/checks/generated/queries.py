@@ -186,6 +186,8 @@ class Queries(Expressions):
         if self.happens(0.3):
             on.append(self.expression(BOOL, self.one_of(left.scope, right.scope, scope), 2))
         join = self.spell("[~~~~left ~left ~right ~full ]join")
+        if self.happens(0.06):
+            on.append(self.subquery(BOOL, self.one_of(left.scope, right.scope, scope)))
         condition = self.spell(" [and~and~and~or] ").join(on)
         return Source(f"{left.sql} {join} {second} on {condition}", scope, True)
 
@@ -218,28 +220,62 @@ class Queries(Expressions):
         equal = f"{self.shallow(kind, inner)} = {self.column(kind, outer)}"
         unequal = f"{self.column(INT, inner)} {self.spell('[<~<>~>=]')} {self.column(INT, outer)}"
         own = self.expression(BOOL, inner, 1)
-        return [c for c, share in [(equal, 0.6), (unequal, 0.1), (own, 0.5)] if self.happens(share)]
+        mixed = self.expression(BOOL, inner + outer, 2)
+        shares = [(equal, 0.6), (unequal, 0.2), (own, 0.4), (mixed, 0.15)]
+        found = [condition for condition, share in shares if self.happens(share)]
+        if self.happens(0.08):
+            found.append(self.subquery(BOOL, inner + outer))
+        return [f"({' or '.join(found)})"] if found and self.happens(0.1) else found
 
     def tied_source(self, outer: Scope) -> Source:
         if self.happens(0.5):
             return self.table()
-        return self.join(0) if self.happens(0.5) else self.tied_select(outer)
+        if self.happens(0.15):
+            return self.joined(self.tied_select(outer), self.table())
+        return self.join(0) if self.happens(0.4) else self.tied_select(outer)
 
     def tied_select(self, outer: Scope) -> Source:
-        source, scope, _ = self.tied_source(outer)
         kinds = [self.any_type(), self.any_type(), INT]
-        names, rest = self.names(kinds), f"from {source}{where(self.ties(outer, scope))}"
+        names = self.names(kinds)
+        query = self.tied_query(kinds, names, outer)
+        if self.happens(0.15):
+            operation = self.spell("[union~union~intersect~except][~ all]")
+            other = self.tied_query(kinds, names, outer)
+            query = f"({query}) {operation} ({other})"
+        return self.aliased(f"({query})", names, kinds)
+
+    def tied_query(self, kinds: list[Type], names: list[str], outer: Scope) -> str:
+        """The tie can be beneath groups, a window or a LIMIT, and in the list of columns too."""
+        source, scope, _ = self.tied_source(outer) if self.happens(0.6) else self.table()
+        rest, windows = f"from {source}{where(self.ties(outer, scope))}", WindowClause()
         if self.happens(0.3):
             keys = self.keys(scope, self.one_of(1, 2))
-            rest += f" group by {', '.join(key.sql for key in keys)}"
+            listed = ", ".join(key.sql for key in keys)
+            rest += f" group by {f'rollup({listed})' if self.happens(0.15) else listed}"
             scope = keys + self.totals(kinds, scope)
-        items = select_list((self.shallow(kind, scope) for kind in kinds), names)
-        distinct = "distinct " * self.happens(0.25)
-        return self.aliased(f"(select {distinct}{items} {rest})", names, kinds)
+        items = [self.shallow(kind, scope + outer * self.happens(0.15)) for kind in kinds]
+        if self.happens(0.2):
+            items[-1] = self.window(kinds[-1], scope, windows)
+        query = (
+            f"select {'distinct ' * self.happens(0.2)}{select_list(items, names)} {rest}{windows}"
+        )
+        order, limit = self.order(kinds), self.spell(" limit [1~2~5][~~ offset 1]")
+        return query + order + limit if order and self.happens(0.2) else query
 
     def subquery(self, kind: Type, outer: Scope) -> str:
+        if self.happens(0.04):
+            return f"(select {self.shallow(kind, outer)})"
         source, scope, _ = self.tied_source(outer) if self.happens(0.8) else self.source(1)
         rest = f"from {source}{where(self.ties(outer, scope))}"
+        if kind not in NESTED and self.happens(0.15):
+            return f"(select {self.shallow(kind, scope)} {rest}{self.order([kind])} limit 1)"
+        if kind == BOOL and self.happens(0.12):
+            # Engines disagree on rows that have a null.
+            tested, listed = (
+                ", ".join(f"coalesce({self.column(INT, own)}, 0)" for _ in range(2))
+                for own in (outer, scope)
+            )
+            return f"(({tested}) {self.spell('[~not ]in')} (select {listed} {rest}))"
         if kind == BOOL and self.happens(0.8):
             kind = self.one_of(INT, INT, INT, Type.TEXT)
             tested, listed = self.shallow(kind, outer), self.shallow(kind, scope)

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod bench;
+pub mod check;
 pub mod daemons;
 pub mod devices;
 pub mod generate;

@@ -51,7 +51,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let scripts = arguments.preamble.scripts()?;
     let session = arguments.job.session()?;
     let server = Server::bind(&session, &arguments.listen, options).map_err(wrong_usage)?;
-    arguments.preamble.bind_variables(&session)?;
+    arguments.preamble.prepare(&session)?;
     for script in scripts {
         script.run(&session, |text| {
             interrupt::run(&session, async {

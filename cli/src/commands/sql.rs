@@ -40,7 +40,7 @@ pub fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
     let scripts = scripts(arguments, matches)?;
     let first = arguments.preamble.scripts()?;
     let runner = Runner { session: arguments.job.session()?, arguments };
-    arguments.preamble.bind_variables(&runner.session)?;
+    arguments.preamble.prepare(&runner.session)?;
     first.into_iter().try_for_each(|script| runner.script(script))?;
     if !scripts.is_empty() {
         scripts.into_iter().try_for_each(|script| runner.script(script))

@@ -15,7 +15,7 @@ use crate::output::note;
 const HELP: &str = "\
 End each statement with `;`. It can have several lines.
 
-  SHOW TABLES;     List the tables
+  SHOW TABLES;     List the tables, as .tables does
   DESCRIBE name;   List a table's columns
   SHOW ALL;        List the settings, which SET changes
   \\fit             Switch between fitted and whole results
@@ -27,6 +27,7 @@ Ctrl-C stops a statement.";
 enum Command {
     Help,
     Fit,
+    Tables,
     Leave,
 }
 
@@ -35,6 +36,7 @@ impl Command {
         match line.trim().trim_end_matches(';').to_ascii_lowercase().as_str() {
             "help" | "\\?" => Some(Self::Help),
             "\\fit" => Some(Self::Fit),
+            ".tables" => Some(Self::Tables),
             "exit" | "quit" | "\\q" => Some(Self::Leave),
             _ => None,
         }
@@ -69,6 +71,7 @@ pub fn run(session: &Session, execute: impl Fn(&str, Option<usize>) -> Result<()
                 fits = !fits;
                 note(if fits { "Results are fitted." } else { "Results are whole." });
             }
+            Some(Command::Tables) => splitter.push("SHOW TABLES;"),
             None => splitter.push(&text),
         }
         while let Some(statement) = splitter.next_statement() {

@@ -1,5 +1,6 @@
 //! Runs the `pelton` executable as a user would.
 
+mod check;
 mod cluster;
 mod devices;
 mod errors;

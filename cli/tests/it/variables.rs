@@ -55,3 +55,19 @@ fn a_value_in_braces_is_a_part_of_its_text() {
         run("SELECT '${day}'").fails(1, &["${day}", "--var"]);
     }
 }
+
+#[test]
+fn the_flags_of_spark_sql_give_a_database_names_and_lists() {
+    let folder = Folder::new();
+    let table =
+        "CREATE DATABASE shop; CREATE TABLE shop.sales_eu USING parquet AS VALUES (1), (2), (4)";
+    assert_eq!(folder.run(&["sql", "-e", table]).status, Some(0));
+    folder.write("start.sql", "SET dialect = spark;");
+    let sql = "SELECT sum(column1) AS Total FROM sales_${region} WHERE column1 IN (${hivevar:ids})";
+    let flags =
+        ["-i", "start.sql", "--database", "shop", "--hivevar", "region=eu", "--define", "ids=1, 4"];
+    assert_eq!(
+        folder.run(&[&["sql", "--format=csv", "-e", sql], &flags[..]].concat()).quiet(),
+        "Total\n5\n"
+    );
+}

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FileRequest {
     pub path: String,
+    /// Those after the first of a list.
+    pub further_paths: Vec<String>,
     pub format: Option<String>,
     pub options: BTreeMap<String, String>,
 }
@@ -16,3 +18,6 @@ impl FileRequest {
         Self { path: path.into(), ..Self::default() }
     }
 }
+
+/// The hidden column that has the URL of each row's file.
+pub const FILE_URL: &str = "#file";

@@ -26,5 +26,5 @@ pub mod zone;
 
 pub use columns::batch_of;
 pub use error::{Error, ErrorKind, Result};
-pub use file_request::FileRequest;
+pub use file_request::{FILE_URL, FileRequest};
 pub use threads::Wait;

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, SortExpr};
 use crate::PartitionRegistry;
 
 /// What `CREATE EXTERNAL TABLE` can say of a table. The rest is inferred.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Declaration {
     pub format: Option<String>,
     pub options: HashMap<String, String>,
@@ -18,6 +18,8 @@ pub struct Declaration {
     pub partition_columns: Vec<String>,
     /// Whether a last column gives each row's file.
     pub names_files: bool,
+    /// The URL of their store, if that column is hidden and has their URLs.
+    pub store_url: Option<String>,
     pub order: Vec<Vec<SortExpr>>,
     pub defaults: HashMap<String, Expr>,
     pub sql: Option<String>,

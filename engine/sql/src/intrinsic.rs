@@ -26,19 +26,20 @@ const MARK: u8 = u8::MAX - 7;
 type Compute = fn(&[ArrayRef], &DataType) -> Result<ArrayRef>;
 type Preimage = fn(&DataType, &ScalarValue) -> Option<Interval>;
 
-/// A function that is null where one of its arguments is.
+/// By default, a function that is null where one of its arguments is.
 pub struct Intrinsic {
     name: &'static str,
     compute: Compute,
     constants: usize,
     makes_nulls: bool,
+    takes_nulls: bool,
     preimage: Option<Preimage>,
 }
 
 impl Intrinsic {
     /// `compute` gets the arguments and the result type.
     pub const fn new(name: &'static str, compute: Compute) -> Self {
-        Self { name, compute, constants: 0, makes_nulls: false, preimage: None }
+        Self { name, compute, constants: 0, makes_nulls: false, takes_nulls: false, preimage: None }
     }
 
     /// The first arguments are the same for every row, and come as arrays of one value.
@@ -49,6 +50,15 @@ impl Intrinsic {
     /// It can be null where no argument is.
     pub const fn making_nulls(self) -> Self {
         Self { makes_nulls: true, ..self }
+    }
+
+    /// It can have a value where an argument is null.
+    pub const fn taking_nulls(self) -> Self {
+        Self { takes_nulls: true, ..self }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
     }
 
     /// Finds the arguments of a type that give a result, as a range without its upper end. A
@@ -140,7 +150,7 @@ impl ScalarUDFImpl for Typed {
     }
 
     fn is_strict(&self) -> bool {
-        true
+        !self.intrinsic.takes_nulls
     }
 
     fn preimage(

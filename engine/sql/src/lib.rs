@@ -8,11 +8,13 @@
 
 mod calendar;
 mod casts;
+mod constants;
 pub mod corrections;
 mod expressions;
 mod intrinsic;
 pub mod large_values;
 mod marks;
+mod members;
 pub mod numbers;
 mod resolver;
 pub mod spark;

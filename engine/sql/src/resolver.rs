@@ -30,6 +30,9 @@ pub trait Resolver: Send + Sync {
     /// A table as it was at a version or a time.
     async fn as_of(&self, table: Table, moment: ScalarValue) -> Result<Table>;
 
+    /// A table of plain files with a last column, [`FILE_URL`](pelton_base::FILE_URL).
+    async fn with_file_urls(&self, table: &Table, state: &SessionState) -> Result<Option<Table>>;
+
     fn path_exists(&self, path: &str) -> bool;
 
     /// The error for a format that cannot be written.

@@ -108,7 +108,16 @@ impl SessionBuilder {
     }
 
     fn state(&self, threads: usize) -> Result<SessionState> {
-        let set = |state, (key, value): &(String, String)| config::set(state, key, value);
+        let set =
+            |state, (key, value): &(String, String)| match pelton_sql::spark::is_foreign_setting(
+                key,
+            ) {
+                false => config::set(state, key, value),
+                true => match pelton_sql::spark::own_setting(key, Some(value))? {
+                    Some((key, Some(value))) => config::set(state, key, &value),
+                    _ => Ok(state),
+                },
+            };
         self.settings.iter().try_fold(initial_state(threads)?, set)
     }
 

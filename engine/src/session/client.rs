@@ -11,6 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
 use pelton_operators::GpuMode;
+use pelton_sql::statements::Declared;
 
 use super::Session;
 use super::prepared::PreparedStatements;
@@ -51,6 +52,8 @@ struct OwnState {
     base: Arc<SessionState>,
     settings: Settings,
     functions: HashMap<String, Arc<ScalarUDF>>,
+    /// Until it declares something itself, it has the server's.
+    declared: Option<Arc<Declared>>,
 }
 
 impl Client {
@@ -70,6 +73,9 @@ impl Client {
         let mut state = with_catalogs(&base, &self.catalogs);
         for function in own.functions.values() {
             state.register_udf(Arc::clone(function)).plain()?;
+        }
+        if let Some(declared) = &own.declared {
+            state.config_mut().set_extension(Arc::clone(declared));
         }
         own.settings.rebase(state)?;
         own.base = base;
@@ -112,7 +118,7 @@ impl Session {
         let (base, tables) = (self.shared_state(), TemporaryTables::default());
         let catalogs = tables.over(base.catalog_list());
         let settings = self.0.settings.lock().fork(with_catalogs(&base, &catalogs));
-        let own = OwnState { base, settings, functions: HashMap::new() }.into();
+        let own = OwnState { base, settings, functions: HashMap::new(), declared: None }.into();
         let prepared = PreparedStatements::default();
         let client = Client { may_define_functions, tables, prepared, catalogs, own };
         Self(Arc::clone(&self.0), Some(Arc::new(client)))
@@ -123,6 +129,7 @@ impl Session {
         self.1.as_ref().is_some_and(|client| {
             let own = client.own.lock();
             own.settings.has_changes()
+                || own.declared.is_some()
                 || !(own.functions.is_empty()
                     && client.tables.is_empty()
                     && client.prepared.is_empty())
@@ -132,6 +139,20 @@ impl Session {
     /// A statement's state, in which no client's temporary table can be named.
     pub(super) fn without_temporary_tables(&self, state: &SessionState) -> SessionState {
         with_catalogs(state, self.shared_state().catalog_list())
+    }
+
+    /// Replaces the variables and the functions in SQL, which a client has to itself.
+    pub(super) fn set_declared(&self, declared: Declared) -> Result<()> {
+        let declared = Arc::new(declared);
+        let Some(client) = &self.1 else {
+            return self.edit(|state| {
+                state.config_mut().set_extension(Arc::clone(&declared));
+                Ok(())
+            });
+        };
+        let mut own = client.own.lock();
+        own.declared = Some(declared);
+        client.rebuild(&mut own, self.shared_state())
     }
 
     pub(crate) fn is_of_client(&self) -> bool {

@@ -46,8 +46,12 @@ impl Job {
         self.retrying(|job| job.attempt(text).boxed()).await
     }
 
-    async fn attempt(mut self, text: &str) -> Result<DataFrame> {
-        let (sql, fixed_keys) = match self.route(Sql::read(text, &self.state)?, text).await? {
+    pub(super) async fn attempt(mut self, text: &str) -> Result<DataFrame> {
+        let sql = Sql::read(text, &self.state)?;
+        if let Some(statement) = self.scripting(&sql)? {
+            return self.run_scripting_boxed(statement).await;
+        }
+        let (sql, fixed_keys) = match self.route(sql, text).await? {
             Route::Own(command) => return self.carry_out(command, text).boxed().await,
             Route::Planned(sql, fixed_keys) => (sql, fixed_keys),
         };
@@ -120,6 +124,19 @@ impl Job {
         let copy = CopyRequest::detach(&mut parsed)?;
         let written = is_definition(&parsed).then(|| parsed.clone());
         Ok(Planned { plan: self.plan(parsed, Vec::new()).await?, copy, written, scope })
+    }
+
+    /// Carries out a definition or a setting, neither of which outlasts the session.
+    pub(super) async fn apply_to_session(
+        &self,
+        Planned { plan, written, scope, .. }: Planned,
+    ) -> Result<()> {
+        match plan {
+            LogicalPlan::Ddl(definition) => self.define(definition, written, scope).await,
+            LogicalPlan::Statement(Command::Execute(_)) => Ok(()),
+            LogicalPlan::Statement(command) => self.command(command, written),
+            _ => Ok(()),
+        }
     }
 
     fn command(&self, command: Command, written: Option<Parsed>) -> Result<()> {

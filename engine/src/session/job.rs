@@ -41,6 +41,8 @@ pub(crate) struct Job {
     pub(super) cancel: CancellationToken,
     /// The values of `$1`, `$2` and so on.
     pub(super) parameters: Vec<ScalarValue>,
+    /// Whether its statement is to read and write no rows.
+    pub(super) only_checks: bool,
 }
 
 /// A statement's plan as it was written, which `EXPLAIN` starts from, and with its final types.
@@ -81,7 +83,16 @@ impl Job {
             state.config_mut().set_extension(Arc::new(OnWorkers(Box::new(session.clone()))));
         }
         let (settings, (title, warnings)) = (Arc::downgrade(&shared), Default::default());
-        Self { session, state, settings, title, warnings, cancel, parameters: Vec::new() }
+        Self {
+            session,
+            state,
+            settings,
+            title,
+            warnings,
+            cancel,
+            parameters: Vec::new(),
+            only_checks: false,
+        }
     }
 
     /// For a part of a statement that has next to no rows, or only copies them.

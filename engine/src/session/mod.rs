@@ -2,6 +2,7 @@
 
 mod builder;
 mod caching;
+mod checking;
 mod client;
 mod commands;
 mod frame;
@@ -17,6 +18,7 @@ mod plan_cache;
 mod prepared;
 mod resolver;
 mod running;
+mod scripting;
 mod settings;
 mod stream;
 mod surveys;
@@ -181,6 +183,14 @@ impl Session {
         self.edit(|state| pelton_sql::statements::set_variable(state, name, value))
     }
 
+    /// Lets `${name}` stand for text, as `--hivevar` does: a name or a part of one, a number, literals in
+    /// quotes, or else one string.
+    pub fn set_hive_variable(&self, name: &str, text: &str) -> Result<()> {
+        let mut declared = pelton_sql::statements::Declared::of(&self.state()).as_ref().clone();
+        declared.texts.insert(pelton_sql::spark::text_name(name), text.into());
+        self.set_declared(declared)
+    }
+
     /// The value of a setting, if it has one.
     pub fn get(&self, key: &str) -> Result<Option<String>> {
         Ok(config::find(&self.state(), key)?.value)
@@ -224,10 +234,19 @@ impl Session {
 
     /// Sets a key, or with no value resets it.
     fn change(&self, key: &str, value: Option<&str>) -> Result<()> {
+        if pelton_sql::spark::is_foreign_setting(key) {
+            return self.change_foreign(key, value);
+        }
         match &self.1 {
             Some(client) => client.change(self, key, value),
             None => self.0.settings.lock().change(key, value),
         }
+    }
+
+    /// The same for a key of Spark's or Hive's.
+    fn change_foreign(&self, key: &str, value: Option<&str>) -> Result<()> {
+        let own = pelton_sql::spark::own_setting(key, value)?;
+        own.map_or(Ok(()), |(key, value)| self.change(key, value.as_deref()))
     }
 
     fn prepared(&self) -> &PreparedStatements {

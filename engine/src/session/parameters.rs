@@ -40,6 +40,9 @@ impl Job {
     /// Carries nothing out.
     pub(crate) async fn outline(mut self, text: &str) -> Result<Outline> {
         let sql = Sql::read(text, &self.state)?;
+        if self.scripting(&sql)?.is_some() {
+            return Ok(Outline::without_parameters(no_columns()));
+        }
         let untyped = (1..=sql.parameter_count())
             .map(|at| Field::new(format!("${at}"), DataType::Null, true));
         let parameters = Arc::new(Schema::new(Vec::from_iter(untyped)));

@@ -110,7 +110,9 @@ impl SessionResolver {
                 }
             }
         };
-        if let Some(option) = request.options.keys().next() {
+        if !request.further_paths.is_empty() {
+            return Err(Error::unsupported("a list of tables that have logs"));
+        } else if let Some(option) = request.options.keys().next() {
             return Err(Error::unsupported(format!("the option '{option}' of a table with a log")));
         }
         Ok(Arc::new(self.lasting.log_at(&format, &path, state).await?))
@@ -214,6 +216,14 @@ impl Resolver for SessionResolver {
                 })?)
                 .await?,
         ))
+    }
+
+    async fn with_file_urls(&self, table: &Table, state: &SessionState) -> Result<Option<Table>> {
+        let Some(source) = table.downcast_ref::<FileTable>().and_then(FileTable::source_with_urls)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Arc::new(source.open(state).await?)))
     }
 
     fn path_exists(&self, path: &str) -> bool {

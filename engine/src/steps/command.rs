@@ -194,7 +194,8 @@ impl Piped {
         let title = &self.command.title;
         stop_for_now(Error::failed(match tail.trim_end() {
             "" => format!("{title} {what}"),
-            tail => format!("{title} {what}. Its standard error ends with:\n{tail}"),
+            // A warning shows only the first line.
+            tail => format!("{title} {what}\nIts standard error ends with:\n{tail}"),
         }))
     }
 }

@@ -44,16 +44,6 @@ fn carried(error: &std::io::Error) -> Option<Error> {
 
 pub(super) const OUT_OF_MEMORY: &str = "out of memory";
 
-pub const NO_SUCH_SUBQUERY: &str =
-    "a subquery of this form, or in this place, is not supported. Write it as a join";
-
-/// DataFusion names a subquery so as it turns it into a join, when the user's names have been found.
-fn is_of_subquery(column: &Column) -> bool {
-    let is_given =
-        |name: &str| name.starts_with("__correlated_sq") || name.starts_with("__scalar_sq");
-    column.relation.as_ref().is_some_and(|relation| is_given(relation.table()))
-}
-
 fn describe_engine(error: &DataFusionError) -> Error {
     use DataFusionError as Engine;
     match error {
@@ -68,11 +58,6 @@ fn describe_engine(error: &DataFusionError) -> Error {
             }
         }),
         Engine::SchemaError(error, _) => Error::sql(match error.as_ref() {
-            SchemaError::FieldNotFound { field, valid_fields }
-                if valid_fields.iter().chain([field.as_ref()]).any(is_of_subquery) =>
-            {
-                NO_SUCH_SUBQUERY.into()
-            }
             SchemaError::FieldNotFound { field, valid_fields } => no_column(field, valid_fields),
             other => other.to_string(),
         }),
@@ -87,11 +72,9 @@ fn describe_engine(error: &DataFusionError) -> Error {
             Error::unsupported(format!("an expression of the form {name}"))
         }
         Engine::NotImplemented(text)
-            if ["<subquery>", "OuterReferenceColumn", "undecorrelated"]
-                .iter()
-                .any(|sign| text.contains(sign)) =>
+            if ["<subquery>", "OuterReferenceColumn"].iter().any(|sign| text.contains(sign)) =>
         {
-            Error::sql(NO_SUCH_SUBQUERY)
+            Error::unsupported("a subquery in this place")
         }
         Engine::NotImplemented(text) => {
             let says_so = ["support", "implement"].iter().any(|word| text.contains(word));

@@ -9,7 +9,6 @@ use std::panic::AssertUnwindSafe;
 use datafusion::common::DataFusionError;
 use futures::FutureExt;
 
-pub use self::describe::NO_SUCH_SUBQUERY;
 use self::describe::OUT_OF_MEMORY;
 pub use self::describe::describe;
 

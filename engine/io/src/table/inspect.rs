@@ -90,7 +90,7 @@ fn passing<'a>(all: &Inspection<'a>, alternatives: &[Vec<Expr>]) -> Result<Vec<&
         }
         None => keys.iter().map(|key| partitions::infer_field(key, all.files).into()).collect(),
     };
-    columns.extend(all.declaration.names_files.then(file_column));
+    columns.extend(all.declaration.names_files.then(|| file_column(all.declaration)));
     let schema =
         DFSchema::from_unqualified_fields(columns.clone().into(), Default::default()).plain()?;
     let mut passing = Vec::new();

@@ -107,14 +107,14 @@ impl Snapshot {
             keys.map(|key| partitions::infer_field(key, &files).into()).collect()
         });
         if declared.names_files {
-            if contents.schema.fields().iter().chain(&keys).any(|field| field.name() == FILE_COLUMN)
-            {
+            let column = file_column(declared);
+            if contents.schema.fields().iter().chain(&keys).any(|own| own.name() == column.name()) {
                 return Err(Error::unreadable(
                     source.name(),
-                    format!("it has a column '{FILE_COLUMN}' of its own"),
+                    format!("it has a column '{}' of its own", column.name()),
                 ));
             }
-            keys.push(file_column());
+            keys.push(column);
         }
         let schema = TableSchema::builder(contents.schema).with_table_partition_cols(keys).build();
         // The folder of a file with no rows would still count among its column's values.
@@ -155,8 +155,9 @@ impl Snapshot {
     }
 }
 
-pub(super) fn file_column() -> FieldRef {
-    Field::new(FILE_COLUMN, DataType::Utf8View, false).into()
+pub(super) fn file_column(declared: &Declaration) -> FieldRef {
+    let name = if declared.store_url.is_some() { pelton_base::FILE_URL } else { FILE_COLUMN };
+    Field::new(name, DataType::Utf8View, false).into()
 }
 
 /// A file with its values in the partition columns.
@@ -166,7 +167,9 @@ pub(super) fn with_keys(
     declared: &Declaration,
 ) -> Result<PartitionedFile> {
     let in_folders = columns[..columns.len() - usize::from(declared.names_files)].iter();
-    let name = declared.names_files.then(|| Ok(ScalarValue::Utf8View(Some(file.name.clone()))));
+    let url = declared.store_url.as_ref().map(|store| format!("{store}{}", file.meta.location));
+    let name = || url.unwrap_or_else(|| file.name.clone());
+    let name = declared.names_files.then(|| Ok(ScalarValue::Utf8View(Some(name()))));
     let values = in_folders.map(|column| partitions::value(file, column)).chain(name);
     Ok(PartitionedFile::new_from_meta(file.meta.clone())
         .with_partition_values(values.collect::<Result<_>>()?))

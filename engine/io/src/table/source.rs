@@ -26,7 +26,7 @@ const PARTIAL_SNAPSHOTS: usize = 4;
 /// The locations of a table.
 #[derive(Debug)]
 pub struct Source {
-    pub(crate) locations: Vec<Location>,
+    pub(crate) locations: Arc<[Location]>,
     pub(crate) declaration: Declaration,
     pub(crate) sorted: SortedFiles,
     latest: Mutex<Vec<Kept>>,
@@ -171,6 +171,22 @@ impl Source {
     }
 }
 
+impl FileTable {
+    /// That of the same table with a hidden column of its files' URLs.
+    pub fn source_with_urls(&self) -> Option<Arc<Source>> {
+        let Source { locations, declaration, .. } = self.source.as_ref();
+        let store_url = Some(self.snapshot.listing.url.to_string());
+        (!declaration.names_files).then(|| {
+            Arc::new(Source {
+                locations: Arc::clone(locations),
+                declaration: Declaration { names_files: true, store_url, ..declaration.clone() },
+                sorted: SortedFiles::default(),
+                latest: Mutex::default(),
+            })
+        })
+    }
+}
+
 impl Declaration {
     fn of(request: &FileRequest) -> Result<Self> {
         let mut declaration =
@@ -198,7 +214,8 @@ type Meaning = (FileRequest, Option<PathBuf>);
 
 impl PathSources {
     pub fn get(&self, request: FileRequest) -> Result<Arc<Source>> {
-        let fresh = Source::new(std::slice::from_ref(&request.path), Declaration::of(&request)?)?;
+        let paths = [std::slice::from_ref(&request.path), &request.further_paths].concat();
+        let fresh = Source::new(&paths, Declaration::of(&request)?)?;
         let mut sources = self.0.lock();
         if sources.len() > REMEMBERED_PATHS {
             sources.clear();

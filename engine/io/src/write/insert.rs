@@ -42,7 +42,7 @@ pub(super) fn resolve(
     let (source, settings) = (&table.source, WriteSettings::of(state.config_options()));
     let refusal =
         |cause: &str| Error::sql(format!("cannot insert into '{}': {cause}", source.name()));
-    let folder = match source.locations.as_slice() {
+    let folder = match &source.locations[..] {
         [only] if !source.declaration.names_files => only.folder(&table.snapshot.listing.files),
         _ => None,
     };

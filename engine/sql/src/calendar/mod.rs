@@ -2,6 +2,7 @@
 //!
 //! Both `casts` and `time` compute with these.
 
+pub mod interval_text;
 pub mod intervals;
 pub mod moment;
 pub mod parse;

@@ -35,7 +35,11 @@ pub fn parse_all(
     let text = cast(text, &DataType::Utf8View)?;
     let is_date = *to == DataType::Date32;
     let read = |text: &str| match is_date && is_spark {
-        true => parse(text.trim().split([' ', 'T']).next()?, true),
+        // Anything can follow a whole date, and nothing a year or a month.
+        true => match text.trim().split_once([' ', 'T']) {
+            Some((date, _)) if date.trim_start_matches('-').matches('-').count() < 2 => None,
+            other => parse(other.map_or(text, |(date, _)| date), true),
+        },
         false => parse(text, is_spark),
     };
     let values = text.as_string_view().iter().map(|text| match text.map(|own| (own, read(own))) {

@@ -38,7 +38,7 @@ fn parses_value(from: &DataType, to: &DataType) -> bool {
     from.is_string() && (to.is_numeric() || to.is_temporal() || *to == DataType::Boolean)
 }
 
-pub(super) struct Conversion<'a> {
+pub struct Conversion<'a> {
     pub misfit: Misfit,
     pub is_spark: bool,
     /// The session's zone.

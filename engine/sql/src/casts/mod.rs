@@ -8,10 +8,10 @@ mod convert;
 mod decimal_text;
 mod nearest_float;
 
+pub use self::convert::Conversion;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::can_cast_types;
 use arrow::datatypes::DataType;
-use convert::Conversion;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;

@@ -21,8 +21,7 @@ use datafusion::optimizer::AnalyzerRule;
 use pelton_base::plans::rewrite_expressions;
 
 use self::faults::{
-    aggregate_orders, correlation, in_subquery, list_membership, null_structs, simplifier,
-    sliced_lists, union_names,
+    aggregate_orders, list_membership, null_structs, simplifier, sliced_lists, union_names,
 };
 use self::growth::{nested_casts, repeated_operands};
 use self::meaning::{
@@ -32,14 +31,16 @@ use crate::intrinsic::Intrinsic;
 use crate::{casts, numbers, time};
 
 pub use self::faults::dependencies::forget as forget_dependencies;
-pub use self::faults::early_types::UnionTypes;
+pub use self::faults::early_types::of_unions as early_types;
 pub use self::faults::float_statistics::distrust_float_statistics;
-pub use self::faults::scalar_subquery::ScalarSubqueries;
+pub use self::faults::scalar_subquery::scalar_value;
 pub use self::faults::set_operations::count_duplicates;
+pub use self::meaning::branches::failure;
 pub use self::meaning::lists::JoinedLists;
 pub use self::meaning::marking::{EarlyCasts, Marking};
-pub use self::meaning::mixed_numbers::{IsUndeclared, MixedNumbers};
-pub use self::meaning::quantifiers::Quantifiers;
+pub use self::meaning::mixed_numbers::{IsUndeclared, MixedNumbers, unify};
+pub use self::meaning::quantifiers::{Quantifiers, any_of_rows, comparison, opposite};
+pub use self::meaning::subquery_orders::sort_keys;
 pub use self::meaning::volatile::{draw, is_volatile};
 
 pub static INTRINSICS: &[&Intrinsic] = &[
@@ -60,7 +61,6 @@ pub fn install(
     rules.insert(1, Arc::new(operand_types::OperandTypes));
     rules.push(Arc::new(volatile::VolatileCalls));
     rules.push(Arc::new(subquery_orders::SubqueryOrders));
-    rules.push(Arc::new(correlation::Correlation));
     rules.push(Arc::new(ExactNumbers));
     rules::amend_logical(&mut builder.optimizer().get_or_insert_default().rules);
     rules::amend_physical(&mut builder.physical_optimizers().get_or_insert_default().rules);
@@ -95,7 +95,6 @@ impl AnalyzerRule for ExactNumbers {
                     .transform_data(|expr| null_structs::reach_fields(expr, schema))
             })?
             .transform_data(aggregate_orders::carry_out)?
-            .transform_data(in_subquery::mind_nulls)?
             .transform_data(union_names::rename_inputs)?
             .transform_data(time::sort_by_length)?
             .transform_data(float_keys::in_sort)

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
-use pelton_base::error::NO_SUCH_SUBQUERY;
 use pelton_base::planning::stop_if_cancelled;
 use pelton_base::plans::{Materialized, PhysicalRule, amend, check_logical_rules, physical_rule};
 
 use super::faults::struct_fields::WhereSafe;
 use super::faults::{
     dependencies, false_properties, fences, lost_orders, null_safe_joins, repeated_keys,
-    requirements, selected_tests, stacked_totals, top_groups,
+    requirements, stacked_totals, top_groups,
 };
 use super::growth::growing_filters::push_small_terms;
 use super::is_volatile;
@@ -23,11 +22,6 @@ pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type Rewrite = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
 
 const HOOKS: &[(&str, Rewrite)] = &[
-    ("decorrelate_predicate_subquery", |rule, plan, config| {
-        selected_tests::join(plan, config)?.transform_data(|plan| decorrelate(rule, plan, config))
-    }),
-    ("scalar_subquery_to_join", decorrelate),
-    ("decorrelate_lateral_join", decorrelate),
     ("extract_equijoin_predicate", |rule, plan, config| {
         null_safe_joins::loosen(plan).transform_data(|plan| rule.rewrite(plan, config))
     }),
@@ -41,11 +35,9 @@ const HOOKS: &[(&str, Rewrite)] = &[
         repeated_keys::of_aggregates(dependencies::check_inputs(plan)?)?
             .transform_data(|plan| rule.rewrite(plan, config))
     }),
-    ("push_down_filter", |rule, plan, config| {
-        match filters_total(&plan) || is_lifted(&plan) || is_pinned(&plan) {
-            true => Ok(Transformed::no(plan)),
-            false => push_small_terms(plan, |plan| rule.rewrite(guard_terms(plan), config)),
-        }
+    ("push_down_filter", |rule, plan, config| match filters_total(&plan) || is_pinned(&plan) {
+        true => Ok(Transformed::no(plan)),
+        false => push_small_terms(plan, |plan| rule.rewrite(guard_terms(plan), config)),
     }),
     // It would drop the repeats of a row, for each of which a volatile call is made.
     ("eliminate_join", |rule, plan, config| match is_volatile(&plan)? {
@@ -91,25 +83,6 @@ pub(super) fn amend_physical(rules: &mut Vec<PhysicalRule>) {
         }
     });
     rules.insert(0, physical_rule("false_properties", false_properties::hide));
-}
-
-/// The user's names have been found by now, so one that is missing was lost on its way up.
-fn decorrelate(
-    rule: &Rule,
-    plan: LogicalPlan,
-    config: &dyn OptimizerConfig,
-) -> Result<Transformed<LogicalPlan>> {
-    rule.rewrite(plan, config).map_err(|error| match error.find_root() {
-        DataFusionError::SchemaError(..) | DataFusionError::Plan(_) => {
-            DataFusionError::Plan(NO_SUCH_SUBQUERY.into())
-        }
-        _ => error,
-    })
-}
-
-/// A filter that names the outer query must stay above the columns that were made for it.
-fn is_lifted(plan: &LogicalPlan) -> bool {
-    matches!(plan, LogicalPlan::Filter(filter) if filter.predicate.contains_outer())
 }
 
 /// A volatile condition holds for the rows that it is written over. The readings of a materialized

@@ -29,7 +29,8 @@ pub fn encode_function(function: &ScalarUDF) -> Result<Vec<u8>> {
 pub fn decode_higher_order_function(name: &str) -> Result<Arc<HigherOrderUDF>> {
     match name == WITH_VALUE.name() {
         true => Ok(Arc::clone(&WITH_VALUE)),
-        false => not_impl_err!("the function {name} on a worker"),
+        false => crate::spark::with_lambdas(name)
+            .map_or_else(|| not_impl_err!("the function {name} on a worker"), Ok),
     }
 }
 

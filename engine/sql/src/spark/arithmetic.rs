@@ -50,7 +50,7 @@ pub(super) fn plan(
             }
         }
         Op::Plus | Op::Minus | Op::Multiply | Op::Divide | Op::Modulo => {
-            let types = [type_of(left, schema), type_of(right, schema)];
+            let types = dates::cast_text([left, right], op, schema);
             if let Some(result) = dates::plan([left, right], op, &types) {
                 return Ok(PlannerResult::Planned(result));
             }

@@ -1,7 +1,7 @@
 //! Spark's `CAST` and `TRY_CAST`, where Arrow's give another value.
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions::math::floor;
 use datafusion::functions::regex::regexp_replace;
 use datafusion::functions::string::{concat, lower};
@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Cast, Expr, TryCast, cast, lit, when};
 
 use super::coercion::{narrow, trimmed, type_of};
 use super::dates;
+use super::reshaping::by_position;
 use super::text::{is_plain, item_texts, item_type, text};
 
 pub(super) fn convert(mut expr: Expr, schema: &DFSchema, instant: &DataType) -> Result<Expr> {
@@ -35,10 +36,9 @@ pub(super) fn convert(mut expr: Expr, schema: &DFSchema, instant: &DataType) -> 
         {
             item_texts(given)
         }
-        _ if moves_fields(&from, to) => {
-            return plan_err!(
-                "Spark casts the fields of a struct by position, so their names must stay in order"
-            );
+        _ if from.is_nested() => {
+            by_position(&mut given, &from, to);
+            given
         }
         _ => given,
     };
@@ -58,6 +58,12 @@ fn number(value: Expr, from: &DataType, to: &DataType, instant: &DataType) -> Ex
         },
         DataType::Duration(TimeUnit::Second) => dates::days(value),
         DataType::Duration(_) => seconds(cast(value, DataType::Duration(TimeUnit::Microsecond))),
+        DataType::Time64(_) | DataType::Time32(_) => {
+            match seconds(cast(value, DataType::Time64(TimeUnit::Microsecond))) {
+                exact if to.is_integer() => floor().call(vec![exact]),
+                exact => exact,
+            }
+        }
         DataType::Float32 if to.is_decimal() => cast(value, DataType::Float64),
         // Java reads `1.5d` and `1.5f` as numbers.
         _ if from.is_string() && to.is_floating() => {
@@ -65,17 +71,5 @@ fn number(value: Expr, from: &DataType, to: &DataType, instant: &DataType) -> Ex
         }
         _ if from.is_string() => trimmed(value),
         _ => value,
-    }
-}
-
-fn moves_fields(from: &DataType, to: &DataType) -> bool {
-    match (from, to) {
-        (DataType::Struct(old), DataType::Struct(new)) => {
-            old.len() != new.len()
-                || old.iter().zip(new).any(|(old, new)| {
-                    old.name() != new.name() || moves_fields(old.data_type(), new.data_type())
-                })
-        }
-        _ => item_type(from).zip(item_type(to)).is_some_and(|(old, new)| moves_fields(old, new)),
     }
 }

@@ -14,13 +14,12 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, cast, lit, when};
 use datafusion::sql::sqlparser::ast;
-use datafusion::sql::sqlparser::ast::{
-    CastKind, Query, Select, SelectItem, SetExpr, UnaryOperator, Value, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::VisitorMut;
+use datafusion_spark::function::string::length;
 use pelton_base::Error;
 
 use super::text::{is_plain, item_texts, item_type, text};
-use super::{arithmetic, casts, characters, strings, typed};
+use super::{arithmetic, casts, characters, reshaping, strings, typed};
 use crate::marks::take;
 
 /// The functions that bring their arguments to one type.
@@ -53,8 +52,8 @@ impl VisitorMut for Coercions {
 
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
         use ast::Expr::{
-            Between, Case, Cast, Function, ILike, InList, InSubquery, IsDistinctFrom,
-            IsNotDistinctFrom, Like, Overlay, Position, Trim,
+            Between, Case, Cast, Function, ILike, InList, IsDistinctFrom, IsNotDistinctFrom, Like,
+            Overlay, Position, Trim,
         };
         let has_operands = matches!(
             expr,
@@ -64,7 +63,6 @@ impl VisitorMut for Coercions {
                 | Function(_)
                 | ILike { .. }
                 | InList { .. }
-                | InSubquery { .. }
                 | IsDistinctFrom(..)
                 | IsNotDistinctFrom(..)
                 | Like { .. }
@@ -77,48 +75,6 @@ impl VisitorMut for Coercions {
         }
         ControlFlow::Continue(())
     }
-
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        for item in &mut select.projection {
-            if let SelectItem::ExprWithAlias { expr, .. } = item {
-                narrow_syntax(expr);
-            }
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        if let SetExpr::Values(values) = query.body.as_mut() {
-            values.rows.iter_mut().flat_map(|row| row.iter_mut()).for_each(narrow_syntax);
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-fn narrow_syntax(expr: &mut ast::Expr) {
-    fn whole(expr: &ast::Expr) -> Option<i64> {
-        match expr {
-            ast::Expr::Value(own) if let Value::Number(digits, _) = &own.value => {
-                digits.parse().ok()
-            }
-            ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } => whole(expr)?.checked_neg(),
-            ast::Expr::Nested(inner) => whole(inner),
-            _ => None,
-        }
-    }
-    if whole(expr).is_some_and(|value| i32::try_from(value).is_ok()) {
-        *expr = plain_cast(take(expr), ast::DataType::Int(None));
-    }
-}
-
-fn plain_cast(expr: ast::Expr, data_type: ast::DataType) -> ast::Expr {
-    ast::Expr::Cast {
-        kind: CastKind::Cast,
-        expr: expr.into(),
-        data_type,
-        array: false,
-        format: None,
-    }
 }
 
 /// A mismatch is left for type coercion to report.
@@ -129,7 +85,7 @@ pub(super) fn type_of(expr: &Expr, schema: &DFSchema) -> DataType {
     }
 }
 
-pub(super) fn narrow(expr: &mut Expr) {
+pub fn narrow(expr: &mut Expr) {
     if let Expr::Literal(value, _) = expr
         && let ScalarValue::Int64(Some(whole)) = *value
         && let Ok(whole) = i32::try_from(whole)
@@ -139,9 +95,32 @@ pub(super) fn narrow(expr: &mut Expr) {
 }
 
 /// Casts those operands that DataFusion would bring to another common type than Spark.
-pub(super) fn unify(mut operands: Vec<&mut Expr>, schema: &DFSchema) {
+pub fn unify(mut operands: Vec<&mut Expr>, schema: &DFSchema) {
     operands.iter_mut().for_each(|operand| narrow(operand));
     let types = Vec::from_iter(operands.iter().map(|operand| type_of(operand, schema)));
+    unify_typed(operands, &types);
+}
+
+/// The same for a column of each side of a set operation. Says whether either was cast.
+pub fn unify_sides([left, right]: [&mut Expr; 2], schemas: [&DFSchema; 2]) -> bool {
+    let types = [type_of(left, schemas[0]), type_of(right, schemas[1])];
+    unify_typed(vec![&mut *left, &mut *right], &types);
+    left.try_as_col().is_none() || right.try_as_col().is_none()
+}
+
+/// A value that no rule takes for a literal that was written.
+pub fn with_its_type(value: ScalarValue) -> Expr {
+    if let ScalarValue::Int64(_) = value { cast(lit(value), DataType::Int64) } else { lit(value) }
+}
+
+fn unify_typed(mut operands: Vec<&mut Expr>, types: &[DataType]) {
+    if let Some(first) = types.iter().find(|own| own.is_nested()) {
+        operands
+            .iter_mut()
+            .zip(types)
+            .for_each(|(operand, own)| _ = reshaping::by_position(operand, own, first));
+        return;
+    }
     let has = |test: fn(&DataType) -> bool| types.iter().any(test);
     let common =
         if has(DataType::is_floating) || has(DataType::is_decimal) && has(DataType::is_string) {
@@ -154,7 +133,7 @@ pub(super) fn unify(mut operands: Vec<&mut Expr>, schema: &DFSchema) {
     if types.iter().all(|own| matches!(own, DataType::Float32 | DataType::Null)) {
         return;
     }
-    for (operand, own) in operands.into_iter().zip(&types).filter(|(_, own)| **own != common) {
+    for (operand, own) in operands.into_iter().zip(types).filter(|(_, own)| **own != common) {
         if own.is_string() {
             *operand = cast(trimmed(std::mem::take(operand)), common.clone());
         } else if own.is_numeric() {
@@ -168,7 +147,7 @@ pub(super) fn trimmed(text: Expr) -> Expr {
     btrim().call(vec![text, lit(" \t\n\r\x0b\x0c")])
 }
 
-pub(super) fn compare(mut operands: Vec<&mut Expr>, schema: &DFSchema) {
+pub fn compare(mut operands: Vec<&mut Expr>, schema: &DFSchema) {
     characters::pad_alike(&mut operands, schema);
     unify(operands, schema);
 }
@@ -205,12 +184,6 @@ pub(super) fn coerce(mut expr: Expr, schema: &DFSchema, instant: &DataType) -> R
         Expr::InList(test) => {
             compare(test.list.iter_mut().chain([test.expr.as_mut()]).collect(), schema);
         }
-        Expr::InSubquery(test) => {
-            if let Some(listed) = test.subquery.subquery.schema().fields().first() {
-                let mut stand_in = cast(lit(ScalarValue::Null), listed.data_type().clone());
-                unify(vec![&mut test.expr, &mut stand_in], schema);
-            }
-        }
         Expr::Case(case) => {
             let (mut choices, mut results): (Vec<_>, Vec<_>) =
                 case.when_then_expr.iter_mut().map(|(a, b)| (a.as_mut(), b.as_mut())).unzip();
@@ -219,6 +192,11 @@ pub(super) fn coerce(mut expr: Expr, schema: &DFSchema, instant: &DataType) -> R
             if let Some(operand) = case.expr.as_deref_mut() {
                 choices.push(operand);
                 compare(choices, schema);
+            }
+        }
+        Expr::HigherOrderFunction(call) => {
+            for argument in &mut call.args {
+                narrow(if let Expr::Lambda(own) = argument { &mut own.body } else { argument });
             }
         }
         Expr::Like(like) => as_text(&mut like.expr, schema, "LIKE")?,
@@ -245,6 +223,13 @@ fn in_call(call: &mut ScalarFunction, schema: &DFSchema) -> Result<Option<Expr>>
                 compare(vec![&mut left, &mut right], schema);
                 return when(left.eq(right).is_not_true(), value.clone()).end().map(Some);
             }
+        }
+        ("left" | "overlay", [first, ..]) if type_of(first, schema).is_binary() => {
+            return plan_err!("{} of bytes is not supported. Use substring", function.name());
+        }
+        ("bit_length" | "octet_length", [bytes]) if type_of(bytes, schema).is_binary() => {
+            let unit = if function.name() == "bit_length" { 8 } else { 1 };
+            return Ok(Some(length().call(vec![bytes.clone()]) * lit(unit)));
         }
         ("if" | "nvl2", [_, results @ ..]) => unify(results.iter_mut().collect(), schema),
         ("map", lists) => {

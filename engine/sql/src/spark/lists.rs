@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray, UInt32Array};
-use arrow::compute::{cast, take};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray, UInt32Array, new_null_array};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::{cast, interleave, take};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type};
 use datafusion::common::{Result, exec_err, plan_err};
 use datafusion::functions_nested::expr_fn::arrays_zip;
@@ -34,6 +35,39 @@ pub(super) static TRY_ELEMENT_AT: Intrinsic =
 
 /// Gives the structs of a list the names that the result's type has.
 pub(super) static NAME_FIELDS: Intrinsic = Intrinsic::new("spark_name_fields", rename);
+
+/// Takes a list, a position, and a list of the one new item. A gap is filled with nulls.
+pub(super) static INSERT: Intrinsic = Intrinsic::new("spark_array_insert", |columns, _| {
+    const MOST_ITEMS: i64 = 1 << 24;
+    let (lists, new) = (as_lists(&columns[0])?, as_lists(&columns[2])?);
+    let (mut sources, mut lengths) = (Vec::new(), Vec::new());
+    let nulls = NullBuffer::union(lists.nulls(), columns[1].nulls());
+    for (row, &position) in columns[1].as_primitive::<Int64Type>().values().iter().enumerate() {
+        if nulls.as_ref().is_some_and(|own| own.is_null(row)) {
+            lengths.push(0);
+            continue;
+        } else if position == 0 || !(-MOST_ITEMS..=MOST_ITEMS).contains(&position) {
+            return exec_err!(
+                "array_insert takes a position from 1 to {MOST_ITEMS}, or its negative"
+            );
+        }
+        let (start, size) =
+            (lists.value_offsets()[row] as usize, i64::from(lists.value_length(row)));
+        let at = if position > 0 { position - 1 } else { size + position + 1 };
+        let source = |place: i64| match place - i64::from(place > at) {
+            _ if place == at => (1, new.value_offsets()[row] as usize),
+            old if (0..size).contains(&old) => (0, start + old as usize),
+            _ => (2, 0),
+        };
+        let places = at.min(0)..(size + 1).max(at + 1);
+        lengths.push(places.clone().count());
+        sources.extend(places.map(source));
+    }
+    let null = new_null_array(&lists.value_type(), 1);
+    let items = interleave(&[lists.values(), new.values(), &null], &sources)?;
+    let field = Field::new_list_field(lists.value_type(), true).into();
+    Ok(Arc::new(ListArray::try_new(field, OffsetBuffer::from_lengths(lengths), items, nulls)?))
+});
 
 /// Plans one of the functions that give an item.
 pub(super) fn item(

@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArguments, Ident, Select, VisitorMut,
+    CaseWhen, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentClause, FunctionArguments, Ident, Value, VisitorMut,
 };
 use datafusion::sql::sqlparser::parser::Parser;
 use pelton_base::options::is_spark_dialect;
@@ -25,19 +26,29 @@ struct Rule {
     /// None stand for any.
     parameters: Option<Vec<&'static str>>,
     template: &'static str,
+    is_aggregate: bool,
 }
 
 static RULES: LazyLock<HashMap<&str, Vec<Rule>>> = LazyLock::new(|| {
     let mut rules = HashMap::<_, Vec<_>>::new();
-    let lines = include_str!("rewrites.txt").lines().filter(|line| !line.starts_with('#'));
-    for (call, template) in lines.filter_map(|line| line.split_once(" = ")) {
+    let mut is_aggregate = false;
+    for line in include_str!("rewrites.txt").lines() {
+        let Some((call, template)) = line.split_once(" = ").filter(|_| !line.starts_with('#'))
+        else {
+            is_aggregate = line.starts_with("# Aggregates");
+            continue;
+        };
         let (names, list) =
             call.split_once('(').map_or((call, None), |(names, list)| (names, Some(list)));
         let words = |list: &'static str| {
             Vec::from_iter(list.split([',', ' ', ')']).filter(|word| !word.is_empty()))
         };
         for name in words(names) {
-            rules.entry(name).or_default().push(Rule { parameters: list.map(words), template });
+            rules.entry(name).or_default().push(Rule {
+                parameters: list.map(words),
+                template,
+                is_aggregate,
+            });
         }
     }
     rules
@@ -45,6 +56,61 @@ static RULES: LazyLock<HashMap<&str, Vec<Rule>>> = LazyLock::new(|| {
 
 pub fn rewritten_names() -> impl Iterator<Item = &'static str> {
     RULES.keys().copied()
+}
+
+pub fn is_aggregate(call: &Function, state: &SessionState) -> bool {
+    let is_rewritten = |name: &str| RULES.get(name).is_some_and(|rules| rules[0].is_aggregate);
+    name_of(call)
+        .is_some_and(|name| state.aggregate_functions().contains_key(&name) || is_rewritten(&name))
+}
+
+/// Whether a call of this name means something already.
+pub fn is_function(name: &str, state: &SessionState) -> bool {
+    RULES.contains_key(name)
+        || state.scalar_functions().contains_key(name)
+        || state.aggregate_functions().contains_key(name)
+        || state.window_functions().contains_key(name)
+        || state.table_functions().contains_key(name)
+}
+
+/// Whether the first of three arguments is a unit of time, which is written as a name.
+pub fn takes_unit(name: &str) -> bool {
+    ["date_add", "date_diff", "dateadd", "datediff", "timediff", "timestampadd", "timestampdiff"]
+        .contains(&name)
+}
+
+/// Makes arguments of the key and the direction of `WITHIN GROUP`, where DataFusion would not take that.
+fn order_as_arguments(call: &mut Function, is_spark: bool) {
+    let name = name_of(call).unwrap_or_default();
+    let is_own = matches!(name.as_str(), "mode" | "percentile_disc")
+        || (name == "percentile_cont" && (is_spark || call.over.is_some()));
+    if let (true, FunctionArguments::List(list), [key]) =
+        (is_own, &mut call.args, &call.within_group[..])
+    {
+        let argument = |value| FunctionArg::Unnamed(FunctionArgExpr::Expr(value));
+        list.args.insert(0, argument(key.expr.clone()));
+        list.args.push(argument(Expr::value(Value::Boolean(key.options.asc == Some(false)))));
+        call.name = vec![Ident::new(format!("ordered_{name}"))].into();
+        call.within_group.clear();
+    }
+}
+
+/// Oracle's `decode`, which takes any number of pairs.
+fn choice(call: &Function) -> Option<Expr> {
+    let all = arguments(call)
+        .filter(|all| all.len() > 2 && name_of(call).as_deref() == Some("decode"))?;
+    let (pairs, rest) = all[1..].as_chunks::<2>();
+    let branch = |[key, result]: &[&Expr; 2]| CaseWhen {
+        condition: Expr::IsNotDistinctFrom(all[0].clone().into(), (*key).clone().into()),
+        result: (*result).clone(),
+    };
+    Some(Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: None,
+        conditions: pairs.iter().map(branch).collect(),
+        else_result: rest.first().map(|own| (*own).clone().into()),
+    })
 }
 
 pub struct Rewrites<'a> {
@@ -87,8 +153,10 @@ impl<'a> Rewrites<'a> {
         let is_plain =
             matches!(&call.args, FunctionArguments::List(list) if list.clauses.is_empty());
         let given = arguments(call).filter(|_| is_plain);
-        let fits = |(parameter, argument): (&&str, &&Expr)| {
-            !matches!(*parameter, "true" | "false") || argument.to_string() == *parameter
+        let fits = |(parameter, argument): (&&str, &&Expr)| match *parameter {
+            "true" | "false" => argument.to_string() == *parameter,
+            "literal" => matches!(argument, Expr::Value(_)),
+            _ => true,
         };
         rules.iter().find(|rule| match (&rule.parameters, &given) {
             (None, _) => true,
@@ -107,6 +175,17 @@ impl<'a> Rewrites<'a> {
         let mut is_used = vec![false; parameters.len()];
         let given = arguments(call).unwrap_or_default();
         let mut expr = parse(rule.template, Parser::parse_expr)?;
+        let mut has_aggregate = false;
+        outcome(change_expressions(&mut expr, |part| match part {
+            Expr::Function(own) if rule.is_aggregate && self.is_over_rows(own) => {
+                has_aggregate = true;
+                flow(carry_clauses(call, part))
+            }
+            _ => ControlFlow::Continue(()),
+        }))?;
+        if !has_aggregate {
+            carry_clauses(call, &mut expr)?;
+        }
         let filled = change_expressions(&mut expr, |part| {
             let Expr::Identifier(word) = part else {
                 return flow(
@@ -121,8 +200,13 @@ impl<'a> Rewrites<'a> {
             }
             ControlFlow::Continue(())
         });
-        outcome(filled)?;
-        carry_clauses(call, &mut expr).map(|()| expr)
+        outcome(filled).map(|()| expr)
+    }
+
+    fn is_over_rows(&self, call: &Function) -> bool {
+        let (state, name) = (self.state, name_of(call).unwrap_or_default());
+        state.aggregate_functions().contains_key(&name)
+            || state.window_functions().contains_key(&name)
     }
 
     fn count(&mut self, repeated: &Expr) -> ControlFlow<Error> {
@@ -159,7 +243,7 @@ fn carry_clauses(old: &Function, new: &mut Expr) -> Result<()> {
         || !old.within_group.is_empty();
     match new {
         _ if !has_clauses => {}
-        Expr::Function(new) => {
+        Expr::Function(new) if !new.name.to_string().starts_with("typed_") => {
             (new.filter, new.over) = (old.filter.clone(), old.over.clone());
             new.null_treatment = old.null_treatment.or(new.null_treatment);
             let name = new.name.to_string();
@@ -191,13 +275,13 @@ fn carry_clauses(old: &Function, new: &mut Expr) -> Result<()> {
 impl VisitorMut for Rewrites<'_> {
     type Break = Error;
 
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        flow(if self.is_spark { operators::drop_empty_total(select) } else { Ok(()) })
-    }
-
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         if self.is_spark {
-            flow(operators::rewrite(expr))?;
+            operators::rewrite(expr);
+        }
+        if let Expr::Function(call) = expr {
+            order_as_arguments(call, self.is_spark);
+            *expr = choice(call).unwrap_or_else(|| crate::marks::take(expr));
         }
         match &*expr {
             Expr::Function(call) if let Some(rule) = self.rule(call) => {

@@ -11,6 +11,7 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::functions::math;
 use datafusion::logical_expr::{Expr, cast, lit};
 
+use super::plain::by_rows;
 use crate::intrinsic::Intrinsic;
 
 /// Takes a `BIGINT` or a `DOUBLE`, and an `INT`.
@@ -79,4 +80,43 @@ fn round_digits(value: f64, places: i32) -> Option<f64> {
     let unit = 10_u128.pow(u32::try_from(dropped.min(30)).ok()?);
     let kept = (digits.parse::<u128>().ok()? + unit / 2) / unit;
     Some(format!("{kept}e{}", -i64::from(places)).parse::<f64>().ok()?.copysign(value))
+}
+
+/// Takes plain digits, places, and the name of `bround`, `ceil_at` or `floor_at`.
+pub(super) static ROUND_DIGITS: Intrinsic = Intrinsic::new("spark_round_digits", |all, _| {
+    by_rows::<arrow::array::StringArray, _>(all, |row| {
+        let mode = match row.text(2)? {
+            "ceil_at" => bigdecimal::RoundingMode::Ceiling,
+            "floor_at" => bigdecimal::RoundingMode::Floor,
+            _ => bigdecimal::RoundingMode::HalfEven,
+        };
+        Some(Ok(round_text(row.text(0)?, row.long(1)?, mode)))
+    })
+});
+
+pub(super) fn half_even(number: &str, places: i64) -> String {
+    round_text(number, places, bigdecimal::RoundingMode::HalfEven)
+}
+
+pub(super) fn half_up(number: &str, places: i64) -> String {
+    round_text(number, places, bigdecimal::RoundingMode::HalfUp)
+}
+
+pub(super) fn cut(number: &str) -> String {
+    round_text(number, 0, bigdecimal::RoundingMode::Down)
+}
+
+/// Text that is no finite number stays as it is.
+fn round_text(number: &str, places: i64, mode: bigdecimal::RoundingMode) -> String {
+    const MOST_DIGITS: i64 = 400;
+    let exact = number
+        .parse::<bigdecimal::BigDecimal>()
+        .ok()
+        .filter(|own| own.fractional_digit_count().abs() <= MOST_DIGITS);
+    let rounded =
+        exact.map(|own| own.with_scale_round(places.clamp(-MOST_DIGITS, MOST_DIGITS), mode));
+    rounded.map_or_else(
+        || number.replace("Infinity", "inf"),
+        |own| own.with_scale(own.fractional_digit_count().max(0)).to_plain_string(),
+    )
 }

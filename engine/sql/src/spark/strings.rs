@@ -4,12 +4,13 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{AsArray, StringArray};
 use arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, exec_err, not_impl_err};
 use datafusion::logical_expr::{Expr, cast, lit};
 use itertools::izip;
 use regex::Regex;
 
 use super::coercion::type_of;
+use super::plain::by_rows;
 use super::rounding::round;
 use super::text::text;
 use crate::intrinsic::Intrinsic;
@@ -17,16 +18,25 @@ use crate::intrinsic::Intrinsic;
 /// Only a space starts a word.
 pub(super) static INITCAP: Intrinsic = Intrinsic::new("spark_initcap", |columns, _| {
     let capitalize = |word: &str| {
-        let mut signs = word.chars();
+        let (Some(own), small) = (word.chars().next(), word.to_lowercase()) else {
+            return String::new();
+        };
         // The capital of ß is two letters, of which the second stays small.
-        let mut capital = signs.next().into_iter().flat_map(char::to_uppercase);
-        let first = capital.next();
-        String::from_iter(
-            first.into_iter().chain(capital.flat_map(char::to_lowercase)).chain(signs),
-        )
+        let mut capital = own.to_uppercase();
+        let first = match (own, capital.next()) {
+            // A sign for two letters has a form with one capital, and Georgian starts words with none.
+            ('Ǆ'..='ǆ', _) => Some('ǅ'),
+            ('Ǉ'..='ǉ', _) => Some('ǈ'),
+            ('Ǌ'..='ǌ', _) => Some('ǋ'),
+            ('Ǳ'..='ǳ', _) => Some('ǲ'),
+            ('ა'..='ჿ', _) => Some(own),
+            (_, capital) => capital,
+        };
+        let rest = small.chars().skip(own.to_lowercase().len());
+        String::from_iter(first.into_iter().chain(capital.flat_map(char::to_lowercase)).chain(rest))
     };
     let texts = columns[0].as_string::<i32>().iter();
-    let words = |text: &str| text.to_lowercase().split_inclusive(' ').map(capitalize).collect();
+    let words = |text: &str| text.split_inclusive(' ').map(capitalize).collect();
     Ok(Arc::new(texts.map(|text| text.map::<String, _>(words)).collect::<StringArray>()))
 });
 
@@ -78,3 +88,59 @@ pub(super) fn cast_formatted(format: &Expr, values: &mut [Expr], schema: &DFSche
     }
     Ok(())
 }
+
+/// Takes text, and what replaces capitals, small letters, digits and all else. A null replaces nothing.
+pub(super) static MASK: Intrinsic = Intrinsic::new("spark_mask", |all, _| {
+    by_rows::<StringArray, _>(all, |row| {
+        let masks = [1, 2, 3, 4].map(|at| row.text(at));
+        if let Some(long) = masks.iter().flatten().find(|own| own.chars().count() != 1) {
+            return Some(exec_err!("a mask is one character, and '{long}' is not"));
+        }
+        let kind = |sign: char| {
+            [sign.is_uppercase(), sign.is_lowercase(), sign.is_numeric()]
+                .iter()
+                .position(|own| *own)
+                .unwrap_or(3)
+        };
+        let masked = row
+            .text(0)?
+            .chars()
+            .map(|sign| masks[kind(sign)].and_then(|own| own.chars().next()).unwrap_or(sign));
+        Some(Ok(String::from_iter(masked)))
+    })
+})
+.taking_nulls();
+
+/// Takes a pattern of `LIKE` and its escape. Gives the same pattern with a backslash for that.
+pub(super) static LIKE_ESCAPE: Intrinsic = Intrinsic::new("spark_like_escape", |all, _| {
+    by_rows::<StringArray, _>(all, |row| {
+        let (pattern, escape) = (row.text(0)?, row.text(1)?);
+        if escape.chars().count() > 1 {
+            return Some(exec_err!("ESCAPE takes one character, and '{escape}' is not"));
+        }
+        let (mut signs, mut new) = (pattern.chars(), String::new());
+        while let Some(sign) = signs.next() {
+            match (escape.starts_with(sign), sign) {
+                (true, _) if let Some(next) = signs.next() => {
+                    new.extend("%_\\".contains(next).then_some('\\').into_iter().chain([next]))
+                }
+                (true, _) => {
+                    return Some(exec_err!("the pattern '{pattern}' ends with its escape"));
+                }
+                (false, '\\') => new += r"\\",
+                (false, _) => new.push(sign),
+            }
+        }
+        Some(Ok(new))
+    })
+});
+
+/// `raise_error`
+pub(super) static RAISE: Intrinsic = Intrinsic::new("spark_raise_error", |all, kind| {
+    match all[0].as_string::<i32>().iter().next() {
+        Some(message) => exec_err!("{}", message.unwrap_or("null")),
+        None => Ok(arrow::array::new_empty_array(kind)),
+    }
+})
+.taking_nulls()
+.making_nulls();

@@ -74,6 +74,7 @@ impl Dialect for SparkSyntax {
     supported! {
         allow_extract_custom allow_extract_single_quotes supports_bang_not_operator
         supports_bitwise_shift_operators supports_cte_without_as supports_explain_with_utility_options
+        supports_cross_join_constraint supports_extract_comma_syntax supports_interval_options supports_pipe_operator
         supports_filter_during_aggregation supports_from_first_select supports_group_by_expr
         supports_group_by_with_modifier supports_lambda_functions
         supports_left_associative_joins_without_parens supports_long_type_as_bigint supports_nested_comments

@@ -63,7 +63,7 @@ pub(super) fn as_lists(column: &ArrayRef) -> Result<ListArray> {
     Ok(cast(column, &DataType::new_list(item, true))?.as_list().clone())
 }
 
-fn texts(column: &ArrayRef) -> Result<StringArray> {
+pub(super) fn texts(column: &ArrayRef) -> Result<StringArray> {
     let each = |text: &dyn Fn(usize) -> Result<String>| -> Result<StringArray> {
         (0..column.len()).map(|row| column.is_valid(row).then(|| text(row)).transpose()).collect()
     };

@@ -4,10 +4,105 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    CaseWhen, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArguments, NullTreatment, Value, VisitorMut,
+    BinaryOperator, CaseWhen, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArgumentList, FunctionArguments, Ident, NullTreatment, Value, VisitorMut,
 };
 use pelton_base::Error;
+
+use super::syntax::{ALL_PATTERNS, ANY_PATTERN};
+
+/// Fails on an argument that has a name, or is a `*`.
+pub(crate) fn plain_arguments(
+    arguments: Vec<FunctionArg>,
+) -> datafusion::common::Result<Vec<Expr>> {
+    let plain = |argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
+        other => datafusion::common::plan_err!("the argument {other} is not supported here"),
+    };
+    arguments.into_iter().map(plain).collect()
+}
+
+pub(crate) fn call_of(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    let args = arguments.into_iter().map(FunctionArgExpr::Expr).map(FunctionArg::Unnamed).collect();
+    Expr::Function(Function {
+        name: vec![Ident::new(name)].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+pub(super) fn case(condition: Expr, result: Expr, otherwise: Option<Expr>) -> Expr {
+    Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: None,
+        conditions: vec![CaseWhen { condition, result }],
+        else_result: otherwise.map(Box::new),
+    }
+}
+
+pub(super) fn joined(terms: impl Iterator<Item = Expr>, op: &BinaryOperator) -> Option<Expr> {
+    terms.reduce(|left, right| Expr::BinaryOp {
+        left: left.into(),
+        op: op.clone(),
+        right: right.into(),
+    })
+}
+
+/// `count(a, b)` counts the rows in which neither is null.
+fn count_rows(call: &mut Function) {
+    if let FunctionArguments::List(list) = &mut call.args
+        && list.args.len() > 1
+        && call.name.to_string().eq_ignore_ascii_case("count")
+        && let Ok(values) = plain_arguments(list.args.clone())
+        && let Some(known) = joined(
+            values.iter().map(|own| Expr::IsNotNull(own.clone().into())),
+            &BinaryOperator::And,
+        )
+    {
+        list.args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(case(
+            known,
+            call_of("struct", values),
+            None,
+        )))];
+    }
+}
+
+/// `LIKE ANY` and `LIKE ALL` as a test for each pattern, and a pattern with the usual escape.
+fn of_patterns(test: &Expr) -> Option<Expr> {
+    let (Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. }) = test
+    else {
+        return None;
+    };
+    let with = |new: Expr| {
+        let mut own = test.clone();
+        if let Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } =
+            &mut own
+        {
+            let escape = escape_char.take().map(Expr::Value);
+            **pattern = escape.into_iter().fold(new, crate::spark::with_escape);
+        }
+        own
+    };
+    match pattern.as_ref() {
+        Expr::Function(Function { name, args: FunctionArguments::List(list), .. })
+            if let name @ (ANY_PATTERN | ALL_PATTERNS) = super::idents(name)[0].value.as_str() =>
+        {
+            let link = if name == ANY_PATTERN { BinaryOperator::Or } else { BinaryOperator::And };
+            joined(plain_arguments(list.args.clone()).ok()?.into_iter().map(with), &link)
+        }
+        other => escape_char.is_some().then(|| with(other.clone())),
+    }
+}
 
 pub(super) struct Calls;
 
@@ -15,7 +110,10 @@ impl VisitorMut for Calls {
     type Break = Error;
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        if let Expr::Function(call) = expr {
+        if let Some(new) = of_patterns(expr) {
+            *expr = new;
+        } else if let Expr::Function(call) = expr {
+            count_rows(call);
             drop_numbers_from_order(call);
             if let Some(choice) = with_computed_default(call) {
                 *expr = choice;
@@ -72,11 +170,5 @@ fn with_computed_default(call: &Function) -> Option<Expr> {
         false => FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::value(Value::Boolean(true)))),
     };
     let condition = Expr::IsNotNull(shifted(witness).into());
-    Some(Expr::Case {
-        case_token: AttachedToken::empty(),
-        end_token: AttachedToken::empty(),
-        operand: None,
-        conditions: vec![CaseWhen { condition, result: shifted(value.clone()) }],
-        else_result: Some(default.clone().into()),
-    })
+    Some(case(condition, shifted(value.clone()), Some(default.clone())))
 }

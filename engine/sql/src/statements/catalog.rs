@@ -25,17 +25,17 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, ObjectName, ObjectNamePart, VisitorMut};
 use pelton_base::error::{Plain, nearest};
 use pelton_base::planning::stop_if_cancelled;
 use pelton_base::{Error, FileRequest, Result};
 
 use super::file_functions::FileFunctions;
-use super::namesakes::Aliases;
+use super::query::{Handover, INPUT};
 use super::registry::{find_table, has_table};
 use super::time_travel::Travels;
 use super::views::{View, refuse_cycle};
-use crate::corrections::{EarlyCasts, JoinedLists, Quantifiers, ScalarSubqueries};
+use crate::corrections::{EarlyCasts, JoinedLists, Quantifiers};
 use crate::resolver::{Resolver, Table};
 use crate::spark;
 
@@ -49,27 +49,31 @@ pub(super) struct Catalog<'a> {
     pub resolver: &'a dyn Resolver,
     /// An error counts only if the table is read: the statement may be the one to create it.
     tables: HashMap<ResolvedTableReference, Result<Table>>,
+    /// The same tables with a column for `input_file_name`, if the statement calls that.
+    with_file_urls: HashMap<ResolvedTableReference, Table>,
     planners: Vec<Arc<dyn ExprPlanner>>,
-    union_types: Arc<dyn RelationPlanner>,
+    pub handover: Arc<Handover>,
+    relation_planner: Arc<dyn RelationPlanner>,
 }
 
 impl<'a> Catalog<'a> {
     /// With no tables.
     pub fn new(state: &'a SessionState, resolver: &'a dyn Resolver) -> Self {
         let typed = spark::Typed(Arc::clone(state.config_options()));
+        let handover = Arc::new(Handover::default());
         let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![
+            handover.clone(),
             Arc::new(EarlyCasts),
             Arc::new(JoinedLists),
             Arc::new(Quantifiers),
-            Arc::new(ScalarSubqueries),
-            Arc::new(Aliases),
             Arc::new(super::draws::Numbered),
             Arc::new(typed),
             Arc::new(super::typing::Typing(Arc::clone(state.config_options()))),
         ];
         planners.extend_from_slice(state.expr_planners());
-        let union_types = Arc::new(super::relations::Relations::default());
-        Self { state, resolver, tables: HashMap::new(), planners, union_types }
+        let relation_planner = handover.clone();
+        let (tables, with_file_urls) = Default::default();
+        Self { state, resolver, tables, with_file_urls, planners, handover, relation_planner }
     }
 
     /// Finds the statement's tables. Those of files are the files as they are now.
@@ -80,8 +84,8 @@ impl<'a> Catalog<'a> {
         state: &'a SessionState,
         resolver: &'a dyn Resolver,
     ) -> Result<Self> {
-        let (mut catalog, mut quoted) = (Self::new(state, resolver), QuotedPaths::default());
-        super::visit(statement, &mut quoted)?;
+        let (mut catalog, mut mentions) = (Self::new(state, resolver), Mentions::default());
+        super::visit(statement, &mut mentions)?;
         for travel in travels.0 {
             let normalize = state.config_options().sql_parser.enable_ident_normalization;
             let name = object_name_to_table_reference(travel.table.clone(), normalize).plain()?;
@@ -105,18 +109,29 @@ impl<'a> Catalog<'a> {
         }
         for reference in state.resolve_table_references(statement).plain()? {
             let name = catalog.full_name(reference.clone());
-            if catalog.tables.contains_key(&name) {
+            if catalog.tables.contains_key(&name) || reference.table() == INPUT {
                 continue;
             }
-            let is_path = reference.schema().is_none() && quoted.0.contains(reference.table());
+            let is_path =
+                reference.schema().is_none() && mentions.paths.contains(reference.table());
             let found = find_table_or_path(&reference, is_path, state, resolver).await;
             catalog.tables.extend(found.transpose().map(|table| (name, table)));
+        }
+        for (name, table) in catalog.tables.iter().filter(|_| mentions.names_files) {
+            if let Ok(table) = table
+                && let Some(table) = resolver.with_file_urls(table, state).await?
+            {
+                catalog.with_file_urls.insert(name.clone(), table);
+            }
         }
         Ok(catalog)
     }
 
-    pub fn schema_of(&self, name: TableReference) -> Option<SchemaRef> {
-        Some(self.tables.get(&self.full_name(name))?.as_ref().ok()?.schema())
+    pub fn source_to_read(&self, name: TableReference) -> Planned<Arc<dyn TableSource>> {
+        match self.with_file_urls.get(&self.full_name(name.clone())) {
+            Some(table) => Ok(provider_as_source(Arc::clone(table))),
+            None => self.get_table_source(name),
+        }
     }
 
     fn full_name(&self, name: TableReference) -> ResolvedTableReference {
@@ -186,15 +201,24 @@ pub(super) fn as_path(name: &ObjectName) -> Option<&str> {
     (name.quote_style? == '\'' || name.value.contains(['.', '/'])).then_some(&name.value)
 }
 
-/// The table names that are paths, unless a table has them.
 #[derive(Default)]
-struct QuotedPaths(HashSet<String>);
+struct Mentions {
+    /// The table names that are paths, unless a table has them.
+    paths: HashSet<String>,
+    names_files: bool,
+}
 
-impl VisitorMut for QuotedPaths {
+impl VisitorMut for Mentions {
     type Break = Error;
 
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
+        self.names_files |= matches!(expr, ast::Expr::Function(call)
+            if call.name.to_string().eq_ignore_ascii_case("input_file_name"));
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<Error> {
-        self.0.extend(as_path(name).map(Into::into));
+        self.paths.extend(as_path(name).map(Into::into));
         ControlFlow::Continue(())
     }
 }
@@ -251,7 +275,7 @@ impl ContextProvider for Catalog<'_> {
     }
 
     fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
-        std::slice::from_ref(&self.union_types)
+        std::slice::from_ref(&self.relation_planner)
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
@@ -264,7 +288,7 @@ impl ContextProvider for Catalog<'_> {
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
-        self.state.higher_order_functions().get(name).cloned()
+        self.state.higher_order_functions().get(name).cloned().or_else(|| spark::with_lambdas(name))
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {

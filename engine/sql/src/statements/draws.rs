@@ -13,6 +13,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{Distinct, Expr, Query, Select, Value, Visit, VisitorMut};
 use pelton_base::{Error, Result};
 
+use super::query::is_seeded;
 use crate::corrections::draw;
 use crate::marks::{Mark, take};
 use crate::walk::each_expression;
@@ -34,7 +35,9 @@ impl Draws<'_> {
     fn is_volatile(&self, expr: &Expr) -> bool {
         let Expr::Function(call) = expr else { return false };
         let function = self.state.scalar_functions().get(&call.name.to_string().to_lowercase());
-        function.is_some_and(|known| known.signature().volatility == Volatility::Volatile)
+        let is_known =
+            function.is_some_and(|own| own.signature().volatility == Volatility::Volatile);
+        (is_known && !is_seeded(expr)) || call.name.to_string().eq_ignore_ascii_case("randn")
     }
 
     fn note_keys(&mut self, clause: &impl Visit) -> ControlFlow<Error> {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableAlias, TableFactor, Value,
-    VisitorMut,
+    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableAlias, TableFactor,
+    Value, VisitorMut,
 };
 use pelton_base::secrets::shown;
 use pelton_base::{Error, FileRequest, Result};
@@ -15,6 +15,16 @@ use crate::marks::flow;
 
 const FORMATS: [&str; 10] =
     ["arrow", "avro", "csv", "delta", "excel", "iceberg", "json", "orc", "parquet", "text"];
+
+/// DuckDB's names of options.
+const OTHER_NAMES: [(&str, &str); 6] = [
+    ("dateformat", "date_format"),
+    ("delim", "delimiter"),
+    ("header", "has_header"),
+    ("nullstr", "null_value"),
+    ("sep", "delimiter"),
+    ("skip", "skip_rows"),
+];
 
 /// Swaps each call for the name of a table, and lists these names with what they stand for. It does
 /// the same for a URL that holds a secret, since a plan shows its tables' names.
@@ -58,23 +68,47 @@ fn request(format: &str, arguments: &[FunctionArg]) -> Result<FileRequest> {
              read_{format}('path', filename => true)"
         ))
     };
-    let Some((FunctionArg::Unnamed(path), named)) = arguments.split_first() else {
+    let Some((FunctionArg::Unnamed(FunctionArgExpr::Expr(paths)), named)) = arguments.split_first()
+    else {
         return Err(usage());
     };
+    let paths =
+        if let Expr::Array(list) = paths { &list.elem[..] } else { std::slice::from_ref(paths) };
+    let mut paths = paths.iter().map(|own| literal(own).ok_or_else(usage));
     let mut options = BTreeMap::new();
     for argument in named {
-        let FunctionArg::Named { name, arg, .. } = argument else { return Err(usage()) };
-        if options.insert(name.value.to_lowercase(), literal(arg).ok_or_else(usage)?).is_some() {
+        let (name, value) = match argument {
+            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => (name, value),
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp {
+                left,
+                op: BinaryOperator::Eq,
+                right,
+            })) if let Expr::Identifier(name) = left.as_ref() => (name, right.as_ref()),
+            _ => return Err(usage()),
+        };
+        let key = name.value.to_lowercase();
+        let key = OTHER_NAMES
+            .iter()
+            .find(|(other, _)| *other == key)
+            .map_or(key, |(_, own)| (*own).into());
+        if options.insert(key, literal(value).ok_or_else(usage)?).is_some() {
             return Err(Error::sql(format!("the option '{name}' is given twice")));
         }
     }
-    Ok(FileRequest { path: literal(path).ok_or_else(usage)?, format: Some(format.into()), options })
+    let (path, further_paths) = (paths.next().ok_or_else(usage)??, paths.collect::<Result<_>>()?);
+    Ok(FileRequest { path, further_paths, format: Some(format.into()), options })
 }
 
-fn literal(argument: &FunctionArgExpr) -> Option<String> {
-    let FunctionArgExpr::Expr(Expr::Value(literal)) = argument else { return None };
-    match &literal.value {
-        Value::Boolean(_) | Value::Number(..) => Some(literal.to_string()),
-        text => text.clone().into_string(),
+fn literal(argument: &Expr) -> Option<String> {
+    match argument {
+        Expr::Value(own) if matches!(own.value, Value::Boolean(_) | Value::Number(..)) => {
+            Some(own.to_string())
+        }
+        Expr::Value(own) => own.value.clone().into_string(),
+        Expr::Nested(inner) => literal(inner),
+        Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
+            Some(literal(left)? + &literal(right)?)
+        }
+        _ => None,
     }
 }

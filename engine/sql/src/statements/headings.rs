@@ -44,7 +44,10 @@ fn column_name(expr: &Expr) -> Option<&Ident> {
     }
 }
 
-/// Of a struct, it gives a column for each field.
+/// It names its own columns, which can be several.
 fn is_unnest(expr: &Expr) -> bool {
-    matches!(expr, Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("unnest"))
+    matches!(expr, Expr::Function(call) if {
+        let name = call.name.to_string();
+        name.eq_ignore_ascii_case("unnest") || super::query::is_generator(&name)
+    })
 }

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use pelton_base::error::{MAX_NESTING, too_deeply_nested};
 use pelton_base::{Error, Result};
 
-use super::names::normalized;
+use super::normalized;
 use crate::walk::each_relation;
 
 /// The levels of subqueries within expressions. Each doubles the time of DataFusion's checks.
@@ -39,7 +39,7 @@ struct Runs {
     longest: usize,
 }
 
-pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
+pub(crate) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut outer, mut runs) = (Vec::new(), Runs::default());
     let (mut set_operations, mut joins, mut cases) = (0, 0, 0_usize);
     for token in tokens {

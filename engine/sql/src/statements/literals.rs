@@ -2,24 +2,15 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::ast::{
     DataType, ExactNumberInfo, Expr, Interval, Query, SetExpr, TypedString, UnaryOperator, Value,
     ValueWithSpan, Values, VisitorMut,
 };
-use pelton_base::{Error, Result};
+use pelton_base::Error;
 
 use crate::marks::take;
 
-pub(super) fn retype(statement: &mut Statement) -> Result<()> {
-    match statement {
-        Statement::Statement(inner) if matches!(**inner, ast::Statement::Set(_)) => Ok(()),
-        _ => super::visit(statement, &mut Literals),
-    }
-}
-
-struct Literals;
+pub(super) struct Literals;
 
 impl VisitorMut for Literals {
     type Break = Error;

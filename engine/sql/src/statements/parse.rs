@@ -14,10 +14,11 @@ use pelton_base::error::Plain;
 use pelton_base::options::is_spark_dialect;
 use pelton_base::{Error, Result};
 
+use super::declared::{Declared, spell_identifiers};
 use super::limits::{PARSER_RECURSION, check_tokens};
 use super::materialized::Materialized;
 use super::variables::substitute;
-use super::{time_travel, visit};
+use super::{syntax, time_travel, visit};
 use crate::spark;
 
 /// Parses exactly one statement.
@@ -67,7 +68,7 @@ impl Sql {
             .pop_if(|last| matches!(last.token, Token::SemiColon | Token::Whitespace(_)))
             .is_some()
         {}
-        Ok(Self(imply_select(substitute(tokens, state)?)))
+        Ok(Self(imply_select(spell_identifiers(substitute(tokens, state)?, &Declared::of(state))?)))
     }
 
     /// Pelton's own text, with a part in place of each `?`.
@@ -155,7 +156,9 @@ impl Sql {
     ) -> Result<(T, Materialized)> {
         let dialect = dialect_of(state)?;
         let tokens = spark::respell_using(self.0, is_spark_dialect(state.config_options()))?;
-        let mut tokens = time_travel::respell(tokens, dialect.as_ref())?;
+        let tokens = time_travel::respell(tokens, dialect.as_ref())?;
+        let mut tokens =
+            syntax::respell(tokens, dialect.as_ref(), is_spark_dialect(state.config_options()))?;
         let materialized = Materialized::take_from(&mut tokens);
         let builder = DFParserBuilder::new(tokens).with_dialect(dialect.as_ref());
         let mut parser = builder.with_recursion_limit(PARSER_RECURSION).build().plain()?;
@@ -165,10 +168,20 @@ impl Sql {
 
 /// The parser takes `FROM t` and `FROM t SELECT * WHERE a`, but not `FROM t WHERE a`.
 fn imply_select(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    use Keyword::{DELETE, FROM, INTERSECT, SELECT, SHOW, UNION, UPDATE, WHERE};
+    use Keyword::{DELETE, FROM, INTERSECT, LATERAL, SELECT, SHOW, UNION, UPDATE, VIEW, WHERE};
     let (mut new, mut outer) = (Vec::with_capacity(tokens.len()), Vec::new());
     let (mut has_from, mut has_verb) = (false, false);
-    for token in tokens {
+    let keyword = |own: &TokenWithSpan| {
+        if let Token::Word(word) = &own.token { Some(word.keyword) } else { None }
+    };
+    for (at, token) in tokens.iter().enumerate() {
+        let is_view = || {
+            tokens[at + 1..]
+                .iter()
+                .find(|own| !matches!(own.token, Token::Whitespace(_)))
+                .and_then(keyword)
+                == Some(VIEW)
+        };
         match &token.token {
             Token::LParen => outer.push((take(&mut has_from), take(&mut has_verb))),
             Token::RParen => (has_from, has_verb) = outer.pop().unwrap_or_default(),
@@ -177,7 +190,9 @@ fn imply_select(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                 FROM => has_from = true,
                 SELECT | DELETE | UPDATE | SHOW => has_verb = true,
                 UNION | INTERSECT => (has_from, has_verb) = (false, false),
-                WHERE if has_from && !has_verb => {
+                WHERE | LATERAL
+                    if has_from && !has_verb && (word.keyword == WHERE || is_view()) =>
+                {
                     new.extend(
                         [Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap),
                     );
@@ -187,7 +202,7 @@ fn imply_select(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             },
             _ => {}
         }
-        new.push(token);
+        new.push(token.clone());
     }
     new
 }

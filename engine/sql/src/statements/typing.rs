@@ -22,7 +22,7 @@ use pelton_base::Error;
 use crate::expressions::call_name;
 use crate::marks::{Mark, take};
 use crate::resolver::Resolver;
-use crate::{numbers, time};
+use crate::{numbers, spark, time};
 
 const RETYPE: Mark = Mark("retype");
 const CALL: &str = "call";
@@ -70,6 +70,9 @@ impl VisitorMut for MarkRetyped<'_> {
             {
                 RETYPE.wrap(operand, NEGATION);
                 *expr = take(operand);
+            }
+            AtTimeZone { timestamp, time_zone } if !matches!(**time_zone, ast::Expr::Value(_)) => {
+                *expr = spark::at_zone(take(timestamp), take(time_zone));
             }
             AtTimeZone { timestamp, .. } => {
                 // DataFusion plans an operator here only within brackets.

@@ -5,12 +5,19 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::SessionState;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use pelton_base::{Error, Result};
 use regex::Regex;
 
+use super::Declared;
+use crate::spark::{SparkSyntax, text_name};
+
 #[derive(Clone, Default)]
 struct Variables(BTreeMap<String, String>);
+
+/// All that `$name` can stand for.
+struct Values(Arc<Variables>, Arc<Declared>);
 
 pub fn set_variable(state: &mut SessionState, name: &str, value: &str) -> Result<()> {
     let is_word = name.chars().all(|sign| sign.is_alphanumeric() || sign == '_');
@@ -27,6 +34,7 @@ pub fn set_variable(state: &mut SessionState, name: &str, value: &str) -> Result
 /// For text that must mean the same in any session.
 pub fn forget_variables(state: &mut SessionState) {
     state.config_mut().set_extension(Arc::new(Variables::default()));
+    state.config_mut().set_extension(Arc::new(Declared::default()));
 }
 
 fn literal(value: &str) -> Vec<Token> {
@@ -43,12 +51,43 @@ fn literal(value: &str) -> Vec<Token> {
     }
 }
 
-impl Variables {
+/// The text of `SET` or `--hivevar` can also be a name, a literal in quotes, or a list of such literals.
+fn as_written(value: &str) -> Vec<Token> {
+    let tokens = Tokenizer::new(&SparkSyntax, value).tokenize().unwrap_or_default();
+    let is_name = tokens.iter().all(|own| matches!(own, Token::Word(_) | Token::Period));
+    let is_list = tokens.iter().all(|own| {
+        matches!(
+            own,
+            Token::SingleQuotedString(_)
+                | Token::DoubleQuotedString(_)
+                | Token::Number(..)
+                | Token::Comma
+                | Token::Whitespace(_)
+        )
+    });
+    let plain = |own| {
+        if let Token::DoubleQuotedString(text) = own {
+            Token::SingleQuotedString(text)
+        } else {
+            own
+        }
+    };
+    if (is_name || is_list) && !tokens.is_empty() {
+        tokens.into_iter().map(plain).collect()
+    } else {
+        literal(value)
+    }
+}
+
+impl Values {
+    fn tokens(&self, name: &str, value: &str) -> Vec<Token> {
+        if self.1.texts.contains_key(&text_name(name)) { as_written(value) } else { literal(value) }
+    }
+
     /// Hive's scripts can put a namespace before a name.
     fn get(&self, name: &str) -> Option<&String> {
-        let name = name.to_lowercase();
-        let bare = ["hivevar:", "hiveconf:"].iter().find_map(|space| name.strip_prefix(space));
-        self.0.get(bare.unwrap_or(&name))
+        let name = text_name(name);
+        self.1.texts.get(&name).or(self.0.0.get(&name))
     }
 
     fn required(&self, name: &str) -> Result<&String> {
@@ -84,8 +123,11 @@ pub(super) fn substitute(
     tokens: Vec<TokenWithSpan>,
     state: &SessionState,
 ) -> Result<Vec<TokenWithSpan>> {
-    let variables = state.config().get_extension::<Variables>().unwrap_or_default();
-    let (mut new, mut marks) = (Vec::with_capacity(tokens.len()), 0);
+    let variables = Values(state.config().get_extension().unwrap_or_default(), Declared::of(state));
+    let argument = |mark: String| {
+        variables.1.variables.contains_key(&mark).then(|| vec![Token::make_word(&mark, Some('"'))])
+    };
+    let (mut new, mut marks, mut was_filled) = (Vec::with_capacity(tokens.len()), 0, false);
     let mut tokens = tokens.into_iter().peekable();
     while let Some(TokenWithSpan { mut token, span }) = tokens.next() {
         let mut value = None;
@@ -93,29 +135,43 @@ pub(super) fn substitute(
             Token::Placeholder(mark) if mark == "?" => {
                 marks += 1;
                 *mark = format!("${marks}");
+                value = argument(mark.clone());
+            }
+            Token::Colon if let Some(Token::Word(name)) = tokens.peek().map(|next| &next.token) => {
+                value = argument(format!(":{}", name.value.to_lowercase()));
+                tokens.next_if(|_| value.is_some());
             }
             Token::Placeholder(mark)
                 if mark == "$" && tokens.next_if(|next| next.token == Token::LBrace).is_some() =>
             {
                 let name = tokens.by_ref().take_while(|next| next.token != Token::RBrace);
-                value = Some(
-                    variables
-                        .required(&String::from_iter(name.map(|part| part.token.to_string())))?,
-                );
+                let name = String::from_iter(name.map(|part| part.token.to_string()));
+                value = Some(variables.tokens(&name, variables.required(&name)?));
             }
-            Token::Placeholder(name) => value = variables.get(&name[1..]),
+            Token::Placeholder(name) => value = variables.get(&name[1..]).map(|own| literal(own)),
             Token::SingleQuotedString(text)
             | Token::DoubleQuotedString(text)
             | Token::EscapedStringLiteral(text) => variables.fill(text)?,
             Token::Word(word) if word.quote_style.is_some() => variables.fill(&mut word.value)?,
             _ => {}
         }
-        match value {
-            Some(value) => {
-                new.extend(literal(value).into_iter().map(|token| TokenWithSpan { token, span }))
+        let is_filled =
+            value.is_some() && matches!(&token, Token::Placeholder(mark) if mark == "$");
+        for token in value.unwrap_or_else(|| vec![token]) {
+            // In `sales_${region}` the value is a part of a name.
+            if let (
+                Some(TokenWithSpan { token: Token::Word(last), .. }),
+                Token::Word(_) | Token::Number(..),
+            ) = (new.last_mut(), &token)
+                && (is_filled || was_filled)
+                && last.quote_style.is_none()
+            {
+                (last.value, last.keyword) = (format!("{}{token}", last.value), Keyword::NoKeyword);
+            } else {
+                new.push(TokenWithSpan { token, span });
             }
-            None => new.push(TokenWithSpan { token, span }),
         }
+        was_filled = is_filled;
     }
     Ok(new)
 }

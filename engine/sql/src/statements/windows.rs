@@ -12,7 +12,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 use pelton_base::{Error, Result};
 
-use super::names::normalized;
+use super::exclusions::exclusion;
+use super::normalized;
 use crate::marks::{flow, outcome};
 use crate::walk::walk;
 
@@ -74,16 +75,17 @@ impl Windows {
     fn refined(&self, own: WindowSpec) -> Result<WindowSpec> {
         let Some(name) = &own.window_name else { return Ok(own) };
         let base = self.named(name)?.clone();
-        let clause = match (own.order_by.is_empty(), &own.window_frame) {
-            _ if !own.partition_by.is_empty() => "PARTITION BY",
-            (false, _) if !base.order_by.is_empty() => "ORDER BY",
-            (_, Some(_)) if base.window_frame.is_some() => "frame",
-            _ => {
-                let order_by = [base.order_by, own.order_by].concat();
-                let window_frame = base.window_frame.or(own.window_frame);
-                return Ok(WindowSpec { order_by, window_frame, ..base });
-            }
-        };
+        let clause =
+            match (own.order_by.iter().all(|key| exclusion(key).is_some()), &own.window_frame) {
+                _ if !own.partition_by.is_empty() => "PARTITION BY",
+                (false, _) if !base.order_by.is_empty() => "ORDER BY",
+                (_, Some(_)) if base.window_frame.is_some() => "frame",
+                _ => {
+                    let order_by = [base.order_by, own.order_by].concat();
+                    let window_frame = base.window_frame.or(own.window_frame);
+                    return Ok(WindowSpec { order_by, window_frame, ..base });
+                }
+            };
         Err(Error::sql(format!(
             "the {clause} of the window {name}{} cannot be replaced",
             name.span.start

@@ -33,6 +33,7 @@ use crate::calendar::parse;
 use crate::calendar::types::{CLOCK_READING, instant, plain, zoned};
 use crate::casts;
 use crate::expressions::{call_arguments, call_name};
+use crate::spark::WITHOUT_MONTHS;
 use pelton_base::zone::Zone;
 
 /// The functions whose calls [`retype_call`] must see.
@@ -95,6 +96,9 @@ pub fn retype_call(mut expr: Expr, schema: &DFSchema, options: &ConfigOptions) -
         }
         ("avg", Some(DataType::Duration(_))) => expr,
         ("avg" | "median" | "percentile_cont", Some(kind)) if is_length(kind) => {
+            if is_spark_dialect(options) {
+                map_all(&mut arguments[..1], |own| WITHOUT_MONTHS.call(vec![own], kind.clone()));
+            }
             of_lengths(expr, kind)
         }
         ("median" | "percentile_cont", Some(kind @ DataType::Timestamp(..))) => {

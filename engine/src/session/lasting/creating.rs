@@ -75,7 +75,7 @@ impl Job {
         self.state.schema_for_ref(TableReference::partial(name, "")).is_ok()
     }
 
-    pub(super) async fn use_database(&self, name: &str) -> Result<()> {
+    pub(in crate::session) async fn use_database(&self, name: &str) -> Result<()> {
         match self.has_schema(name) || self.has_database(name).await? {
             true => self.session.set("datafusion.catalog.default_schema", name),
             false => Err(no_database(name)),

@@ -148,6 +148,14 @@ impl Queries<'_> {
         }
     }
 
+    /// The positions of the clauses that add rows.
+    fn inserts(&self) -> Vec<usize> {
+        let adds = |clause: &Clause| {
+            clause.when == When::NotMatched && !matches!(clause.action, Action::Nothing)
+        };
+        self.change.clauses.iter().positions(adds).collect()
+    }
+
     /// The target's rows, each with its row of the source.
     fn joined(&self, keeps_all: bool) -> Sql {
         let (alias, join) = (&self.change.alias, if keeps_all { "LEFT JOIN" } else { "JOIN" });
@@ -197,7 +205,11 @@ impl Queries<'_> {
 
 impl Job {
     /// Gives the count of the rows that it has updated, deleted or inserted.
-    pub(super) async fn change_rows(&mut self, name: &Name, change: RowChange) -> Result<u64> {
+    pub(in crate::session) async fn change_rows(
+        &mut self,
+        name: &Name,
+        change: RowChange,
+    ) -> Result<u64> {
         let table = self.table(name).await?;
         let operation = match (&change.source, &change.clauses[0].action) {
             (Some(_), _) => Operation::Merge,
@@ -243,6 +255,14 @@ impl Job {
             table,
             stored_source: None,
         };
+        if self.only_checks {
+            let no_rows = target.rows_of(&[]);
+            self.changed_rows(&queries, Arc::clone(&no_rows)).await?;
+            for at in queries.inserts() {
+                self.new_rows(&queries, at, Arc::clone(&no_rows)).await?;
+            }
+            return Ok(0);
+        }
         let scratch = match &target {
             Target::Logged(table) => Some(Interim::beside(table.contents(), &self.state)?),
             Target::Memory(..) => None,
@@ -404,9 +424,7 @@ impl Job {
         );
         // Each part is planned in any case, so that a mistake in it shows whatever the rows are.
         let mut parts = vec![self.changed_rows(queries, target.rows_of(&rewritten)).await?];
-        for (at, _) in queries.clauses().filter(|(_, clause)| {
-            clause.when == When::NotMatched && !matches!(clause.action, Action::Nothing)
-        }) {
+        for at in queries.inserts() {
             parts.push(self.new_rows(queries, at, target.rows_of(&matched)).await?);
         }
         if touched.is_empty() && parts.len() == 1 {

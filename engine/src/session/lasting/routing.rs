@@ -42,7 +42,7 @@ impl Job {
     }
 
     /// The table as it is now.
-    pub(super) async fn table(&self, name: &Name) -> Result<Table> {
+    pub(in crate::session) async fn table(&self, name: &Name) -> Result<Table> {
         let found = find_table_or_path(
             &name.reference,
             name.is_path,
@@ -54,7 +54,11 @@ impl Job {
     }
 
     /// Plans one of the queries that a statement is made of.
-    pub(super) async fn plan_part(&self, sql: Sql, bindings: Bindings) -> Result<LogicalPlan> {
+    pub(in crate::session) async fn plan_part(
+        &self,
+        sql: Sql,
+        bindings: Bindings,
+    ) -> Result<LogicalPlan> {
         self.bind_part(self.plan(sql.parse(&self.state)?, bindings).await?)
     }
 

@@ -53,7 +53,7 @@ fn a_mistaken_call_is_refused() {
     for (call, cause) in [
         ("read_csv()", "takes a path"),
         ("read_csv('{}', ';')", "takes a path"),
-        ("read_csv('{}' || 'x')", "literals"),
+        ("read_csv(upper('{}'))", "literals"),
         ("read_csv('{}', colour => 'red')", "'colour'"),
         ("read_csv('{}', quote => 'a', QUOTE => 'b')", "twice"),
         ("read_csv('{}', filename => true)", "of its own"),

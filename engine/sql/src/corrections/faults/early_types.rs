@@ -3,16 +3,10 @@
 //! Until the analyzer runs, each claims the type of its first branch. What is planned above it
 //! meanwhile would be cast to that type, or not be cast from the true one.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::logical_expr::planner::{
-    PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
-};
 use datafusion::logical_expr::type_coercion::other::get_coerce_type_for_case_expression;
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, cast};
-use datafusion::sql::sqlparser::ast::TableFactor;
 
 use crate::corrections::meaning::mixed_numbers::in_plan;
 use crate::time;
@@ -42,38 +36,12 @@ pub(in crate::corrections) fn of_case(case: &mut Case, schema: &DFSchema) -> boo
     }
 }
 
-pub(in crate::corrections) fn of_unions(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub fn of_unions(plan: LogicalPlan) -> Result<LogicalPlan> {
     let has_branches = |step: &LogicalPlan| {
         Ok(matches!(step, LogicalPlan::Union(_)) || time::unify_rows(step)?.is_some())
     };
     match plan.exists(has_branches)? {
         true => in_plan(plan),
         false => Ok(plan),
-    }
-}
-
-/// Sees the plan of each table in a statement's `FROM` clauses.
-#[derive(Debug, Default)]
-pub struct UnionTypes {
-    /// DataFusion offers a table again when it is asked to plan it.
-    has_asked: AtomicBool,
-}
-
-impl RelationPlanner for UnionTypes {
-    fn plan_relation(
-        &self,
-        mut table: TableFactor,
-        context: &mut dyn RelationPlannerContext,
-    ) -> Result<RelationPlanning> {
-        if self.has_asked.fetch_not(Ordering::Relaxed) {
-            return Ok(RelationPlanning::Original(table.into()));
-        }
-        let alias = match &mut table {
-            TableFactor::Table { alias, args: None, .. } => alias.take(),
-            _ => None,
-        };
-        let plan = of_unions(context.plan(table)?)?;
-        let plan = time::in_session_zone(plan, context.context_provider().options())?;
-        Ok(RelationPlanning::Planned(PlannedRelation::new(plan, alias).into()))
     }
 }

@@ -5,8 +5,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::Transformed;
-use datafusion::common::{Column, JoinType, NullEquality, Result};
+use datafusion::common::{Column, Result};
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::{
@@ -16,26 +15,9 @@ use datafusion::logical_expr::{
 const LEFT_COPY: &str = "__left_copy";
 const RIGHT_COPY: &str = "__right_copy";
 
-/// Takes a plan straight from SQL, where no other join treats nulls as equal.
+/// Takes the join that DataFusion has made of such an operation.
 pub fn count_duplicates(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let corrected = plan.transform_up_with_subqueries(|plan| match plan {
-        LogicalPlan::Join(join) if keeps_duplicates(&join) => {
-            number_copies(join).map(Transformed::yes)
-        }
-        other => Ok(Transformed::no(other)),
-    })?;
-    Ok(corrected.data)
-}
-
-fn keeps_duplicates(join: &Join) -> bool {
-    matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti)
-        && join.null_equality == NullEquality::NullEqualsNull
-        && !matches!(join.left.as_ref(), LogicalPlan::Distinct(_))
-        // The joins of a view have been corrected already.
-        && !join.schema.has_column_with_unqualified_name(LEFT_COPY)
-}
-
-fn number_copies(join: Join) -> Result<LogicalPlan> {
+    let LogicalPlan::Join(join) = plan else { return Ok(plan) };
     let (mut left_keys, mut right_keys) = (Vec::new(), Vec::new());
     for (left, right) in &join.on {
         let (left_schema, right_schema) = (join.left.schema(), join.right.schema());

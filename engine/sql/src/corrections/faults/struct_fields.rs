@@ -28,11 +28,23 @@ impl OptimizerRule for WhereSafe {
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
         let rewrite = |step| self.0.rewrite(step, config);
-        match self.0.apply_order() {
-            _ if !is_safe(&plan)? => Ok(Transformed::no(plan)),
+        let moved = match self.0.apply_order() {
+            _ if !is_safe(&plan)? => return Ok(Transformed::no(plan)),
             Some(ApplyOrder::TopDown) => plan.transform_down_with_subqueries(rewrite),
             Some(ApplyOrder::BottomUp) => plan.transform_up_with_subqueries(rewrite),
             None => rewrite(plan),
+        }?;
+        // A join would go on with the order of columns that its inputs had before.
+        let renew = |step: LogicalPlan| match step {
+            LogicalPlan::Join(_) | LogicalPlan::SubqueryAlias(_) => {
+                step.recompute_schema().map(Transformed::yes)
+            }
+            other => Ok(Transformed::no(other)),
+        };
+        if moved.transformed {
+            moved.data.transform_up_with_subqueries(renew).map(|own| Transformed::yes(own.data))
+        } else {
+            Ok(moved)
         }
     }
 }

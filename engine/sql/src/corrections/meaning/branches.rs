@@ -101,6 +101,11 @@ pub(in crate::corrections) struct Fail {
     signature: Signature,
 }
 
+/// An expression of a type that is an error for any row that reaches it.
+pub fn failure(message: &str, data_type: DataType) -> Expr {
+    datafusion::logical_expr::ScalarUDF::from(Fail::new(message.into(), data_type)).call(Vec::new())
+}
+
 impl Fail {
     pub fn new(message: String, data_type: DataType) -> Self {
         Self {

@@ -14,7 +14,6 @@ use pelton_base::Error;
 
 use super::mixed_numbers::{in_expression, unifies};
 use super::quantifiers;
-use crate::corrections::faults::scalar_subquery;
 use crate::marks::Mark;
 
 const UNIFY: Mark = Mark("unify");
@@ -38,7 +37,6 @@ impl VisitorMut for Marking<'_> {
         if self.needs_early_casts(expr) {
             UNIFY.wrap(expr, "");
         }
-        scalar_subquery::mark(expr);
         quantifiers::mark(expr);
         ControlFlow::Continue(())
     }

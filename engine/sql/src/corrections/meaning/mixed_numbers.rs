@@ -232,7 +232,7 @@ fn types_of(operands: &[&mut Expr], schema: &DFSchema) -> Vec<DataType> {
     operands.iter().map(|operand| operand.get_type(schema).unwrap_or(DataType::Null)).collect()
 }
 
-pub(in crate::corrections) fn unify(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
+pub fn unify(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
     let types = types_of(&operands, schema);
     match time::common_type(&types) {
         Some(_) => time::unify_values(operands, schema),

@@ -12,8 +12,6 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 use pelton_base::plans::rewrite_expressions;
 
-use crate::corrections::faults::values;
-
 /// Must run before DataFusion's type coercion, which reports any type that is not known here.
 #[derive(Debug)]
 pub(in crate::corrections) struct OperandTypes;
@@ -48,7 +46,7 @@ impl AnalyzerRule for OperandTypes {
             if let LogicalPlan::RecursiveQuery(query) = &step {
                 refuse_lost_fractions(query)?;
             }
-            rewrite_expressions(step, check)?.transform_data(values::select_subqueries)
+            rewrite_expressions(step, check)
         };
         Ok(plan.transform_up_with_subqueries(correct)?.data)
     }

@@ -7,29 +7,25 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::functions_aggregate::expr_fn::{bool_or, max, min};
 use datafusion::functions_nested::expr_fn::{
     array_empty, array_has, array_max, array_min, array_position,
 };
-use datafusion::logical_expr::expr::{InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlanBuilder, Operator, binary_expr, cast, lit, not,
+    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, cast, lit, not,
     scalar_subquery, when,
 };
 use datafusion::sql::sqlparser::ast;
 
 use super::mixed_numbers::unify;
-use crate::corrections::faults::early_types;
 use crate::corrections::unknown;
 use crate::marks::{Mark, take};
 
 const ANY_OF_LIST: Mark = Mark("any");
 const ALL_OF_LIST: Mark = Mark("all");
-const OF_SUBQUERY: Mark = Mark("subquery");
 
 pub(in crate::corrections) fn mark(expr: &mut ast::Expr) {
     let (mark, item, comparison, values) = match expr {
@@ -37,10 +33,7 @@ pub(in crate::corrections) fn mark(expr: &mut ast::Expr) {
         ast::Expr::AllOp { left, compare_op, right } => (ALL_OF_LIST, left, compare_op, right),
         _ => return,
     };
-    match **values {
-        ast::Expr::Subquery(_) => OF_SUBQUERY.wrap(expr, ""),
-        _ => *expr = mark.join(take(item), &comparison.to_string(), take(values)),
-    }
+    *expr = mark.join(take(item), &comparison.to_string(), take(values));
 }
 
 #[derive(Debug)]
@@ -54,21 +47,18 @@ impl ExprPlanner for Quantifiers {
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         let RawBinaryExpr { left, op, right } = expr;
         Ok(PlannerResult::Planned(match left {
-            item if let Some(comparison) = ANY_OF_LIST.read(&op) => {
-                any_of_list(item, operator(comparison)?, right, schema)?
+            item if let Some(sign) = ANY_OF_LIST.read(&op) => {
+                any_of_list(item, comparison(sign)?, right, schema)?
             }
-            item if let Some(comparison) = ALL_OF_LIST.read(&op) => {
-                not(any_of_list(item, opposite(operator(comparison)?), right, schema)?)
-            }
-            Expr::SetComparison(test) if OF_SUBQUERY.read(&op).is_some() => {
-                of_subquery(test, schema)?
+            item if let Some(sign) = ALL_OF_LIST.read(&op) => {
+                not(any_of_list(item, opposite(comparison(sign)?), right, schema)?)
             }
             left => return Ok(PlannerResult::Original(RawBinaryExpr { op, left, right })),
         }))
     }
 }
 
-fn operator(text: &str) -> Result<Operator> {
+pub fn comparison(text: &str) -> Result<Operator> {
     Ok(match text {
         "=" => Operator::Eq,
         "<>" | "!=" => Operator::NotEq,
@@ -81,7 +71,7 @@ fn operator(text: &str) -> Result<Operator> {
 }
 
 /// A comparison holds for all values if its opposite holds for none.
-fn opposite(comparison: Operator) -> Operator {
+pub fn opposite(comparison: Operator) -> Operator {
     comparison.negate().unwrap_or(comparison)
 }
 
@@ -123,45 +113,26 @@ fn any_of_list(
         .otherwise(found.or(has_null.and(unknown())))
 }
 
-fn of_subquery(mut test: SetComparison, schema: &DFSchema) -> Result<Expr> {
-    let rows = Arc::unwrap_or_clone(test.subquery.subquery);
-    test.subquery.subquery = early_types::of_unions(rows)?.into();
-    let is_all = test.quantifier == SetQuantifier::All;
-    let written = operator(&test.op.to_string())?;
-    let comparison = if is_all { opposite(written) } else { written };
-    if comparison == Operator::Eq {
-        return Ok(Expr::InSubquery(InSubquery::new(test.expr, test.subquery, is_all)));
-    }
-    if !test.subquery.outer_ref_columns.is_empty() {
-        return check_names(&test).map(|()| Expr::SetComparison(test));
-    }
-    let rows = &test.subquery.subquery;
+/// A comparison other than `=` with the rows of a subquery that names no outer query.
+pub fn any_of_rows(
+    item: Expr,
+    comparison: Operator,
+    rows: LogicalPlan,
+    schema: &DFSchema,
+) -> Result<Expr> {
+    let rows = Arc::new(rows);
     let (table, field) = rows.schema().qualified_field(0);
     let mut value = Expr::from((table, field));
-    if let Some(common) = common_type(&test.expr, field.data_type(), schema) {
+    if let Some(common) = common_type(&item, field.data_type(), schema) {
         value = cast(value, common);
     }
     let over_rows = |aggregate: Expr| -> Result<Expr> {
-        let rows = LogicalPlanBuilder::from(Arc::clone(rows));
+        let rows = LogicalPlanBuilder::from(Arc::clone(&rows));
         Ok(scalar_subquery(Arc::new(rows.aggregate([] as [Expr; 0], [aggregate])?.build()?)))
     };
     let (least, greatest) = (over_rows(min(value.clone()))?, over_rows(max(value.clone()))?);
     // It is null if there are no rows.
     let has_null = over_rows(bool_or(value.is_null()))?;
-    let found = with_bounds(*test.expr, comparison, least, greatest);
-    let any = has_null.clone().is_not_null().and(found.or(has_null.and(unknown())));
-    Ok(if is_all { not(any) } else { any })
-}
-
-/// A correlated subquery is left to DataFusion, unless that would mix up its columns.
-fn check_names(test: &SetComparison) -> Result<()> {
-    let outer = test.expr.column_refs();
-    let check = |expr: &Expr| match expr {
-        Expr::Column(column) if outer.contains(column) => plan_err!(
-            "{column} is a column both outside and inside the subquery of ANY or ALL. Give the \
-             subquery's table an alias"
-        ),
-        _ => Ok(TreeNodeRecursion::Continue),
-    };
-    test.subquery.subquery.apply(|node| node.apply_expressions(|expr| expr.apply(check))).map(drop)
+    let found = with_bounds(item, comparison, least, greatest);
+    Ok(has_null.clone().is_not_null().and(found.or(has_null.and(unknown()))))
 }

@@ -221,6 +221,15 @@ fn order_calls(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     LogicalPlanBuilder::from(rows).project(columns)?.build().map(Transformed::yes)
 }
 
+/// A plan's rows in any order, and the keys that they are sorted by, which are further columns.
+pub fn sort_keys(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<SortExpr>)> {
+    if !is_ordered(&plan) {
+        return Ok((plan, Vec::new()));
+    }
+    let keyed = Keyed::of(plan)?;
+    keyed.order().map(|order| (keyed.rows, order))
+}
+
 /// The rows of an ordered plan in any order, with its sort keys as further columns.
 struct Keyed {
     rows: LogicalPlan,

@@ -140,6 +140,10 @@ impl<'a> Cursor<'a> {
         Sql(self.tokens[start..self.at].to_vec())
     }
 
+    pub fn since_start(&self) -> Sql {
+        Sql(self.tokens[..self.at].to_vec())
+    }
+
     /// All that has been read since `earlier`.
     pub fn since(&self, earlier: &Self) -> Sql {
         Sql(self.tokens[earlier.at..self.at].to_vec())

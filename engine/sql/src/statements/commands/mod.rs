@@ -6,6 +6,7 @@ mod changes;
 mod columns;
 mod cursor;
 mod definitions;
+mod scripting;
 
 use std::collections::BTreeMap;
 
@@ -16,6 +17,7 @@ use pelton_base::Result;
 pub use self::changes::{Action, Clause, Insert, RowChange, Source, When};
 use self::cursor::Cursor;
 pub use self::definitions::{NewDatabase, NewTable, NewView, TableChange};
+pub use self::scripting::Scripting;
 use super::Sql;
 use crate::Resolver;
 

@@ -1,17 +1,17 @@
 //! Expressions and types.
 
-use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     Array, ArrayElemTypeDef, DataType, Expr, Interval, LambdaFunction, StructField, TypedString,
 };
 use pelton_base::{Error, Result};
 
-use super::{calls, refuse};
+use super::refuse;
 
 /// Checks one node, and not its operands.
-pub(super) fn check(expr: &Expr, state: &SessionState) -> Result<()> {
+pub(super) fn check(expr: &Expr, is_spark: bool) -> Result<()> {
     match expr {
-        Expr::Function(call) => calls::check(call, state),
+        Expr::Function(_) => Ok(()),
+        Expr::RLike { negated: _, expr: _, pattern: _, regexp: _ } if is_spark => Ok(()),
         Expr::Cast { kind: _, expr: _, data_type, array: _, format: _ }
         | Expr::TypedString(TypedString { data_type, value: _, uses_odbc_syntax: _ }) => {
             check_type(data_type)

@@ -15,6 +15,7 @@ use std::ops::ControlFlow;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::{Expr, Query, Select, Statement, TableFactor, VisitorMut};
+use pelton_base::options::is_spark_dialect;
 use pelton_base::{Error, Result};
 
 use crate::marks::flow;
@@ -65,6 +66,17 @@ impl VisitorMut for Refusals<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        flow(expressions::check(expr, self.state))
+        flow(expressions::check(expr, is_spark_dialect(self.state.config_options())))
+    }
+}
+
+/// Checks the clauses of calls, once those have been rewritten.
+pub(super) struct Calls<'a>(pub &'a SessionState);
+
+impl VisitorMut for Calls<'_> {
+    type Break = Error;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        flow(if let Expr::Function(call) = expr { calls::check(call, self.0) } else { Ok(()) })
     }
 }

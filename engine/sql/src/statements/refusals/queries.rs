@@ -1,14 +1,14 @@
 //! The clauses of queries.
 
 use datafusion::sql::sqlparser::ast::{
-    Cte, ExprWithAliasAndOrderBy, GroupByExpr, LimitClause, OrderBy, OrderByExpr, OrderByKind,
-    OrderByOptions, PipeOperator, Query, Select, SelectInto, SelectItem, SetExpr, Values,
+    Cte, ExprWithAliasAndOrderBy, LimitClause, OrderBy, OrderByExpr, OrderByKind, OrderByOptions,
+    PipeOperator, Query, Select, SelectInto, SelectItem, SetExpr, Values,
     WildcardAdditionalOptions, With,
 };
 use pelton_base::{Error, Result};
 
 use super::refuse;
-use super::tables::{check_alias, check_join, check_joins};
+use super::tables::{check_alias, check_joins};
 
 pub(super) fn check(query: &Query) -> Result<()> {
     let Query {
@@ -38,7 +38,7 @@ pub(super) fn check(query: &Query) -> Result<()> {
     if let Some(OrderBy { kind, interpolate }) = order_by {
         refuse(&[(interpolate.is_some(), "INTERPOLATE")])?;
         match kind {
-            OrderByKind::All(_) => refuse(&[(body.as_select().is_none(), "ORDER BY ALL here")])?,
+            OrderByKind::All(_) => {}
             OrderByKind::Expressions(keys) => check_order(keys)?,
         }
     }
@@ -78,16 +78,11 @@ fn check_body(body: &SetExpr, is_operand: bool) -> Result<()> {
 
 fn check_pipe(step: &PipeOperator) -> Result<()> {
     match step {
-        PipeOperator::Limit { expr: _, offset: _ }
-        | PipeOperator::Where { expr: _ }
-        | PipeOperator::As { alias: _ }
-        | PipeOperator::Union { set_quantifier: _, queries: _ }
-        | PipeOperator::Intersect { set_quantifier: _, queries: _ }
-        | PipeOperator::Except { set_quantifier: _, queries: _ } => Ok(()),
-        PipeOperator::OrderBy { exprs } => check_order(exprs),
-        PipeOperator::Select { exprs } | PipeOperator::Extend { exprs } => {
-            exprs.iter().try_for_each(check_item)
-        }
+        PipeOperator::As { alias: _ }
+        | PipeOperator::Call { function: _, alias: None }
+        | PipeOperator::Drop { columns: _ }
+        | PipeOperator::Rename { mappings: _ }
+        | PipeOperator::Set { assignments: _ } => Ok(()),
         PipeOperator::Aggregate { full_table_exprs, group_by_expr } => {
             let sorts = |ExprWithAliasAndOrderBy { expr: _, order_by }: &_| {
                 order_by.asc.is_some() || order_by.nulls_first.is_some()
@@ -95,7 +90,6 @@ fn check_pipe(step: &PipeOperator) -> Result<()> {
             let is_sorted = full_table_exprs.iter().chain(group_by_expr).any(sorts);
             refuse(&[(is_sorted, "ASC, DESC or NULLS in AGGREGATE")])
         }
-        PipeOperator::Join(join) => check_join(join),
         other => Err(Error::unsupported(format!("the pipe operator {other}"))),
     }
 }
@@ -107,7 +101,7 @@ pub(super) fn check_select(select: &Select) -> Result<()> {
         optimizer_hints: _,
         distinct: _,
         select_modifiers,
-        top: _,
+        top,
         top_before_distinct: _,
         projection,
         exclude,
@@ -118,10 +112,10 @@ pub(super) fn check_select(select: &Select) -> Result<()> {
         prewhere,
         selection: _,
         connect_by,
-        group_by,
-        cluster_by: _,
-        distribute_by: _,
-        sort_by: _,
+        group_by: _,
+        cluster_by,
+        distribute_by,
+        sort_by,
         having: _,
         named_window: _,
         qualify: _,
@@ -129,16 +123,14 @@ pub(super) fn check_select(select: &Select) -> Result<()> {
         value_table_mode,
         flavor: _,
     } = select;
-    let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = group_by;
-    if let Some(modifier) = modifiers.first() {
-        return Err(Error::sql(format!(
-            "GROUP BY ... {modifier} is not supported: use GROUP BY ROLLUP (...), CUBE (...) or \
-             GROUPING SETS (...)"
-        )));
-    }
     refuse(&[
         (select_modifiers.is_some(), "a modifier of SELECT"),
         (exclude.is_some(), "EXCLUDE after a list of columns"),
+        (top.is_some(), "TOP"),
+        (
+            !(cluster_by.is_empty() && distribute_by.is_empty() && sort_by.is_empty()),
+            "SORT BY in this place",
+        ),
         (prewhere.is_some(), "PREWHERE"),
         (!connect_by.is_empty(), "CONNECT BY"),
         (value_table_mode.is_some(), "SELECT AS STRUCT or VALUE"),

@@ -1,15 +1,13 @@
 //! The tables and joins of `FROM`.
 
 use datafusion::sql::sqlparser::ast::{
-    FunctionArg, Join, TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs,
-    TableWithJoins,
+    Join, TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs, TableWithJoins,
 };
 use pelton_base::{Error, Result};
 
 use super::refuse;
 
 pub(super) fn check(table: &TableFactor) -> Result<()> {
-    const SAMPLING: &str = "sampling with TABLESAMPLE";
     const QUALIFIED: &str = "a schema before a table function";
     let alias = match table {
         TableFactor::Table {
@@ -21,7 +19,7 @@ pub(super) fn check(table: &TableFactor) -> Result<()> {
             with_ordinality,
             partitions,
             json_path,
-            sample,
+            sample: _,
             index_hints,
         } => {
             if let Some(TableFunctionArgs { args: _, settings }) = args {
@@ -31,7 +29,6 @@ pub(super) fn check(table: &TableFactor) -> Result<()> {
                 ])?;
             }
             refuse(&[
-                (sample.is_some(), SAMPLING),
                 (!with_hints.is_empty() || !index_hints.is_empty(), "a table hint"),
                 (version.is_some(), "reading an older version of a table"),
                 (*with_ordinality, "WITH ORDINALITY"),
@@ -40,33 +37,28 @@ pub(super) fn check(table: &TableFactor) -> Result<()> {
             ])?;
             alias
         }
-        TableFactor::Derived { lateral: _, subquery, alias, sample } => {
+        TableFactor::Derived { lateral: _, subquery, alias, sample: _ } => {
             let has_into = subquery.body.as_select().is_some_and(|select| select.into.is_some());
-            refuse(&[(sample.is_some(), SAMPLING), (has_into, "SELECT INTO in a subquery")])?;
+            refuse(&[(has_into, "SELECT INTO in a subquery")])?;
             alias
         }
-        TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => {
-            let named = args.iter().any(|argument| !matches!(argument, FunctionArg::Unnamed(_)));
-            refuse(&[
-                (*with_ordinality, "WITH ORDINALITY"),
-                (named, "a named argument here"),
-                (name.0.len() > 1, QUALIFIED),
-            ])?;
+        TableFactor::Function { lateral: _, name, args: _, with_ordinality, alias } => {
+            refuse(&[(*with_ordinality, "WITH ORDINALITY"), (name.0.len() > 1, QUALIFIED)])?;
             alias
         }
         TableFactor::UNNEST {
             alias,
             array_exprs: _,
-            with_offset: _,
+            with_offset,
             with_offset_alias: _,
-            with_ordinality: _,
-        } => alias,
+            with_ordinality,
+        } => refuse(&[(*with_offset || *with_ordinality, "WITH OFFSET or ORDINALITY")])
+            .map(|()| alias)?,
         TableFactor::NestedJoin { table_with_joins, alias } => {
             check_joins(table_with_joins)?;
             alias
         }
-        TableFactor::Pivot { .. } => return Err(Error::unsupported("PIVOT")),
-        TableFactor::Unpivot { .. } => return Err(Error::unsupported("UNPIVOT")),
+        TableFactor::Pivot { alias, .. } | TableFactor::Unpivot { alias, .. } => alias,
         TableFactor::MatchRecognize { .. } => return Err(Error::unsupported("MATCH_RECOGNIZE")),
         other => return Err(Error::unsupported(format!("the table expression {other}"))),
     };
@@ -77,7 +69,7 @@ pub(super) fn check_joins(TableWithJoins { relation: _, joins }: &TableWithJoins
     joins.iter().try_for_each(check_join)
 }
 
-pub(super) fn check_join(Join { relation: _, global, join_operator: _ }: &Join) -> Result<()> {
+fn check_join(Join { relation: _, global, join_operator: _ }: &Join) -> Result<()> {
     refuse(&[(*global, "GLOBAL before a join")])
 }
 

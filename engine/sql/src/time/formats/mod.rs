@@ -10,11 +10,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, StringArray};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::functions::datetime::to_char::ToCharFunc;
+use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{
     ColumnarValue, Documentation, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
 };
 
 use self::java::Piece;
@@ -23,8 +25,12 @@ use crate::calendar::ticks::readings;
 /// Puts Pelton's `to_char` in place of DataFusion's.
 pub(super) fn replace(functions: &mut [Arc<ScalarUDF>]) {
     for function in functions.iter_mut().filter(|own| own.inner().is::<ToCharFunc>()) {
-        *function = Arc::new(ToChar(ToCharFunc::new()).into());
+        *function = Arc::new(to_char());
     }
+}
+
+pub fn to_char() -> ScalarUDF {
+    ToChar(ToCharFunc::new(), Signature::user_defined(Volatility::Immutable)).into()
 }
 
 /// The pattern of `strftime` that means the same.
@@ -60,7 +66,7 @@ fn is_meant_as_java(pieces: &[Piece]) -> bool {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct ToChar(ToCharFunc);
+struct ToChar(ToCharFunc, Signature);
 
 impl ScalarUDFImpl for ToChar {
     fn name(&self) -> &str {
@@ -72,7 +78,19 @@ impl ScalarUDFImpl for ToChar {
     }
 
     fn signature(&self) -> &Signature {
-        self.0.signature()
+        &self.1
+    }
+
+    /// DataFusion would cast an instant to nanoseconds, which end in 2262.
+    fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
+        let fields =
+            Vec::from_iter(given.iter().map(|own| Field::new("", own.clone(), true).into()));
+        let wanted = fields_with_udf(&fields, &ScalarUDF::from(ToCharFunc::new()))?;
+        let pairs = given.iter().zip(&wanted).map(|(own, wanted)| match own {
+            DataType::Timestamp(..) => own.clone(),
+            _ => wanted.data_type().clone(),
+        });
+        Ok(pairs.collect())
     }
 
     fn documentation(&self) -> Option<&Documentation> {
