@@ -50,6 +50,8 @@ MORE_EXAMPLES = {
     "get": ["SELECT array(1, 2)[0], map(1, 'a')[1], named_struct('a', array(3, 4)).a[1]"],
     "split": ["SELECT split('a,b,,', ',')", "SELECT split('abc', '')"],
     "string": ["SELECT string(1.50), string(true), string(DATE '2024-02-29')"],
+    "overlay": ["SELECT overlay('Spark SQL', 'ANSI', 7, -1)"],
+    "regexp_instr": ["SELECT regexp_instr('1a 2b', '[0-9](a|b)', 2)"],
     "unhex": ["SELECT unhex('4a6B')"],
     "bitmap_count": ["SELECT bitmap_count(X'F010')"],
     "timestamp": ["SELECT timestamp('2024-07-01 12:00:00'), timestamp('2024-07-01T12:00:00Z')"],
@@ -62,9 +64,10 @@ FAULTS_OF_SPARK: dict[str, list[list[Any]]] = {
     "SELECT element_at(array(1, 2, 3),CASE WHEN false THEN 2 END)": [[None]],
     # Its arithmetic wraps in these.
     "SELECT width_bucket(8.1,1e308, 5.7, 4)": [[5]],
-} | {
-    f"SELECT try_make_timestamp{kind}(2019, 6, 30, 23, 59,-2147483648)": [[None]]
-    for kind in ["", "_ltz", "_ntz"]
+    **{
+        f"SELECT try_make_timestamp{kind}(2019, 6, 30, 23, 59,-2147483648)": [[None]]
+        for kind in ["", "_ltz", "_ntz"]
+    },
 }
 WHOLE_NUMBERS = ["0", "2147483647", "-2147483648", "9223372036854775807"]
 FRACTIONS = ["0.0", "1e308", "-1e-300", "double('NaN')", "double('-Infinity')"]

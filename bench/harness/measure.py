@@ -103,7 +103,7 @@ class Trial:
 
     def _explain(self, engine: Engine, timed: Measurement) -> Measurement:
         text = self.workload.texts(timed.pass_number)[timed.query]
-        rows = engine.run_within(self.time_limit, f"EXPLAIN ANALYZE {text}").rows
+        rows = engine.run_within(self.time_limit, f"EXPLAIN ANALYZE VERBOSE {text}").rows
         timed.plan = "\n".join(cell or "" for row in rows for cell in row)
         timed.metrics = gpu_metrics(timed.plan)
         return timed

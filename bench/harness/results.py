@@ -27,9 +27,9 @@ class Measurement:
     resident: int = 0
     """The peak of the engine's resident memory so far, in bytes."""
     plan: str = ""
-    """What EXPLAIN ANALYZE printed."""
+    """What EXPLAIN ANALYZE VERBOSE printed."""
     metrics: dict[str, float] = field(default_factory=dict)
-    """Sums over the GpuExec lines of EXPLAIN ANALYZE, in seconds, bytes and counts."""
+    """Sums over the GpuExec lines of EXPLAIN ANALYZE VERBOSE, in seconds, bytes and counts."""
 
 
 class Results:

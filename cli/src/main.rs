@@ -8,6 +8,7 @@ mod failure;
 mod interrupt;
 mod job;
 mod output;
+mod page;
 mod script;
 mod settings_file;
 mod shell;

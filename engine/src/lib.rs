@@ -75,6 +75,8 @@ pub mod daemon {
     pub use pelton_base::options::Bytes;
     #[cfg(feature = "cluster")]
     pub use pelton_cluster::net::{Security, make_certificates};
+    #[cfg(feature = "serve")]
+    pub use pelton_cluster::web::STOP_HEADER;
     pub use pelton_gpu::runtime::{compile_for_parent, start_compilers_with};
 
     #[cfg(feature = "cluster")]

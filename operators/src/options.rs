@@ -55,6 +55,8 @@ extensions_options! {
         pub device: Option<String>, default = None
         /// The device memory that cached columns and running queries share.
         pub memory: Option<Bytes>, default = None
+        /// Unless a device is chosen, all GPUs share a table of which a query reads so many bytes.
+        pub spread_bytes: Bytes, default = Bytes(4 << 30)
         /// The host memory that keeps the encoded columns of tables that do not fit the device.
         pub host_cache: Bytes, default = Bytes(4 << 30)
         /// Whether a query goes on on the CPU when the device fails or refuses it as it runs.

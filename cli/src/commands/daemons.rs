@@ -37,13 +37,17 @@ pub struct SchedulerArguments {
     /// The address for workers and clients
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7077")]
     listen: String,
+    /// The file in which ended jobs outlast it [default: pelton/scheduler-HOST-PORT.jsonl under
+    /// $XDG_STATE_HOME or ~/.local/state, unless the port is 0]
+    #[arg(long, value_name = "FILE")]
+    history: Option<PathBuf>,
     #[command(flatten)]
     security: SecurityFlags,
 }
 
 #[derive(Args)]
 pub struct WorkerArguments {
-    /// The scheduler
+    /// The scheduler, or several with commas between them
     #[arg(long, value_name = "pelton://HOST:PORT")]
     master: String,
     /// The address for other workers and clients [default: a free port on the address that reaches
@@ -74,11 +78,26 @@ pub struct CertificateArguments {
 
 pub fn scheduler(arguments: &SchedulerArguments) -> Result<()> {
     let mut terminations = terminations()?;
-    let scheduler = start_scheduler(&arguments.listen, &arguments.security.security());
+    let history = arguments.history.clone().or_else(|| default_history(&arguments.listen));
+    let scheduler =
+        start_scheduler(&arguments.listen, &arguments.security.security(), history.as_deref());
     let scheduler = scheduler.map_err(wrong_usage)?;
     note(format_args!("Scheduler at pelton://{}", scheduler.address()));
     terminations.forever().next();
     Ok(())
+}
+
+/// Machines can share a home, so the name has the whole address. A home may also be closed to writing.
+fn default_history(listen: &str) -> Option<PathBuf> {
+    let folder = dirs::state_dir().filter(|_| !listen.ends_with(":0"))?.join("pelton");
+    let name = listen.replace(|sign: char| !sign.is_alphanumeric() && sign != '.', "-");
+    let made = std::fs::create_dir_all(&folder).inspect_err(|cause| {
+        note(format_args!(
+            "warning: no history is kept, since {} cannot be made: {cause}",
+            folder.display()
+        ));
+    });
+    made.ok().map(|()| folder.join(format!("scheduler-{name}.jsonl")))
 }
 
 pub fn worker(arguments: &WorkerArguments) -> Result<()> {

@@ -1,5 +1,6 @@
-//! `pelton jobs`: lists, shows and kills a cluster's jobs.
+//! `pelton jobs`: lists, shows and kills the jobs of a cluster or a server.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -14,6 +15,7 @@ use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::job::wrong_usage;
 use crate::output::{Format, note};
+use crate::page::Page;
 use crate::settings_file::SettingsFile;
 
 #[derive(Args)]
@@ -26,6 +28,12 @@ pub struct Arguments {
     /// The cluster's certificates
     #[arg(long, global = true, value_name = "DIR")]
     tls: Option<PathBuf>,
+    /// The page of a `pelton serve`, in place of a scheduler
+    #[arg(long, global = true, value_name = "URL", conflicts_with_all = ["master", "tls"])]
+    server: Option<String>,
+    /// A file with the server's token
+    #[arg(long, global = true, value_name = "FILE", requires = "server")]
+    token_file: Option<PathBuf>,
     /// How to print
     #[arg(long, global = true, value_enum, default_value = "table")]
     format: Format,
@@ -41,7 +49,7 @@ enum Action {
     Kill { job: String },
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+fn scheduler_of(arguments: &Arguments) -> Result<Session> {
     let saved = match arguments.master {
         Some(_) => SettingsFile::default(),
         None => SettingsFile::read()?,
@@ -57,8 +65,22 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let Some(folder) = arguments.tls.as_ref().or(saved.tls.as_ref()) {
         builder = builder.tls(folder);
     }
-    let session = builder.build().map_err(wrong_usage)?;
-    let jobs = || interrupt::run(&session, async { Ok(session.jobs().await?) });
+    builder.build().map_err(wrong_usage)
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let page = arguments
+        .server
+        .as_deref()
+        .map(|url| Page::new(url, arguments.token_file.as_deref()))
+        .transpose()?;
+    let jobs = || match &page {
+        Some(page) => page.jobs(),
+        None => {
+            let session = scheduler_of(arguments)?;
+            interrupt::run(&session, async { Ok(session.jobs().await?) })
+        }
+    };
     let columns = match arguments.action.as_ref().unwrap_or(&Action::List) {
         Action::List => list(&jobs()?),
         Action::Show { job: id } => {
@@ -67,7 +89,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             describe(&job);
             attempts(&job)
         }
+        Action::Kill { job } if let Some(page) = &page => return page.stop(job),
         Action::Kill { job } => {
+            let session = scheduler_of(arguments)?;
             return interrupt::run(&session, async { Ok(session.kill_job(job).await?) });
         }
     };
@@ -119,21 +143,22 @@ fn describe(job: &JobStatus) {
     for (number, stage) in job.stages.iter().enumerate() {
         let inputs: Vec<_> =
             stage.inputs.iter().map(|input| format!(", reads stage {input}")).collect();
-        let bytes: u64 = stage.attempts.iter().map(|attempt| attempt.bytes).sum();
+        let bytes: u64 = stage.counted().map(|attempt| attempt.bytes).sum();
         let (done, tasks, inputs) = (stage.tasks_done(), stage.tasks, inputs.concat());
         note(format_args!(
             "Stage {number}: {done} of {tasks} tasks done, {bytes} shuffle bytes{inputs}"
         ));
+        stage.notes.iter().for_each(|text| note(format_args!("  {text}")));
     }
 }
 
 fn attempts(job: &JobStatus) -> Columns {
     let mut rows: Vec<(usize, usize, &Attempt)> = Vec::new();
     for (number, stage) in job.stages.iter().enumerate() {
-        let mut tries = vec![0; stage.tasks];
+        let mut tries = HashMap::new();
         for attempt in &stage.attempts {
-            tries[attempt.task] += 1;
-            rows.push((number, tries[attempt.task], attempt));
+            let nth = tries.entry(attempt.task).and_modify(|count| *count += 1).or_insert(1);
+            rows.push((number, *nth, attempt));
         }
     }
     rows.sort_by_key(|&(stage, nth, attempt)| (stage, attempt.task, nth));

@@ -1,6 +1,7 @@
 //! `pelton devices` and `--gpu`, with OpenCL and without.
 
 use std::fs::File;
+use std::io::Write;
 
 use crate::support::{Folder, Outcome, device_available, pelton};
 
@@ -77,7 +78,7 @@ fn only_force_and_strict_send_small_work_to_the_device() {
         return;
     }
     let folder = folder_with_table();
-    let explain = format!("EXPLAIN ANALYZE {SUM}");
+    let explain = format!("EXPLAIN ANALYZE VERBOSE {SUM}");
     for (mode, on_device) in [("off", false), ("auto", false), ("force", true), ("strict", true)] {
         let plan = folder.run(&["sql", "--gpu", mode, "-e", &explain]).quiet();
         assert_eq!(plan.contains("kernel_time"), on_device, "{mode}: {plan}");
@@ -153,4 +154,60 @@ fn a_compiling_process_answers_each_source_and_outlives_a_bad_one() {
     });
     assert!(String::from_utf8_lossy(identity).contains(&device.name));
     assert!(broken.is_empty() && !idle.is_empty() && rest.is_empty() && output.status.success());
+}
+
+/// Runs a script over two tables of Parquet, on a machine with three of PoCL's devices.
+fn with_three_devices(folder: &Folder, flags: &[&str], sql: &str) -> String {
+    let mut command = folder.command(&["sql", "--format=csv", "-e", sql]);
+    if !flags.iter().any(|flag| flag.starts_with("--master")) {
+        command.arg("--master=local[4]");
+    }
+    command.args(["--conf=gpu.spread_bytes=1", "--conf=gpu.interpret=true"]).args(flags);
+    let outcome = Outcome::of(command.env("POCL_DEVICES", "pthread pthread pthread"));
+    assert_eq!(outcome.status, Some(0), "{outcome:?}");
+    outcome.out
+}
+
+#[test]
+fn every_device_takes_a_share_of_a_large_table() {
+    if !device_available() {
+        return;
+    } else if !pelton::devices()[0].platform.contains("Portable Computing") {
+        writeln!(
+            std::io::stderr(),
+            "a test of several devices DID NOT RUN: the first is not PoCL's"
+        )
+        .ok();
+        return;
+    }
+    let folder = Folder::new();
+    let run = |flags: &[&str], sql: &str| with_three_devices(&folder, flags, sql);
+    let copy = |part| {
+        format!(
+            "COPY (SELECT value % 70 AS k, value AS v FROM range({part}, 4000, 4)) TO 'facts/{part}.parquet';"
+        )
+    };
+    let labels = "COPY (SELECT value AS k, value % 3 AS g FROM range(20, 90)) TO 'labels.parquet'";
+    run(&["--gpu=off"], &((0..4).map(copy).collect::<String>() + labels));
+    let grouped = |join| {
+        format!(
+            "SELECT g, count(*), sum(v), avg(v), max(v) FROM 'facts/' {join} JOIN 'labels.parquet' USING (k) GROUP BY g ORDER BY g"
+        )
+    };
+    let written = "COPY (FROM 'facts/' JOIN 'labels.parquet' USING (k)) TO 'out/' (FORMAT parquet, OVERWRITE)";
+    for (sql, devices) in
+        [(written.into(), 3), (grouped("INNER"), 3), (grouped("LEFT"), 3), (grouped("FULL"), 1)]
+    {
+        let checked = format!("{sql}; SELECT count(*), sum(v * g) FROM 'out/'");
+        assert_eq!(run(&["--gpu=strict"], &checked), run(&["--gpu=off"], &checked), "{sql}");
+        let plan = run(&["--gpu=strict"], &format!("EXPLAIN {sql}"));
+        assert_eq!(plan.matches("GpuExec").count().min(3), devices, "{plan}");
+    }
+    let explained = format!("EXPLAIN {}", grouped("INNER"));
+    assert!(!run(&["--gpu=strict", "--device=1"], &explained).contains("OnEachGpu"));
+    let on_worker = ["--gpu=force", "--master=local-cluster[1]", "--conf=cluster.task_threads=4"];
+    let analyzed = format!("EXPLAIN ANALYZE VERBOSE {}", grouped("INNER"));
+    assert!(run(&on_worker, &analyzed).contains("3 devices each take a share"));
+    let failing = ["--gpu=force", "--conf=gpu.inject_device_errors=1"];
+    assert_eq!(run(&failing, &grouped("INNER")), run(&["--gpu=off"], &grouped("INNER")));
 }

@@ -33,8 +33,7 @@ fn in_container(folder: &Folder, bytes: u64) -> Command {
 #[test]
 fn with_no_flags_a_sort_spills_within_the_limit_of_its_container() {
     let folder = Folder::new();
-    let sql =
-        "SHOW memory; EXPLAIN ANALYZE SELECT value FROM range(3000000) ORDER BY -value % 1000";
+    let sql = "SHOW memory; EXPLAIN ANALYZE VERBOSE SELECT value FROM range(3000000) ORDER BY -value % 1000";
     let out = Outcome::of(in_container(&folder, 176 << 20).args(["-e", sql])).quiet();
     assert!(out.contains(&format!("memory,{}", 32 << 20)), "{out}");
     let sort = out.lines().find(|line| line.contains("SortExec")).unwrap();

@@ -52,6 +52,7 @@ impl Folder {
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.0).env_remove("PELTON_LOG");
         command.env_remove("PELTON_SETTINGS").env("XDG_CONFIG_HOME", self.path("config"));
+        command.env("XDG_STATE_HOME", self.path("state"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -47,7 +47,33 @@ macro_rules! parsed_setting {
     )*};
 }
 
-parsed_setting!(Bytes);
+/// How rows travel from one worker to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// Through shared memory where that can be done, and otherwise by Arrow Flight.
+    Auto,
+    Flight,
+    Ucx,
+}
+
+impl FromStr for Transport {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        [Self::Auto, Self::Flight, Self::Ucx]
+            .into_iter()
+            .find(|own| own.to_string().eq_ignore_ascii_case(text))
+            .ok_or_else(|| format!("'{text}' is no transport: use auto, flight or ucx"))
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+parsed_setting!(Bytes, Transport);
 
 extensions_options! {
     /// The `sql.*` settings.
@@ -83,6 +109,18 @@ extensions_options! {
         pub task_threads: Option<usize>, default = None
         /// A part of a query that reads fewer bytes than this is not divided.
         pub single_task_bytes: Option<Bytes>, default = None
+        /// Each task reads a join's other tables whole, in place of a shuffle, if they have fewer bytes than this.
+        pub repeated_bytes: Option<Bytes>, default = None
+        /// How a worker fetches rows: auto, flight or ucx.
+        pub transport: Transport, default = Transport::Auto
+        /// Whether a worker may use UCX, which neither encrypts rows nor checks who connects.
+        pub allow_unencrypted: bool, default = false
+        /// Try a slow task of a query on an idle worker too.
+        pub speculation: bool, default = true
+        /// Let the real sizes and keys of a stage's rows decide what later stages read.
+        pub adaptive: bool, default = true
+        /// How many seconds a session waits for a scheduler that it has lost. It is read when the session starts.
+        pub scheduler_wait: u64, default = 60
     }
 }
 

@@ -44,6 +44,9 @@ pub fn shown_statement(sql: &str) -> Cow<'_, str> {
     let is_clause = |at: &usize| lower[*at..].trim_start().starts_with('(');
     match lower
         .match_indices("options")
+        .filter(|(at, _)| {
+            !lower[..*at].ends_with(|sign: char| sign.is_alphanumeric() || sign == '_')
+        })
         .map(|(at, word)| at + word.len())
         .find(is_clause)
         .filter(has_secret)
@@ -97,6 +100,8 @@ mod tests {
         let copy = |options| format!("COPY keys TO 'options/' Options ({options})");
         assert_eq!(shown_statement(&copy("'aws.SECRET_access_key' 'x'")), copy("***"));
         assert_eq!(shown_statement(&copy("'mode' 'append'")), copy("'mode' 'append'"));
+        let query = "WITH shipping_options (key) AS (VALUES (1)) FROM shipping_options";
+        assert_eq!(shown_statement(query), query);
     }
 
     #[test]

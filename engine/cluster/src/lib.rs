@@ -1,7 +1,7 @@
 //! What joins the processes of a cluster: the network, its protocol, the scheduler and the shuffle.
 //! It knows no SQL, and a task's plan is only bytes here.
 //!
-//! The [`scheduler`] knows how a job's stages depend on each other. Ballista's DAG scheduler decides
+//! The [`scheduler`] knows how a job's stages depend on each other, and decides
 //! which tasks are ready, and what runs again after a failure.
 //!
 //! Each party holds an open stream to the scheduler, and is gone when that ends. So a message is

@@ -13,3 +13,5 @@ mod rollup;
 mod scan;
 mod sort;
 mod window;
+
+pub use scan::KeySet;

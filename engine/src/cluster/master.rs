@@ -9,7 +9,7 @@ use crate::config::MAX_THREADS;
 pub(crate) enum Master {
     Local(usize),
     LocalCluster(usize),
-    Scheduler(String),
+    Schedulers(Vec<String>),
 }
 
 impl Master {
@@ -20,7 +20,7 @@ impl Master {
         };
         match text {
             "local" | "local[*]" => Ok(Self::Local(cores())),
-            _ if text.starts_with("pelton://") => scheduler_address(text).map(Self::Scheduler),
+            _ if text.starts_with("pelton://") => scheduler_addresses(text).map(Self::Schedulers),
             _ if let Some(threads) = count("local[") => Ok(Self::Local(threads)),
             _ if let Some(workers) = count("local-cluster[") => Ok(Self::LocalCluster(workers)),
             _ => Err(Error::setting(format!(
@@ -36,15 +36,14 @@ impl Master {
     }
 }
 
-/// The `HOST:PORT` of a `pelton://` address.
-pub(crate) fn scheduler_address(master: &str) -> Result<String> {
-    let address = master.strip_prefix("pelton://").map(|rest| rest.trim_end_matches('/'));
-    let has_port = |address: &&str| {
-        address
-            .rsplit_once(':')
-            .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
+/// Each `HOST:PORT` of a `pelton://` address, in which commas part those of several schedulers.
+pub(crate) fn scheduler_addresses(master: &str) -> Result<Vec<String>> {
+    let address = |own: &str| {
+        let own = own.trim().trim_start_matches("pelton://").trim_end_matches('/');
+        let (host, port) = own.rsplit_once(':')?;
+        (!host.is_empty() && port.parse::<u16>().is_ok()).then(|| own.into())
     };
-    let address = address.filter(has_port).map(Into::into);
-    address
-        .ok_or_else(|| Error::setting(format!("write the master '{master}' as pelton://HOST:PORT")))
+    let all =
+        master.strip_prefix("pelton://").and_then(|all| all.split(',').map(address).collect());
+    all.ok_or_else(|| Error::setting(format!("write the master '{master}' as pelton://HOST:PORT")))
 }

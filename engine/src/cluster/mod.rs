@@ -21,16 +21,20 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
+use futures::future::BoxFuture;
 use pelton_base::Result;
 use pelton_base::jobs::JobStatus;
 use pelton_base::options::Bytes;
 use pelton_base::plans::PhysicalPlan;
-use pelton_cluster::protocol::{DeviceShare, WorkerInfo};
+use pelton_cluster::protocol::{DeviceShare, LostWorker, WorkerInfo};
 use pelton_cluster::shuffle::Fetcher;
 use pelton_gpu::{DeviceInfo, DeviceKind};
 
+#[cfg(feature = "cluster")]
+pub(crate) use self::client::steps_on_workers;
 pub(crate) use self::losses::{Losses, Retained, RetryBudget};
 pub(crate) use self::master::Master;
+use crate::monitor::Entry;
 use crate::steps::Artifact;
 use crate::task::FlowSource;
 
@@ -53,14 +57,22 @@ pub(crate) trait Cluster: Send + Sync {
         &self,
         state: &SessionState,
         plan: &LogicalPlan,
-        title: &str,
+        name: String,
     ) -> Result<SessionState>;
+
+    /// Has the scheduler list a job, unless it does already.
+    async fn announce(&self, job: &Entry) -> Result<()>;
+
+    /// Tells how a job has ended. What it gives waits a moment for the scheduler to have heard.
+    fn conclude(&self, job: JobStatus) -> BoxFuture<'static, ()>;
 
     async fn jobs(&self) -> Result<Vec<JobStatus>>;
 
     async fn kill(&self, job: &str) -> Result<()>;
 
     async fn workers(&self) -> Result<Vec<WorkerInfo>>;
+
+    async fn lost_workers(&self) -> Result<Vec<LostWorker>>;
 
     /// The threads of all workers.
     async fn threads(&self, state: &SessionState) -> Result<usize>;
@@ -94,7 +106,9 @@ pub(crate) fn connect(
     match master {
         Master::Local(_) => Ok(None),
         #[cfg(feature = "cluster")]
-        Master::Scheduler(address) => Ok(Some(Box::new(client::Client::connect(address, tls)?))),
+        Master::Schedulers(addresses) => {
+            Ok(Some(Box::new(client::Client::connect(addresses, tls, state)?)))
+        }
         #[cfg(feature = "cluster")]
         Master::LocalCluster(workers) => {
             Ok(Some(Box::new(client::Client::start(workers, tls, program, state)?)))

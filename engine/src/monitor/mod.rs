@@ -1,26 +1,29 @@
-//! A session's own record of its jobs, for a progress bar or a web page. It costs nothing until one
-//! asks for it.
+//! A session's record of its jobs, for a progress bar, a web page or a scheduler. It costs nothing until
+//! one asks for it.
 
+mod analysis;
 mod bars;
+mod entry;
 mod stages;
+pub(crate) mod steps;
 
-use std::collections::BTreeMap;
-use std::io;
-use std::io::IsTerminal;
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
-use pelton_base::jobs::{History, JobState, JobStatus, Totals};
-use pelton_base::{Error, ErrorKind};
+use pelton_base::jobs::{History, JobStatus, StageStatus, Totals};
+use pelton_base::plans::PhysicalPlan;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::analysis::analysis;
 use self::bars::Bars;
 pub(crate) use self::bars::DisplayOptions;
+pub(crate) use self::entry::Entry;
 #[cfg(feature = "cluster")]
-pub(crate) use self::stages::{operators, spilled_bytes};
+pub(crate) use self::stages::outline;
 
-pub(crate) const NAME_CHARACTERS: usize = 2000;
+pub(crate) const NAME_CHARACTERS: usize = 100_000;
 
 /// The running jobs, and the latest that ended.
 #[derive(Default)]
@@ -28,26 +31,48 @@ pub(crate) struct Monitor(Mutex<Record>);
 
 #[derive(Default)]
 struct Record {
-    running: BTreeMap<u64, MonitoredJob>,
+    running: HashMap<String, MonitoredJob>,
     history: History,
-    started: u64,
     is_drawn: bool,
 }
 
 struct MonitoredJob {
     status: JobStatus,
+    /// The stages of each tree on the cluster, and of each plan that has ended here.
+    parts: Vec<Vec<StageStatus>>,
     /// Its stages are read off its metrics when they are asked for.
-    plan: Option<Arc<dyn ExecutionPlan>>,
+    plan: Option<PhysicalPlan>,
+    /// Those that the plan has given.
+    rows: u64,
+    is_on_cluster: bool,
     bars: Option<Bars>,
+    cancel: CancellationToken,
 }
 
 impl MonitoredJob {
-    fn now(&self) -> JobStatus {
+    fn heading(&self) -> JobStatus {
         let mut status = self.status.clone();
         status.elapsed = status.started.elapsed().unwrap_or_default();
-        if let Some(plan) = &self.plan {
-            status.stages = stages::of(plan, &status);
+        status
+    }
+
+    fn own_stages(&self, status: &JobStatus) -> Vec<StageStatus> {
+        let mut stages = match &self.plan {
+            Some(plan) if self.is_on_cluster => Vec::from_iter(stages::on_client(plan, status)),
+            Some(plan) => stages::of(plan, status),
+            None => Vec::new(),
+        };
+        // Not every operator counts its rows.
+        if let Some([only]) = stages.last_mut().map(|last| &mut last.attempts[..]) {
+            only.rows = self.rows;
         }
+        stages
+    }
+
+    fn now(&self) -> JobStatus {
+        let mut status = self.heading();
+        self.parts.iter().for_each(|part| status.append(part.clone()));
+        status.append(self.own_stages(&status));
         status
     }
 }
@@ -58,21 +83,19 @@ impl Monitor {
         record.history.with(record.running.values().map(MonitoredJob::now))
     }
 
-    pub fn start(self: &Arc<Self>, name: &str, has_bars: bool) -> Entry {
+    /// Says whether the job was running.
+    pub fn stop(&self, id: &str) -> bool {
+        let cancel = self.0.lock().running.get(id).map(|job| job.cancel.clone());
+        cancel.inspect(CancellationToken::cancel).is_some()
+    }
+
+    fn start(self: &Arc<Self>, job: MonitoredJob) {
         let mut record = self.0.lock();
-        record.started += 1;
-        let number = record.started;
-        let status =
-            JobStatus::new(number.to_string(), name.chars().take(NAME_CHARACTERS).collect());
-        record.running.insert(
-            number,
-            MonitoredJob { status, plan: None, bars: has_bars.then(Bars::default) },
-        );
-        if has_bars && !std::mem::replace(&mut record.is_drawn, true) {
+        if job.bars.is_some() && !std::mem::replace(&mut record.is_drawn, true) {
             let monitor = Arc::downgrade(self);
             bars::keep_drawing(move || monitor.upgrade().map(|monitor| monitor.draw()));
         }
-        Entry { monitor: Arc::clone(self), number }
+        record.running.insert(job.status.id.clone(), job);
     }
 
     /// At once, where cancelled jobs would take a moment to end.
@@ -83,59 +106,11 @@ impl Monitor {
     /// Under the lock, so that a job's bars are gone when it has ended.
     fn draw(&self) {
         let mut record = self.0.lock();
-        if let Some(job) = record.running.values_mut().find(|job| job.bars.is_some()) {
+        let shown = record.running.values_mut().filter(|job| job.bars.is_some());
+        if let Some(job) = shown.min_by_key(|job| job.status.started) {
             let status = job.now();
             job.bars.iter_mut().for_each(|bars| bars.draw(&status));
         }
-    }
-}
-
-/// A running job. If it is dropped before it has ended, it was cancelled.
-pub(crate) struct Entry {
-    monitor: Arc<Monitor>,
-    number: u64,
-}
-
-impl Entry {
-    pub fn follow(&self, plan: &Arc<dyn ExecutionPlan>) {
-        if let Some(job) = self.monitor.0.lock().running.get_mut(&self.number) {
-            job.plan = Some(Arc::clone(plan));
-        }
-    }
-
-    /// For a job that tells of its stages itself.
-    pub fn update(&self, change: impl FnOnce(&mut JobStatus)) {
-        if let Some(MonitoredJob { status, plan, .. }) =
-            self.monitor.0.lock().running.get_mut(&self.number)
-        {
-            change(status);
-            *plan = None;
-        }
-    }
-
-    /// Takes its bars away, if its rows may be printed where they are.
-    pub fn make_way_for_rows(&self) {
-        if let Some(job) = self.monitor.0.lock().running.get_mut(&self.number) {
-            job.bars.take_if(|_| io::stdout().is_terminal());
-        }
-    }
-
-    pub fn end(&self, error: Option<&Error>) {
-        let mut record = self.monitor.0.lock();
-        let Some(mut job) = record.running.remove(&self.number) else { return };
-        job.status.state = match error.map(Error::kind) {
-            None => JobState::Succeeded,
-            Some(ErrorKind::Cancelled) => JobState::Cancelled,
-            Some(_) => JobState::Failed,
-        };
-        job.status.error = error.map(ToString::to_string);
-        record.history.add(job.now());
-    }
-}
-
-impl Drop for Entry {
-    fn drop(&mut self) {
-        self.end(Some(&Error::cancelled()));
     }
 }
 

@@ -9,40 +9,23 @@ use pelton_base::jobs::{Attempt, AttemptState, JobState, JobStatus, StageStatus}
 use pelton_base::plans::PhysicalPlan;
 use pelton_operators::GpuExec;
 
-/// Those that only carry rows, or only explain.
-const UNNAMED: [&str; 9] = [
-    "CoalescePartitions",
-    "Cooperative",
-    "GpuInput",
-    "OnClient",
-    "OnCpu",
-    "Projection",
-    "Repartition",
-    "ShuffleRead",
-    "Gpu",
-];
+use super::steps::{all_nodes, counting, counts, details, has_fallen_back, names, notes};
 
-fn all_nodes(plan: &PhysicalPlan) -> Vec<&PhysicalPlan> {
-    plan.children().into_iter().flat_map(all_nodes).chain([plan]).collect()
+/// One whose tasks have not started. `nodes` are its operators, from the first to the last.
+pub(crate) fn outline(tasks: usize, inputs: Vec<usize>, nodes: &[&PhysicalPlan]) -> StageStatus {
+    let mut stage = StageStatus::new(tasks, inputs, names(nodes));
+    (stage.details, stage.notes) = (details(nodes), notes(nodes));
+    stage
 }
 
-fn names<'a>(nodes: impl IntoIterator<Item = &'a PhysicalPlan>) -> Vec<String> {
-    let names = nodes.into_iter().map(|node| node.name().trim_end_matches("Exec"));
-    let names =
-        names.map(|name| if matches!(name, "DataSource" | "LazyMemory") { "Scan" } else { name });
-    let mut names = Vec::from_iter(names.filter(|name| !UNNAMED.contains(name)).map(String::from));
-    names.dedup();
-    names
-}
-
-/// From the first to the last.
-pub(crate) fn operators(plan: &PhysicalPlan) -> Vec<String> {
-    names(all_nodes(plan))
-}
-
-pub(crate) fn spilled_bytes(plan: &PhysicalPlan) -> u64 {
-    all_nodes(plan).into_iter().filter_map(|node| node.metrics()?.spilled_bytes()).sum::<usize>()
-        as u64
+/// What the client of a cluster computes itself, if anything.
+pub(super) fn on_client(plan: &PhysicalPlan, job: &JobStatus) -> Option<StageStatus> {
+    let mut nodes = all_nodes(plan);
+    nodes.retain(|node| node.name() != "ClusterExec");
+    let mut stage = Some(outline(1, Vec::new(), &nodes)).filter(|own| !own.notes.is_empty())?;
+    stage.attempts = attempts(counting(plan), 1, job);
+    stage.attempts[0].worker = "client".into();
+    Some(stage)
 }
 
 pub(super) fn of(plan: &PhysicalPlan, job: &JobStatus) -> Vec<StageStatus> {
@@ -79,9 +62,19 @@ fn add(last: &PhysicalPlan, job: &JobStatus, stages: &mut Vec<StageStatus>) {
     }
     own.reverse();
     let tasks = last.output_partitioning().partition_count();
-    let mut attempts = attempts(last, tasks, job);
-    let fell_back = last.metrics().is_some_and(|all| all.sum_by_name("fell_back_to_cpu").is_some());
-    attempts.iter_mut().for_each(|attempt| attempt.on_gpu = on_gpu && !fell_back);
+    let mut attempts = attempts(counting(last), tasks, job);
+    attempts.iter_mut().for_each(|attempt| attempt.on_gpu = on_gpu && !has_fallen_back(last));
+    if let Some(first) = attempts.first_mut() {
+        let leaves = own.iter().copied().filter(|node| node.children().is_empty());
+        for read in leaves.chain(on_gpu.then_some(last)).map(counts) {
+            (first.rows_read, first.bytes_read) =
+                (first.rows_read + read.rows_read, first.bytes_read + read.bytes_read);
+        }
+        for earlier in inputs.iter().flat_map(|&input| &stages[input].attempts) {
+            (first.rows_read, first.bytes_read) =
+                (first.rows_read + earlier.rows, first.bytes_read + earlier.bytes);
+        }
+    }
     for metric in own
         .iter()
         .filter_map(|node| node.metrics())
@@ -93,8 +86,7 @@ fn add(last: &PhysicalPlan, job: &JobStatus, stages: &mut Vec<StageStatus>) {
             attempt.spilled_bytes += bytes.value() as u64;
         }
     }
-    let operators = if on_gpu { operators(last) } else { names(own.iter().copied()) };
-    let mut stage = StageStatus::new(tasks, inputs, operators);
+    let mut stage = outline(tasks, inputs, &if on_gpu { all_nodes(last) } else { own.clone() });
     (stage.attempts, stage.share_read) = (attempts, share_read(&own));
     stages.push(stage);
 }

@@ -18,6 +18,7 @@ use arrow_flight::flight_service_server::FlightServiceServer;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use pelton_base::{Error, Result};
+use pelton_cluster::web::Audience;
 use pelton_cluster::{owner, web};
 use pelton_io::Access;
 use tokio::runtime::{Builder, Runtime};
@@ -95,16 +96,18 @@ impl Server {
         }
 
         session.monitor();
-        let watched = session.clone();
-        let look = Arc::new(move || watched.clone().overview().boxed());
-        let is_private = options.token.is_none() && options.tls.is_none();
+        let audience = match (&options.token, &options.tls) {
+            (None, None) => Audience::Loopback,
+            _ => Audience::Authenticated,
+        };
         let allows_user_code = options.allows_user_code || options.allowed.is_empty();
         let sessions = Sessions::new(session.clone(), allows_user_code);
         let flight = FlightServiceServer::new(Flight).max_decoding_message_size(MAX_REQUEST_BYTES);
         let calls = Routes::new(flight).into_axum_router();
         let calls = call::within_sessions(calls, Arc::clone(&sessions)).into();
         let is_shared = options.token.is_some();
-        let routes = gate::require(options.token, web::routes(calls, look, is_private));
+        let routes =
+            gate::require(options.token, web::routes(calls, Arc::new(session.clone()), audience));
 
         let runtime = Builder::new_multi_thread().thread_name("pelton-server").enable_all().build();
         let runtime = runtime.map_err(|cause| failed(&cause))?;

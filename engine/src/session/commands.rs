@@ -12,7 +12,6 @@ use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, Set, SetExpr, Statement, Value};
 use futures::FutureExt;
 use pelton_base::error::Plain;
-use pelton_base::secrets::shown_statement;
 use pelton_base::{Error, Result};
 use pelton_io::write::CopyRequest;
 use pelton_sql::statements::{Definition, Sql};
@@ -23,7 +22,6 @@ use super::lasting::Route;
 use super::parameters::bind;
 use super::tables::Scope;
 use crate::config;
-use crate::monitor::NAME_CHARACTERS;
 use crate::session::DataFrame;
 
 /// A statement that has been planned, and has had no effect yet.
@@ -40,8 +38,7 @@ impl Job {
         text: &str,
         parameters: Vec<ScalarValue>,
     ) -> Result<DataFrame> {
-        self.title =
-            shown_statement(text.trim()).chars().take(NAME_CHARACTERS).collect::<String>().into();
+        self.set_title(text);
         self.parameters = parameters;
         self.retrying(|job| job.attempt(text).boxed()).await
     }
@@ -198,7 +195,8 @@ impl Job {
         is_query: bool,
     ) -> Result<DataFrame> {
         let table = MemTable::try_new(schema, vec![rows]).plain()?;
-        let plans = self.analyze(scan("result", Arc::new(table))?)?;
+        let mut plans = self.analyze(scan("result", Arc::new(table))?)?;
+        plans.is_outcome = true;
         Ok(DataFrame::new(self.session.clone(), plans, is_query))
     }
 }

@@ -1,10 +1,12 @@
 //! The way of one statement from its syntax tree to its optimized plan, on the session's threads.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use chrono::SubsecRound;
 use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
@@ -15,6 +17,7 @@ use datafusion::sql::parser::Statement;
 use parking_lot::Mutex;
 use pelton_base::error::Plain;
 use pelton_base::planning::stop_if_cancelled;
+use pelton_base::secrets::redact;
 use pelton_base::{Result, planning};
 use pelton_io::logged::is_conflict;
 use pelton_io::write::plan_write;
@@ -23,6 +26,7 @@ use pelton_sql::statements;
 use pelton_sql::statements::Bindings;
 use tokio_util::sync::CancellationToken;
 
+use super::recording::Recording;
 use super::resolver::Pinned;
 use super::{Session, Warnings};
 use crate::session::DataFrame;
@@ -43,6 +47,7 @@ pub(crate) struct Job {
     pub(super) parameters: Vec<ScalarValue>,
     /// Whether its statement is to read and write no rows.
     pub(super) only_checks: bool,
+    pub(super) recording: Arc<Recording>,
 }
 
 /// A statement's plan as it was written, which `EXPLAIN` starts from, and with its final types.
@@ -51,11 +56,27 @@ pub(crate) struct Plans {
     pub analyzed: LogicalPlan,
     pub warnings: Warnings,
     pub(super) title: Arc<str>,
+    /// Whether it only hands over what a statement has given already, and so is no job.
+    pub(super) is_outcome: bool,
     /// The next run need not list the files again that have been listed since then.
     pub(super) fresh_since: Mutex<Option<Instant>>,
 }
 
 impl Plans {
+    /// Its statement, or else the names of its tables.
+    pub(super) fn name(&self) -> String {
+        let mut tables = BTreeSet::new();
+        if self.title.is_empty() {
+            _ = self.analyzed.apply_with_subqueries(|step| {
+                if let LogicalPlan::TableScan(scan) = step {
+                    tables.insert(redact(scan.table_name.table()).into_owned());
+                }
+                Ok(TreeNodeRecursion::Continue)
+            });
+        }
+        format!("{}{}", self.title, Vec::from_iter(tables).join(", "))
+    }
+
     pub(super) fn has_effect(&self) -> bool {
         use LogicalPlan::{Analyze, Copy, Dml};
         matches!(self.analyzed, Analyze(_) | Copy(_) | Dml(_))
@@ -92,6 +113,7 @@ impl Job {
             cancel,
             parameters: Vec::new(),
             only_checks: false,
+            recording: Arc::default(),
         }
     }
 
@@ -138,6 +160,7 @@ impl Job {
             analyzed: analyzed.plain()?,
             warnings,
             title,
+            is_outcome: false,
             fresh_since: Mutex::new(None),
         })
     }

@@ -16,6 +16,7 @@ mod overview;
 mod parameters;
 mod plan_cache;
 mod prepared;
+mod recording;
 mod resolver;
 mod running;
 mod scripting;
@@ -320,7 +321,9 @@ impl Session {
         F: Future<Output = Result<T>> + Send + 'static,
         W: FnOnce(Job) -> F,
     {
-        self.0.workers.run(cancel.clone(), work(Job::new(self.clone(), cancel)))
+        let job = Job::new(self.clone(), cancel.clone());
+        let (recording, work) = (Arc::clone(&job.recording), Box::pin(work(job)));
+        self.0.workers.run(cancel.clone(), self.clone().record(recording, cancel, work))
     }
 }
 

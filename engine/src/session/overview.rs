@@ -2,16 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::SessionState;
-use pelton_base::Result;
-use pelton_base::options::Bytes;
-use pelton_cluster::protocol::Overview;
-use pelton_cluster::protocol::{CachedTable, WorkerInfo};
+use pelton_cluster::protocol;
 use pelton_operators::Placement;
 
 use super::Session;
-use crate::cluster::device_share;
-use crate::monitor::{DisplayOptions, Entry, Monitor};
+use crate::monitor::Monitor;
 
 impl Session {
     /// From the first call on, it keeps a record of its jobs.
@@ -19,36 +14,41 @@ impl Session {
         self.0.monitor.get_or_init(Arc::default)
     }
 
-    /// Enters a job in the record, if there is one or a progress bar needs it.
-    pub(crate) fn enter(&self, name: &str, state: &SessionState) -> Option<Arc<Entry>> {
-        let display = state.config_options().extensions.get::<DisplayOptions>();
-        let has_bars = display.is_some_and(|display| display.progress);
-        let monitor = if has_bars { self.monitor() } else { self.0.monitor.get()? };
-        Some(Arc::new(monitor.start(name, has_bars)))
-    }
-
-    pub(crate) fn cached_tables(&self) -> Vec<CachedTable> {
+    pub(crate) fn cached_tables(&self) -> Vec<protocol::CachedTable> {
         let placement = self.state().config().get_extension::<Placement>();
         let tables = placement.into_iter().flat_map(|placement| placement.cached());
-        tables.map(|(files, columns, bytes)| CachedTable { files, columns, bytes }).collect()
+        tables
+            .map(|(files, columns, bytes)| protocol::CachedTable { files, columns, bytes })
+            .collect()
     }
+}
 
+#[cfg(feature = "serve")]
+#[async_trait::async_trait]
+impl pelton_cluster::web::Daemon for Session {
     /// Its own jobs, and the workers that run them.
-    pub(crate) async fn overview(self) -> Result<Overview> {
+    async fn overview(&self) -> pelton_base::Result<protocol::Overview> {
         let (jobs, totals) = self.monitor().jobs();
-        let workers = match &self.0.cluster {
-            Some(cluster) => cluster.workers().await?,
+        let (workers, lost) = match &self.0.cluster {
+            Some(cluster) => (cluster.workers().await?, cluster.lost_workers().await?),
             None => {
-                let budget = self.get("gpu.memory")?.and_then(|bytes| bytes.parse::<Bytes>().ok());
-                vec![WorkerInfo {
+                let budget = self.get("gpu.memory")?.and_then(|bytes| bytes.parse().ok());
+                let own = protocol::WorkerInfo {
                     id: String::new(),
                     address: "local".into(),
                     threads: self.state().config().target_partitions(),
-                    device: self.device()?.map(|device| device_share(device, budget)),
+                    device: self
+                        .device()?
+                        .map(|device| crate::cluster::device_share(device, budget)),
                     cached: self.cached_tables(),
-                }]
+                };
+                (vec![own], Vec::new())
             }
         };
-        Ok(Overview { jobs, workers, totals })
+        Ok(protocol::Overview { jobs, workers, lost, totals })
+    }
+
+    async fn stop(&self, job: &str) -> pelton_base::Result<bool> {
+        Ok(self.monitor().stop(job))
     }
 }

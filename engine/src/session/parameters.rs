@@ -39,6 +39,7 @@ fn no_columns() -> SchemaRef {
 impl Job {
     /// Carries nothing out.
     pub(crate) async fn outline(mut self, text: &str) -> Result<Outline> {
+        self.set_title(text);
         let sql = Sql::read(text, &self.state)?;
         if self.scripting(&sql)?.is_some() {
             return Ok(Outline::without_parameters(no_columns()));

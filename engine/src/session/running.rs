@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -27,7 +28,7 @@ use tokio_util::sync::DropGuard;
 
 use super::{Job, Plans};
 use crate::cluster::RetryBudget;
-use crate::monitor::Entry;
+use crate::monitor::{Entry, analysis};
 
 /// A result of unchecked text is held back up to this size. A larger one starts again, with a survey.
 const HELD_BYTES: usize = 64 << 20;
@@ -116,7 +117,7 @@ impl Job {
         plans.warnings.add(&logical)?;
         let mut state = match cluster {
             Some(cluster) => {
-                Cow::Owned(cluster.prepare(&self.state, &logical, &plans.title).await?)
+                Cow::Owned(cluster.prepare(&self.state, &logical, plans.name()).await?)
             }
             None => Cow::Borrowed(&self.state),
         };
@@ -160,15 +161,12 @@ impl Job {
     }
 
     pub async fn start<'a>(&'a self, plans: &'a Plans) -> Result<Running<'a>> {
-        let entry = self.session.enter(&plans.title, &self.state);
-        let started = self
-            .start_as(
-                plans,
-                entry.clone(),
-                Adjustments { skips_checks: true, ..Adjustments::default() },
-            )
-            .await;
-        started.inspect_err(|error| entry.iter().for_each(|entry| entry.end(Some(error))))
+        let entry = (!plans.is_outcome).then(|| self.entry(|| plans.name())).flatten();
+        if let Some((entry, cluster)) = entry.as_ref().zip(self.session.cluster_if_any()) {
+            cluster.announce(entry).await?;
+        }
+        self.start_as(plans, entry, Adjustments { skips_checks: true, ..Adjustments::default() })
+            .await
     }
 
     async fn start_as<'a>(
@@ -219,13 +217,18 @@ impl Running<'_> {
     }
 
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let next = self.next_batch().await;
-        match (&self.entry, &next) {
-            (Some(entry), Ok(Some(_))) => entry.make_way_for_rows(),
-            (Some(entry), ended) => entry.end(ended.as_ref().err()),
-            (None, _) => {}
+        let (start, next) = (Instant::now(), self.next_batch().await?);
+        self.entry.iter().for_each(|entry| match &next {
+            Some(batch) => entry.give_rows(batch.num_rows()),
+            None => entry.end_plan(),
+        });
+        match next {
+            Some(stock) if matches!(self.executable.logical, LogicalPlan::Analyze(_)) => {
+                let tree = analysis(&self.executable.physical, stock, start.elapsed());
+                tree.map(Some).map_err(|cause| Error::from_engine(cause.into()))
+            }
+            other => Ok(other),
         }
-        next
     }
 
     async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {

@@ -2,6 +2,7 @@
 
 mod crash;
 mod device;
+mod keys;
 mod task;
 
 use std::collections::HashMap;
@@ -9,34 +10,37 @@ use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
-use futures::{StreamExt, TryStreamExt, stream};
+use pelton_base::options::ClusterOptions;
 use pelton_base::{Error, Result, Wait};
-use pelton_cluster::net::{Frames, Incoming, Network, Security, Service, cause, frame, is_refusal};
+use pelton_cluster::net::{Network, Security, cause, is_refusal};
 use pelton_cluster::protocol::{AttemptId, Fault, FromWorker, Request, ToWorker, WorkerInfo};
 use pelton_cluster::shuffle::{BlockStore, Fetcher};
+use tokio::time::MissedTickBehavior;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::Status;
 
 use self::device::DeviceLease;
-use self::task::{TaskRunner, Trust};
+use self::task::{Assignment, Progress, TaskRunner, Trust};
 use crate::cluster::processes::VERSION;
-use crate::cluster::processes::scheduler_address;
+use crate::cluster::processes::scheduler_addresses;
 use crate::session::Session;
 use crate::steps::Artifact;
 
+const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 const TRY_AGAIN: Duration = Duration::from_millis(250);
 
 /// Runs a cluster's tasks with the threads, memory and device of a local [`Session`].
 #[derive(Clone)]
 pub struct Worker {
-    scheduler: String,
+    schedulers: Vec<String>,
     info: WorkerInfo,
     network: Arc<Network>,
     runner: Arc<TaskRunner>,
     drain: CancellationToken,
-    _lease: Arc<DeviceLease>,
 }
 
 impl Worker {
@@ -65,20 +69,25 @@ impl Worker {
         security: &Security,
     ) -> Result<Self> {
         network.shuns_strangers = security.tls.is_none() && !security.insecure;
-        let (scheduler, blocks) = (scheduler_address(master)?, Arc::<BlockStore>::default());
+        network.choose_transport(&ClusterOptions::of(session.state().config_options()))?;
+        let (schedulers, blocks) = (scheduler_addresses(master)?, Arc::<BlockStore>::default());
+        // Not every scheduler need have an address yet.
+        let routes = Vec::from_iter(schedulers.iter().map(|own| route_to(own)));
+        let route = || routes.iter().find(|own| own.is_ok()).unwrap_or(&routes[0]).clone();
         let listen = match listen {
             Some(address) => address.into(),
-            None => route_to(&scheduler)?.to_string(),
+            None => route()?.to_string(),
         };
         let mut address =
-            network.listen(&listen, security, ShuffleService(Arc::clone(&blocks)), None)?;
+            network.listen(&listen, security, network.chunk_service(Arc::clone(&blocks)), None)?;
         if address.ip().is_unspecified() {
-            address.set_ip(route_to(&scheduler)?.ip());
+            address.set_ip(route()?.ip());
         }
         let lease = DeviceLease::take(&session)?;
+        let device = lease.share.clone();
         let trust = if security.tls.is_some() || security.allow_user_code {
             Trust::Always
-        } else if route_to(&scheduler)?.ip().is_loopback() {
+        } else if routes.iter().all(|own| own.as_ref().is_ok_and(|own| own.ip().is_loopback())) {
             Trust::UnlessFromAnyone
         } else {
             Trust::Never
@@ -87,20 +96,13 @@ impl Worker {
         let runner = TaskRunner::new(
             session,
             Fetcher { transport: Arc::clone(&network) as _, blocks },
-            &lease,
+            lease,
             trust,
         )?;
-        let (address, threads, device) = (address.to_string(), runner.threads, lease.share.clone());
+        let (address, threads) = (address.to_string(), runner.threads);
         let info = WorkerInfo { id: String::new(), address, threads, device, cached: Vec::new() };
         let drain = CancellationToken::new();
-        Ok(Self {
-            scheduler,
-            info,
-            network,
-            runner: Arc::new(runner),
-            drain,
-            _lease: Arc::new(lease),
-        })
+        Ok(Self { schedulers, info, network, runner: Arc::new(runner), drain })
     }
 
     /// Its address, threads and device, in words.
@@ -115,18 +117,20 @@ impl Worker {
         self.drain.cancel();
     }
 
-    /// Joins the scheduler, and again whenever it is back after a loss.
+    /// Joins each scheduler, and again whenever it is back after a loss.
     pub fn run(&self) -> Result<()> {
         crash::watch();
-        let serving = self.network.handle().spawn(self.clone().keep_joining());
-        serving.wait().map_err(|cause| Error::cluster(cause.to_string()))?
+        let memberships = self.schedulers.iter().map(|own| self.clone().keep_joining(own.clone()));
+        let serving = self.network.handle().spawn(try_join_all(memberships));
+        serving.wait().map_err(|cause| Error::cluster(cause.to_string()))?.map(drop)
     }
 
-    async fn keep_joining(self) -> Result<()> {
-        let (scheduler, mut last_warning) = (&self.scheduler, String::new());
+    async fn keep_joining(self, scheduler: String) -> Result<()> {
+        let mut last_warning = String::new();
         while !self.drain.is_cancelled() {
-            let Err(status) = self.serve(&mut last_warning).await else { break };
-            self.runner.fetcher.blocks.clear();
+            let id = uuid::Uuid::new_v4().to_string();
+            let Err(status) = self.serve(&scheduler, &id, &mut last_warning).await else { break };
+            self.runner.fetcher.blocks.clear(&id);
             let cause = cause(&status);
             if is_refusal(&status) {
                 return Err(Error::cluster(format!(
@@ -143,29 +147,37 @@ impl Worker {
     }
 
     /// One membership, until the worker is drained or the scheduler is lost.
-    async fn serve(&self, last_warning: &mut String) -> Result<(), Status> {
+    async fn serve(
+        &self,
+        scheduler: &str,
+        id: &str,
+        last_warning: &mut String,
+    ) -> Result<(), Status> {
         let (network, blocks) = (&self.network, &self.runner.fetcher.blocks);
-        let id = uuid::Uuid::new_v4().to_string();
-        let join = Request::Join(WorkerInfo { id: id.clone(), ..self.info.clone() });
-        let (outgoing, mut incoming) = network.open(&self.scheduler, &join).await?;
-        tracing::info!("joined the scheduler at {}", self.scheduler);
+        let join = Request::Join(WorkerInfo { id: id.into(), ..self.info.clone() });
+        let (outgoing, mut incoming) = network.open(scheduler, &join).await?;
+        tracing::info!("joined the scheduler at {scheduler}");
         last_warning.clear();
-        let mut running: HashMap<AttemptId, DropGuard> = HashMap::new();
+        let mut running: HashMap<AttemptId, (Progress, DropGuard)> = HashMap::new();
+        let (mut inputs, mut reports) = (Bytes::new(), tokio::time::interval(REPORT_INTERVAL));
+        reports.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut artifacts = HashMap::new();
         let (mut tasks, mut is_draining) = (FuturesUnordered::new(), false);
         loop {
             tokio::select! {
                 message = incoming.expect() => match message? {
+                    (ToWorker::Inputs, sources) => inputs = sources,
                     (ToWorker::Run(task), plan) => {
-                        let (run, stop) = (task.run, CancellationToken::new());
-                        running.insert(run, stop.clone().drop_guard());
-                        let ended = self.runner.start(task, plan, stop);
+                        let (run, stop, progress) = (task.run, CancellationToken::new(), Progress::default());
+                        running.insert(run, (progress.clone(), stop.clone().drop_guard()));
+                        let inputs = std::mem::take(&mut inputs);
+                        let ended = self.runner.start(Assignment { task, plan, inputs, progress }, stop);
                         tasks.push(async move { (run, ended.await) });
                     }
                     (ToWorker::Forget(runs), _) => {
                         for run in runs {
                             running.remove(&run);
-                            blocks.remove(&id, run);
+                            blocks.remove(id, run);
                         }
                     }
                     (ToWorker::Artifact(hash), bytes) => {
@@ -180,11 +192,15 @@ impl Worker {
                 Some((run, outcome)) = tasks.next() => {
                     if running.remove(&run).is_some() {
                         let outcome = outcome.map(|(kept, report)| {
-                            blocks.put(&id, run, kept);
+                            blocks.put(id, run, kept);
                             report
                         });
                         outgoing.send(&FromWorker::Ended(run, outcome));
                     }
+                }
+                _ = reports.tick(), if !running.is_empty() => {
+                    let counts = running.iter().filter_map(|(&run, (own, _))| Some((run, own.counts()?)));
+                    outgoing.send(&FromWorker::Progress(counts.collect()));
                 }
                 crash = crash::happened() => {
                     let error = Error::cluster(crash.describe(&self.info.address));
@@ -216,28 +232,6 @@ fn route_to(scheduler: &str) -> Result<SocketAddr> {
     })
 }
 
-/// Hands out the rows in the block store.
-struct ShuffleService(Arc<BlockStore>);
-
-#[async_trait]
-impl Service for ShuffleService {
-    const ROLE: &str = "worker";
-
-    async fn answer(&self, request: Request, _: Incoming) -> Result<Frames, Status> {
-        let bodies = match request {
-            Request::Rows { source, bucket, chunks } => {
-                self.0.get(&source).and_then(|kept| kept.chunks(bucket, chunks))
-            }
-            Request::Samples(source) => {
-                self.0.get(&source).map(|kept| stream::iter(kept.samples.clone()).map(Ok).boxed())
-            }
-            _ => return Err(Status::failed_precondition("it is a worker, not a scheduler")),
-        };
-        let bodies = bodies.ok_or_else(|| Status::not_found("it no longer has them"))?;
-        Ok(bodies.map_ok(|body| frame(&(), body)).map_err(Status::from).boxed())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -247,7 +241,7 @@ mod tests {
     #[test]
     fn a_worker_of_another_version_is_refused() {
         let security = Security::default();
-        let scheduler = start_scheduler("127.0.0.1:0", &security).unwrap();
+        let scheduler = start_scheduler("127.0.0.1:0", &security, None).unwrap();
         let network = Network::start(None, "0.0.1").unwrap();
         let session = Session::builder().gpu(GpuMode::Off).build().unwrap();
         let master = format!("pelton://{}", scheduler.address());

@@ -14,21 +14,24 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::metrics::MetricType;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use parking_lot::Mutex;
+use pelton_base::plans::{PhysicalPlan, source_of};
 use pelton_base::preemption::Preemption;
 use pelton_base::{Error, Result};
 use pelton_cluster::protocol::LostRows;
-use pelton_cluster::protocol::{Fault, Layout, Report, TaskSpec};
+use pelton_cluster::protocol::{Analysis, Counts, Fault, Layout, Report, TaskSpec};
 use pelton_cluster::shuffle::{BufferPool, Fetcher, Inputs, TaskOutput, run_and_keep};
 use pelton_operators::{GpuExec, GpuMode, GpuOptions, Placement};
 use pelton_plan::memory::{BatchSizes, Guard};
 use tokio_util::sync::CancellationToken;
 
 use super::device::DeviceLease;
+use super::keys::TaskKeys;
 use crate::cluster::options::travels;
-use crate::cluster::plan::{decode, source_of};
+use crate::cluster::plan::decode;
+use crate::config;
+use crate::monitor::steps;
 use crate::session::Session;
 use crate::task::{FlowSource, OnWorker};
-use crate::{config, monitor};
 
 type Settings = Vec<(String, String)>;
 
@@ -41,11 +44,29 @@ pub(super) enum Trust {
     Always,
 }
 
+/// All that a worker is given for a task.
+pub(super) struct Assignment {
+    pub task: TaskSpec,
+    pub plan: Bytes,
+    pub inputs: Bytes,
+    pub progress: Progress,
+}
+
+/// A task's plan, once that runs.
+#[derive(Clone, Default)]
+pub(super) struct Progress(Arc<Mutex<Option<PhysicalPlan>>>);
+
+impl Progress {
+    pub fn counts(&self) -> Option<Counts> {
+        self.0.lock().as_ref().map(steps::counts)
+    }
+}
+
 pub(super) struct TaskRunner {
     session: Session,
     pub fetcher: Fetcher,
     pub threads: usize,
-    has_device: bool,
+    lease: DeviceLease,
     trust: Trust,
     pool: Arc<BufferPool>,
     /// The latest job's settings, applied.
@@ -56,14 +77,14 @@ impl TaskRunner {
     pub fn new(
         session: Session,
         fetcher: Fetcher,
-        lease: &DeviceLease,
+        lease: DeviceLease,
         trust: Trust,
     ) -> Result<Self> {
         let state = session.state();
         Ok(Self {
             pool: BufferPool::new(state.runtime_env(), config::scratch(state.config())),
             threads: state.config().target_partitions(),
-            has_device: lease.share.is_some(),
+            lease,
             latest: Mutex::default(),
             trust,
             session,
@@ -74,12 +95,12 @@ impl TaskRunner {
     /// Starts it at once, on the session's threads.
     pub fn start(
         self: &Arc<Self>,
-        task: TaskSpec,
-        plan: Bytes,
+        assignment: Assignment,
         stop: CancellationToken,
     ) -> impl Future<Output = Result<(TaskOutput, Report), Fault>> + use<> {
         let this = Arc::clone(self);
         let running = self.session.run_until(stop.clone(), move |job| async move {
+            let task = &assignment.task;
             let state = this.with_settings(job.state, &task.settings)?;
             let mut sizes = BatchSizes::default();
             loop {
@@ -87,7 +108,7 @@ impl TaskRunner {
                 let preemption = Preemption { cancel, task: task_id, ..Preemption::default() };
                 let _stop = preemption.cancel.clone().drop_guard();
                 let guard = Guard::new(&state.task_ctx(), sizes, preemption);
-                let outcome = this.run(state.clone(), &task, &plan, &guard).await;
+                let outcome = this.run(state.clone(), &assignment, &guard).await;
                 match guard.forbid_restart() {
                     Some(smaller) if outcome.is_err() => sizes = smaller,
                     _ => break Ok(outcome.map_err(fault)),
@@ -107,7 +128,9 @@ impl TaskRunner {
             state = config::set(state, key, value)?;
         }
         let extensions = &mut state.config_mut().options_mut().extensions;
-        if let Some(options) = extensions.get_mut::<GpuOptions>().filter(|_| !self.has_device) {
+        if let Some(options) =
+            extensions.get_mut::<GpuOptions>().filter(|_| self.lease.share.is_none())
+        {
             options.mode = GpuMode::Off;
         }
         *self.latest.lock() = Some((settings.clone(), state.clone()));
@@ -117,12 +140,26 @@ impl TaskRunner {
     async fn run(
         &self,
         mut state: SessionState,
-        task: &TaskSpec,
-        plan: &[u8],
+        Assignment { task, plan, inputs, progress }: &Assignment,
         guard: &Guard,
     ) -> Result<(TaskOutput, Report), DataFusionError> {
-        let inputs = Inputs { fetcher: self.fetcher.clone(), stages: task.inputs.clone() };
-        state.config_mut().set_extension(Arc::new(inputs));
+        let stages = match inputs.is_empty() {
+            true => Vec::new(),
+            false => serde_json::from_slice(inputs)
+                .map_err(|cause| DataFusionError::External(cause.into()))?,
+        };
+        let inputs = Arc::new(Inputs {
+            fetcher: self.fetcher.clone(),
+            stages,
+            reading: task.reading.clone(),
+        });
+        state.config_mut().set_extension(Arc::clone(&inputs));
+        let extensions = &mut state.config_mut().options_mut().extensions;
+        if let Some(options) =
+            extensions.get_mut::<GpuOptions>().filter(|_| self.lease.may_use_all())
+        {
+            options.device = None;
+        }
         let tallies = Arc::<OnWorker>::default();
         state.config_mut().set_extension(Arc::clone(&tallies));
         let context = state.task_ctx();
@@ -132,8 +169,12 @@ impl TaskRunner {
         };
         let root = decode(plan, &context, allows_user_code)?;
         let report = |kept: &TaskOutput| Report {
-            rows: kept.rows,
-            bytes: kept.bytes(),
+            counts: Counts {
+                rows: kept.rows,
+                bytes: kept.bytes(),
+                ..progress.counts().unwrap_or_default()
+            },
+            sizes: if task.layout == Layout::Hashed { kept.sizes() } else { Vec::new() },
             chunks: kept.chunk_count(),
             tallies: std::mem::take(&mut tallies.0.lock()),
             cached: self.session.cached_tables(),
@@ -159,18 +200,25 @@ impl TaskRunner {
         if let Some(placement) = state.config().get_extension::<Placement>() {
             plan = placement.optimize(plan, state.config_options())?;
         }
-        let plan = guard.protect(plan)?;
-        let kept = run_and_keep(&plan, division, Arc::clone(&self.pool), context).await?;
+        let keys = Arc::new(TaskKeys::fetch(&task.keys, &plan.schema(), &inputs, &context).await?);
+        let plan = guard.protect_sifted(plan, &keys.taken)?;
+        *progress.0.lock() = Some(Arc::clone(&plan));
+        let sift = {
+            let keys = Arc::clone(&keys);
+            move |batch| keys.pass(batch)
+        };
+        let mut kept = run_and_keep(&plan, division, sift, Arc::clone(&self.pool), context).await?;
+        kept.samples.extend(keys.samples());
         let analyzed = || {
             let shown = vec![MetricType::Summary];
-            DisplayableExecutionPlan::with_metrics(plan.as_ref())
-                .set_metric_types(shown)
-                .indent(false)
-                .to_string()
+            let all = DisplayableExecutionPlan::with_metrics(plan.as_ref()).set_metric_types(shown);
+            Analysis { steps: steps::steps(&plan), with_all_metrics: all.indent(false).to_string() }
         };
         let report = Report {
-            on_gpu: plan.exists(|node| Ok(node.is::<GpuExec>()))?,
-            spilled_bytes: monitor::spilled_bytes(&plan),
+            on_gpu: plan
+                .exists(|node| Ok(node.is::<GpuExec>() && !steps::has_fallen_back(node)))?,
+            notes: steps::notes(&steps::all_nodes(&plan)),
+            spilled_bytes: steps::spilled_bytes(&plan),
             plan: task.is_analyzed.then(analyzed),
             ..report(&kept)
         };

@@ -28,7 +28,7 @@ fn the_first_query_finds_a_cached_table_on_the_device() {
     ] {
         rows(&session, "UNCACHE TABLE t");
         rows(&session, statement);
-        let plan = rows(&session, "EXPLAIN ANALYZE SELECT sum(n) FROM t").concat();
+        let plan = rows(&session, "EXPLAIN ANALYZE VERBOSE SELECT sum(n) FROM t").concat();
         assert!(plan.contains(&format!("cache_misses={misses}")), "after {statement}: {plan}");
     }
 }

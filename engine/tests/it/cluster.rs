@@ -1,7 +1,7 @@
 //! The library on a cluster.
 
 use futures::StreamExt;
-use pelton::{AttemptState, ErrorKind, GpuMode, JobState, Session, Wait};
+use pelton::{AttemptState, ErrorKind, GpuMode, JobState, Session, StageStatus, Wait};
 
 use crate::support::{Folder, assert_mentions, device_available, error, lines, on_cluster, rows};
 
@@ -63,7 +63,7 @@ fn each_worker_keeps_its_share_of_a_file_on_its_device() {
         scans.iter().map(|scan| (scan.on_gpu, scan.rows)).collect::<Vec<_>>(),
         [(true, 2); 2]
     );
-    let again = rows(&session, &format!("EXPLAIN ANALYZE {sql}")).concat();
+    let again = rows(&session, &format!("EXPLAIN ANALYZE VERBOSE {sql}")).concat();
     assert_mentions(&again, &["cache_hits=3", "cache_misses=0"]);
 }
 
@@ -108,4 +108,168 @@ fn a_false_declared_order_fails_a_divided_sort_and_loses_no_rows() {
     let expected = Vec::from_iter((0..40000).map(|row| (row / 2).to_string()));
     assert_eq!(rows(&session, "FROM sorted ORDER BY n"), expected);
     assert_mentions(&error(&session, "FROM shuffled ORDER BY n"), &["WITH ORDER"]);
+}
+
+/// A session with `facts`, half of whose rows have the key 0, and with `labels`, which has each key once.
+fn with_skew(folder: &Folder) -> Session {
+    let session = on_cluster(GpuMode::Off).set("cluster.tasks", "4");
+    let session = session.set("datafusion.optimizer.hash_join_single_partition_threshold", "0");
+    let session =
+        session.set("datafusion.optimizer.hash_join_single_partition_threshold_rows", "0");
+    let session = session.build().unwrap();
+    for part in 0..4 {
+        let range = format!("range({part}, 40000, 4)");
+        let facts = format!("SELECT value * (value / 4 % 2) AS k, value AS v FROM {range}");
+        folder.copy(&format!("facts/{part}.parquet"), &facts);
+        let labels = format!("SELECT value AS k, value % 100 AS label FROM {range}");
+        folder.copy(&format!("labels/{part}.parquet"), &labels);
+    }
+    for name in ["facts", "labels"] {
+        session.register_path(name, folder.path(name)).wait().unwrap();
+    }
+    session
+}
+
+/// The stage that was adapted, if one was. The answer must be that of the plan as it was made.
+fn adapted(session: &Session, sql: &str) -> Option<StageStatus> {
+    session.set("cluster.adaptive", "false").unwrap();
+    let expected = rows(session, sql);
+    session.set("cluster.adaptive", "true").unwrap();
+    assert_eq!(rows(session, sql), expected);
+    let stages = session.jobs().wait().unwrap().pop().unwrap().stages;
+    stages.into_iter().find(|stage| stage.notes.iter().any(|note| !note.starts_with("On the")))
+}
+
+#[test]
+fn a_key_with_half_of_the_rows_is_joined_by_all_tasks() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    let join = |kind| {
+        format!("SELECT count(*), sum(v), sum(label) FROM facts {kind} JOIN labels USING (k)")
+    };
+    for kind in ["INNER", "LEFT"] {
+        let stage = adapted(&session, &join(kind)).unwrap();
+        assert_mentions(&stage.notes[0], &["Skewed"]);
+        let read = Vec::from_iter(stage.counted().map(|attempt| attempt.rows_read));
+        assert!(read.iter().max().unwrap() * 3 < read.iter().sum(), "{read:?}");
+    }
+    // Each task would give the labels that its own share does not match.
+    assert!(adapted(&session, &join("FULL")).is_none());
+}
+
+#[test]
+fn a_side_that_turns_out_small_is_broadcast_and_small_partitions_are_merged() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    let few = "(SELECT k, label FROM labels WHERE k * k % 997 < 1)";
+    let stage = adapted(
+        &session,
+        &format!("SELECT count(*), sum(v + label) FROM facts JOIN {few} USING (k)"),
+    );
+    assert_mentions(&stage.unwrap().notes[0], &["broadcast"]);
+
+    session.set("cluster.single_task_bytes", "50000").unwrap();
+    let stage =
+        adapted(&session, "SELECT label, sum(k) FROM labels GROUP BY 1 ORDER BY 1").unwrap();
+    assert_eq!((stage.attempts.len(), stage.tasks_done()), (1, 4));
+}
+
+fn last_stages(session: &Session) -> Vec<StageStatus> {
+    session.jobs().wait().unwrap().pop().unwrap().stages
+}
+
+fn most_shuffled_rows(session: &Session) -> u64 {
+    let rows = |stage: &StageStatus| stage.counted().map(|attempt| attempt.rows).sum();
+    last_stages(session).iter().map(rows).max().unwrap()
+}
+
+#[test]
+fn the_keys_of_a_join_filter_the_stage_of_its_other_side() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    let few = "(SELECT k, label FROM labels WHERE abs(k % 1000 - 7) < 1)";
+    for (join, answer, is_filtered) in [
+        (format!("facts JOIN {few} USING (k)"), "40 780280", true),
+        (format!("{few} LEFT JOIN facts USING (k)"), "40 780280", true),
+        (format!("facts SEMI JOIN {few} USING (k)"), "40 780280", true),
+        (format!("facts LEFT JOIN {few} USING (k)"), "40000 799980000", false),
+        (format!("facts ANTI JOIN {few} USING (k)"), "39960 799199720", false),
+    ] {
+        for adapts in [false, true] {
+            session.set("cluster.adaptive", &adapts.to_string()).unwrap();
+            assert_eq!(rows(&session, &format!("SELECT count(*), sum(v) FROM {join}")), [answer]);
+            let expected = if adapts && is_filtered { 40 } else { 40000 };
+            assert_eq!(most_shuffled_rows(&session), expected, "{join}");
+        }
+    }
+}
+
+#[test]
+fn the_keys_of_a_join_filter_the_rows_that_its_other_side_groups() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    let few = "(SELECT k FROM labels WHERE abs(k % 1000 - 7) < 1)";
+    let query =
+        |groups: &str| format!("SELECT count(*), sum(n) FROM {few} JOIN ({groups}) USING (k)");
+    let plain = query("SELECT k, sum(v) AS n FROM facts GROUP BY k");
+    assert_eq!(rows(&session, &plain), ["40 780280"]);
+    assert_eq!(most_shuffled_rows(&session), 40);
+    // The key of the join is no key of these groups.
+    let other = query("SELECT min(k) AS k, count(*) AS n FROM facts GROUP BY v % 997");
+    let filtered = rows(&session, &other);
+    session.set("cluster.adaptive", "false").unwrap();
+    assert_eq!(rows(&session, &other), filtered);
+}
+
+#[test]
+fn tables_that_each_task_can_read_whole_are_not_shuffled() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    for (join, is_repeated) in [("INNER", true), ("LEFT", true), ("RIGHT", true), ("FULL", false)] {
+        let sql = format!(
+            "SELECT label % 3 AS g, count(*), sum(v) FROM facts {join} JOIN labels USING (k) GROUP BY g ORDER BY g"
+        );
+        session.set("cluster.repeated_bytes", "1").unwrap();
+        let expected = rows(&session, &sql);
+        session.set("cluster.repeated_bytes", "1G").unwrap();
+        assert_eq!(rows(&session, &sql), expected);
+        assert_eq!(last_stages(&session)[0].tasks, 4);
+        assert_eq!(most_shuffled_rows(&session) < 100, is_repeated, "{join}");
+    }
+}
+
+#[test]
+fn a_statement_is_one_job_wherever_it_fails() {
+    let session = on_cluster(GpuMode::Off).build().unwrap();
+    let on_client =
+        "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n - 1 + 0 / n FROM r) FROM r";
+    error(&session, "SELECT nothing");
+    error(&session, on_client);
+    rows(&session, "SET cluster.tasks = 2");
+    rows(
+        &session,
+        "CREATE TABLE t AS SELECT value FROM range(9) WHERE value > (SELECT avg(value) FROM range(9))",
+    );
+    let jobs = session.jobs().wait().unwrap();
+    let states = Vec::from_iter(jobs.iter().map(|job| job.state));
+    assert_eq!(states, [JobState::Failed, JobState::Failed, JobState::Succeeded]);
+    assert_mentions(jobs[0].error.as_ref().unwrap(), &["nothing"]);
+    assert_mentions(jobs[1].error.as_ref().unwrap(), &["by zero"]);
+    assert_mentions(&jobs[1].stages[0].notes[0], &["On the client"]);
+}
+
+#[test]
+fn an_analyzed_plan_fits_a_terminal_and_names_its_slowest_steps() {
+    let folder = Folder::new();
+    let local = Session::builder().gpu(GpuMode::Off).build().unwrap();
+    for session in [with_skew(&folder), local] {
+        let [facts, labels] = ["facts", "labels"].map(|name| folder.path(name));
+        let sql = format!(
+            "EXPLAIN ANALYZE SELECT label, sum(v) FROM '{facts}' JOIN '{labels}' USING (k) GROUP BY 1"
+        );
+        let [steps, slowest, _] = &rows(&session, &sql)[..] else { panic!() };
+        assert_mentions(steps, &["Scan facts", "HashJoin", "40,000", "└ ", "CPU"]);
+        assert!(steps.lines().skip(1).all(|line| line.chars().count() <= 85), "{steps}");
+        assert_eq!(slowest.lines().count(), 3, "{slowest}");
+    }
 }

@@ -43,12 +43,12 @@ fn metric(analyzed: &str, name: &str) -> String {
 #[test]
 fn columns_are_cached_whatever_the_filter_and_kernels_whatever_the_literals() {
     let Some((session, _folder)) = with_table(GpuMode::Strict, 100) else { return };
-    let first = plan(&session, &format!("EXPLAIN ANALYZE {}", TOTALS.replace("10", "90")));
+    let first = plan(&session, &format!("EXPLAIN ANALYZE VERBOSE {}", TOTALS.replace("10", "90")));
     let counts = ["cache_hits", "cache_misses", "bytes_uploaded", "rows_scanned", "output_rows"];
     assert_eq!(counts.map(|name| metric(&first, name)), ["0", "2", "200", "100", "3"]);
     assert_ne!(metric(&first, "kernel_time"), "0ns");
 
-    let second = plan(&session, &format!("EXPLAIN ANALYZE {TOTALS}"));
+    let second = plan(&session, &format!("EXPLAIN ANALYZE VERBOSE {TOTALS}"));
     assert_eq!(counts.map(|name| metric(&second, name)), ["2", "0", "0", "100", "3"]);
     assert!(["0ns", "1ns"].contains(&&*metric(&second, "compile_time")), "{second}");
     assert_eq!(rows(&session, TOTALS), ["0 1665", "1 1605", "2 1635"]);
@@ -76,7 +76,7 @@ fn text_files_are_cached_too() {
         write(&path, 100);
         let query = format!("SELECT max(n * 2), min(s) FROM '{}' WHERE k = 1", path.display());
         assert_eq!(rows(&session, &query), ["194 v1"]);
-        let analyzed = plan(&session, &format!("EXPLAIN ANALYZE {query}"));
+        let analyzed = plan(&session, &format!("EXPLAIN ANALYZE VERBOSE {query}"));
         assert_eq!(metric(&analyzed, "cache_hits"), "3", "{name}");
     }
 }
@@ -123,7 +123,7 @@ fn a_device_error_falls_back_or_is_reported() {
         "SELECT sum(r) FROM (SELECT bit_xor(n) OVER (PARTITION BY n) + 1 AS r FROM t) WHERE r > 98";
     assert_eq!(rows(&session, query), ["199"]);
     assert_eq!(
-        metric(&plan(&session, &format!("EXPLAIN ANALYZE {query}")), "fell_back_to_cpu"),
+        metric(&plan(&session, &format!("EXPLAIN ANALYZE VERBOSE {query}")), "fell_back_to_cpu"),
         "1"
     );
     session.set("gpu.mode", "strict").unwrap();
@@ -257,7 +257,7 @@ fn a_join_that_a_query_repeats_is_computed_once() {
         );
         assert_eq!(rows(&session, &query), ["99", "4950"]);
         assert_eq!(
-            metric(&plan(&session, &format!("EXPLAIN ANALYZE {query}")), "rows_scanned"),
+            metric(&plan(&session, &format!("EXPLAIN ANALYZE VERBOSE {query}")), "rows_scanned"),
             "200",
             "{query}"
         );
@@ -319,7 +319,7 @@ fn launches_grow_with_the_pairs_that_a_join_tries() {
     let launches = |condition: &str, rows: usize| {
         let side = format!("(FROM t WHERE n < {rows})");
         let query = format!("SELECT max(a.n - b.n) FROM {side} a JOIN {side} b ON {condition}");
-        let analyzed = plan(&session, &format!("EXPLAIN ANALYZE {query}"));
+        let analyzed = plan(&session, &format!("EXPLAIN ANALYZE VERBOSE {query}"));
         metric(&analyzed, "launches").parse::<usize>().unwrap()
     };
     assert_eq!(launches("a.n = b.n", 30_000), launches("a.n = b.n", 3000));

@@ -49,7 +49,7 @@ fn answer(session: &Session, sql: &str) -> Vec<String> {
 
 #[track_caller]
 fn assert_spills(session: &Session, operator: &str, sql: &str) {
-    let plan = rows(session, &format!("EXPLAIN ANALYZE {sql}")).join("\n");
+    let plan = rows(session, &format!("EXPLAIN ANALYZE VERBOSE {sql}")).join("\n");
     let spilled = |line: &str| line.contains("spill_count=") && !line.contains("spill_count=0");
     assert!(plan.lines().any(|line| line.contains(operator) && spilled(line)), "{sql}\n{plan}");
 }

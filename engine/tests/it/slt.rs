@@ -72,7 +72,7 @@ fn run_script(name: &str, session: Session) -> usize {
 }
 
 fn run_on_one_worker_of_each(name: &str) {
-    let scheduler = start_scheduler("127.0.0.1:0", &Security::default()).unwrap();
+    let scheduler = start_scheduler("127.0.0.1:0", &Security::default(), None).unwrap();
     let master = format!("pelton://{}", scheduler.address());
     let workers = ["off", "force"].map(|mode| {
         let flags = ["worker", "--until-input-closes", "--master", &master, "--gpu", mode];

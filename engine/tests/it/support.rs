@@ -24,6 +24,8 @@ pub fn program() -> PathBuf {
 /// A session that divides even the smallest table among its workers.
 pub fn dividing(builder: SessionBuilder) -> SessionBuilder {
     let builder = builder.set("cluster.single_task_bytes", "1").set("cluster.task_threads", "2");
+    // Tests count attempts, on machines that are busy with other tests.
+    let builder = builder.set("cluster.speculation", "false");
     builder.set("datafusion.optimizer.repartition_file_min_size", "1")
 }
 

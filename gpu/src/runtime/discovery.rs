@@ -66,7 +66,7 @@ pub struct DeviceInfo {
     pub has_doubles: bool,
     /// Why no mode can use it, if that is so.
     pub unusable: Option<String>,
-    /// Why the `auto` mode does not pick it. `None` for the one device that it picks.
+    /// Why the `auto` mode does not pick it first. `None` for the one device that it picks.
     pub passed_over: Option<String>,
     pub(super) id: usize,
     pub(crate) shares_host_memory: bool,
@@ -92,6 +92,17 @@ pub fn may_have_gpu(selector: Option<&str>) -> bool {
 /// Only a GPU counts, unless `allow_cpu` is set.
 pub fn choose(selector: Option<&str>, allow_cpu: bool) -> Result<DeviceInfo> {
     choose_among(&devices(), selector, allow_cpu)
+}
+
+/// The indexes of the best usable device and of those that can share its work. A built-in GPU would
+/// hold up a card, and another driver's device may be the same one.
+pub fn equals(allow_cpu: bool) -> Vec<usize> {
+    let class = |own: &DeviceInfo| {
+        (own.kind, own.shares_host_memory, own.has_doubles, own.platform.clone())
+    };
+    let best = choose(None, allow_cpu).ok().as_ref().map(class);
+    let is_equal = |own: &DeviceInfo| own.unusable.is_none() && Some(class(own)) == best;
+    devices().into_iter().filter(is_equal).map(|own| own.index).collect()
 }
 
 pub(super) fn choose_among(

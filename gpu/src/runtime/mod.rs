@@ -25,7 +25,7 @@ pub(crate) use binaries::has_mark;
 pub use compilers::{compile_for_parent, start_compilers_with};
 pub use context::Limits;
 pub use device::{Device, Launch, Read};
-pub use discovery::{DeviceInfo, DeviceKind, choose, devices, may_have_gpu};
+pub use discovery::{DeviceInfo, DeviceKind, choose, devices, equals, may_have_gpu};
 pub use faults::Faults;
 pub use memory::{Buffer, Reclaimer};
 pub use program::{Arg, Program};

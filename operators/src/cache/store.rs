@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use object_store::path::Path;
 use parking_lot::Mutex;
 use pelton_base::options::Bytes;
 use pelton_gpu::runtime::{Faults, Reclaimer, choose};
@@ -36,12 +37,21 @@ pub(crate) struct Store {
     /// The columns of segments that were too large for the device.
     pub(super) on_host: ColumnCache<Arc<HostColumn>>,
     loading: [Mutex<()>; 32],
-    /// The files, columns and parents of the tables that have been cached.
-    names: Mutex<HashMap<TableId, (String, SchemaRef, TableId)>>,
+    /// The descriptions, columns and files of the tables that have been cached.
+    names: Mutex<HashMap<TableId, (String, SchemaRef, Files)>>,
     /// Of the segments that have been cached, where they are known.
     positions: Mutex<HashMap<Segment, Arc<Positions>>>,
     /// The arrays of each cached column of a table in memory.
     arrays: Mutex<HashMap<TableId, Vec<Weak<dyn Array>>>>,
+}
+
+#[derive(Default)]
+struct Files(HashSet<Path>);
+
+impl Files {
+    fn of(table: &DeviceTable) -> Self {
+        Self(table.files().iter().map(|file| file.path().clone()).collect())
+    }
 }
 
 impl Store {
@@ -57,10 +67,10 @@ impl Store {
 
     /// Called when some of a table's columns have been put on the device.
     pub(super) fn name(&self, table: &DeviceTable) {
-        self.name_as(table.id, || (table.describe(), Arc::clone(table.schema()), table.parent));
+        self.name_as(table.id, || (table.describe(), Arc::clone(table.schema()), Files::of(table)));
     }
 
-    fn name_as(&self, id: TableId, name: impl FnOnce() -> (String, SchemaRef, TableId)) {
+    fn name_as(&self, id: TableId, name: impl FnOnce() -> (String, SchemaRef, Files)) {
         let (mut names, mut present) = (self.names.lock(), HashSet::new());
         if !names.contains_key(&id) {
             self.resident.inspect(|(segment, _), _| _ = present.insert(segment.table));
@@ -83,7 +93,9 @@ impl Store {
         arrays.extract_if(is_gone).for_each(|(id, _arrays)| self.resident.remove_table(&id));
         arrays.insert(id, from.iter().map(Arc::downgrade).collect());
         self.resident.insert(key, column);
-        self.name_as(id, || ("in memory".into(), Arc::new(Schema::new(vec![field.clone()])), id));
+        self.name_as(id, || {
+            ("in memory".into(), Arc::new(Schema::new(vec![field.clone()])), Files::default())
+        });
     }
 
     /// Call it before the segment's columns are cached.
@@ -161,24 +173,33 @@ impl Store {
 
 /// Keeps a session's store alive between its queries.
 #[derive(Default)]
-pub(crate) struct DeviceStores(Mutex<Option<Arc<Store>>>);
+pub(crate) struct DeviceStores {
+    kept: Mutex<Option<Arc<Store>>>,
+    /// In place of the one that the settings choose.
+    device: Option<usize>,
+}
 
 impl DeviceStores {
+    pub fn of(device: usize) -> Self {
+        Self { device: Some(device), ..Self::default() }
+    }
+
     /// The store for these settings. Blocks while a device starts.
     pub fn get(&self, options: &GpuOptions) -> Result<Arc<Store>> {
         // A driver may have no room for a new context until the lost one is released.
-        let kept = self.0.lock().clone();
+        let kept = self.kept.lock().clone();
         if kept.is_some_and(|kept| kept.discard_if_lost()) {
-            *self.0.lock() = None;
+            *self.kept.lock() = None;
         }
-        let store = Store::open(options)?;
-        *self.0.lock() = Some(Arc::clone(&store));
+        let device = self.device.map(|index| index.to_string()).or_else(|| options.device.clone());
+        let store = Store::open(&GpuOptions { device, ..options.clone() })?;
+        *self.kept.lock() = Some(Arc::clone(&store));
         Ok(store)
     }
 
     /// Each table's files, columns and bytes on the device.
     pub fn contents(&self) -> Vec<(String, Vec<String>, u64)> {
-        let Some(store) = self.0.lock().clone() else { return Vec::new() };
+        let Some(store) = self.kept.lock().clone() else { return Vec::new() };
         let (names, mut tables) = (store.names.lock(), BTreeMap::<_, (BTreeSet<_>, u64)>::new());
         store.resident.inspect(|(segment, at), (_, column)| {
             let Some((files, schema, _)) = names.get(&segment.table) else { return };
@@ -196,7 +217,7 @@ impl DeviceStores {
     /// Whether each of these columns is on the device, at least in part.
     pub fn has(&self, table: &DeviceTable, columns: &[usize]) -> bool {
         let mut found = HashSet::new();
-        if let Some(store) = &*self.0.lock() {
+        if let Some(store) = &*self.kept.lock() {
             store
                 .resident
                 .inspect(|(segment, at), _| _ = segment.table == table.id && found.insert(*at));
@@ -204,11 +225,13 @@ impl DeviceStores {
         columns.iter().all(|at| found.contains(at))
     }
 
-    /// Drops a table's columns, and those of its pruned parts.
+    /// Drops a table's columns, and those of its shares and pruned parts.
     pub fn forget(&self, table: &DeviceTable) {
-        if let Some(store) = &*self.0.lock() {
-            let names = store.names.lock();
-            let parts = names.iter().filter(|(_, (.., parent))| *parent == table.id);
+        if let Some(store) = &*self.kept.lock() {
+            let (names, files) = (store.names.lock(), Files::of(table));
+            let parts = names
+                .iter()
+                .filter(|(_, (.., own))| !own.0.is_empty() && own.0.is_subset(&files.0));
             for id in parts.map(|(id, _)| id).chain([&table.id]) {
                 store.resident.remove_table(id);
                 store.on_host.remove_table(id);

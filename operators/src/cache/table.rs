@@ -59,8 +59,6 @@ fn identify(meaning: &TableId, files: &[PartitionedFile]) -> TableId {
 #[derive(Debug)]
 pub(crate) struct DeviceTable {
     pub(super) id: TableId,
-    /// The table that it was pruned from, or else itself.
-    pub(super) parent: TableId,
     /// Of all that decides what a file's bytes mean.
     meaning: TableId,
     /// Of every row and column, with the files in the order of their paths.
@@ -96,7 +94,7 @@ impl DeviceTable {
         let (id, exact_filter) =
             (identify(&meaning, whole.file_groups[0].files()), format.exact_filter);
         let statistics = scan.statistics();
-        Some((Self { id, parent: id, meaning, whole, exact_filter, statistics, file_bytes }, scan))
+        Some((Self { id, meaning, whole, exact_filter, statistics, file_bytes }, scan))
     }
 
     /// The table of some ranges of its files.

@@ -4,8 +4,10 @@ mod early_start;
 mod note;
 mod payoff;
 mod pinning;
+mod spreading;
 mod workload;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -19,6 +21,7 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+use parking_lot::Mutex;
 use pelton_base::plans::PhysicalPlan;
 use pelton_gpu::runtime::choose;
 
@@ -39,7 +42,20 @@ pub(crate) use self::payoff::min_rows;
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
     stores: Arc<DeviceStores>,
+    /// Those of the devices beside the first, by their indexes.
+    other_stores: Arc<Mutex<BTreeMap<usize, Arc<DeviceStores>>>>,
     ledger: Arc<Ledger>,
+}
+
+impl Placement {
+    fn stores_of(&self, device: usize) -> Arc<DeviceStores> {
+        let mut others = self.other_stores.lock();
+        Arc::clone(others.entry(device).or_insert_with(|| DeviceStores::of(device).into()))
+    }
+
+    fn all_stores(&self) -> Vec<Arc<DeviceStores>> {
+        [&self.stores].into_iter().chain(self.other_stores.lock().values()).cloned().collect()
+    }
 }
 
 impl PhysicalOptimizerRule for Placement {
@@ -57,8 +73,8 @@ impl PhysicalOptimizerRule for Placement {
             return Ok(plan);
         }
         let (placement, threads) = (self.clone(), config.execution.target_partitions);
-        Placer { placement, options, threads, leaves_last_sort: false }
-            .place(plan, Context::default())
+        let placer = Placer { placement, options, threads, leaves_last_sort: false };
+        placer.place(placer.spread(plan)?, Context::default())
     }
 }
 
@@ -99,7 +115,9 @@ impl Context {
 
 impl Placer {
     fn place(&self, node: PhysicalPlan, context: Context) -> Result<PhysicalPlan> {
-        if node.is::<RecursiveQueryExec>() || ends_recursion(&node) {
+        if node.is::<Note>() {
+            return Ok(node);
+        } else if node.is::<RecursiveQueryExec>() || ends_recursion(&node) {
             let reason = "a recursive query runs again in each round";
             self.permit_on_cpu(&node, context, reason)?;
             return Ok(Arc::new(Note::on_cpu(node, reason.into(), None)));

@@ -62,15 +62,17 @@ impl Placement {
         }
     }
 
-    /// The files, columns and bytes of each table that its device holds.
+    /// The files, columns and bytes of each table that its devices hold.
     pub fn cached(&self) -> Vec<(String, Vec<String>, u64)> {
-        self.stores.contents()
+        self.all_stores().iter().flat_map(|stores| stores.contents()).collect()
     }
 
     /// Drops the cached columns of the files that `plan` reads.
     pub fn uncache(&self, plan: &PhysicalPlan) {
         let mut found = Vec::new();
         tables(plan, &mut found);
-        found.iter().for_each(|(table, _)| self.stores.forget(table));
+        for stores in self.all_stores() {
+            found.iter().for_each(|(table, _)| stores.forget(table));
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::support::{ENDLESS, Outcome, Running, wait_until};
 
 pub const NOTICED_WITHIN: Duration = Duration::from_secs(15);
 
-fn two_workers() -> (Rig, Daemon, Daemon) {
+pub fn two_workers() -> (Rig, Daemon, Daemon) {
     let rig = Rig::new();
     let (a, b) = (rig.worker(), rig.worker());
     (rig, a, b)
@@ -81,7 +81,9 @@ fn a_job_whose_rows_could_change_starts_again() {
     rig.scheduler.says("was lost");
     b.signal(SIGCONT);
     assert_eq!(client.finish().quiet(), "n\n2000\n");
-    assert_eq!(rig.job_states(), ["failed", "succeeded"]);
+    assert_eq!(rig.job_states(), ["succeeded"]);
+    assert_eq!(rig.states(0, &a), ["succeeded"]);
+    assert_eq!(rig.states(0, &b), ["succeeded", "cancelled", "succeeded"]);
 }
 
 #[test]
@@ -139,16 +141,16 @@ fn a_draining_worker_takes_no_task_and_stays_until_its_rows_are_read() {
 }
 
 #[test]
-fn clients_are_told_of_a_dead_scheduler_and_workers_join_the_next() {
-    let (mut rig, a, b) = two_workers();
-    let client = rig.hold(QUERY, &a, &b);
-    rig.restart_scheduler();
-    assert_eq!(client.finish().fails(1, &["the scheduler at", "was lost"]), "");
-    b.signal(SIGCONT);
-    rig.scheduler.says("has joined");
-    rig.scheduler.says("has joined");
-    assert_eq!(rig.start(QUERY).finish().quiet(), answer());
-    assert_eq!([rig.states(0, &a), rig.states(0, &b)], [["succeeded"]; 2]);
+fn a_slow_task_is_tried_on_another_worker_and_counts_once() {
+    let (rig, a, b) = two_workers();
+    b.signal(SIGSTOP);
+    let client = rig.start(&format!("SET cluster.speculation = true; {QUERY}"));
+    assert_eq!(client.finish().quiet(), answer());
+    assert_eq!(rig.states(0, &b), ["cancelled"]);
+    for stage in 0..3 {
+        assert_eq!(rig.states(stage, &a), ["succeeded"; 2]);
+    }
+    assert_eq!(rig.jobs(&[])[0][5], "6");
 }
 
 #[test]
@@ -157,9 +159,13 @@ fn clients_are_told_of_a_frozen_scheduler() {
     let client = rig.hold(QUERY, &a, &b);
     rig.scheduler.signal(SIGSTOP);
     let (frozen, newcomer) = (Instant::now(), rig.start(QUERY));
-    client.finish().fails(1, &["the scheduler at", "was lost"]);
     newcomer.finish().fails(1, &["cannot reach the scheduler at"]);
     assert!(frozen.elapsed() < NOTICED_WITHIN);
+    let ended = client.finish();
+    assert!(
+        ended.status == Some(1) && ended.messages.contains("cannot reach the scheduler"),
+        "{ended:?}"
+    );
 }
 
 #[test]

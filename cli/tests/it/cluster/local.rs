@@ -57,7 +57,8 @@ fn a_small_join_side_is_not_shuffled_and_a_sort_is_divided_by_range() {
     }
     assert!(!plan.contains("by hash"), "{plan}");
     assert!(
-        run(&format!("EXPLAIN ANALYZE {join}")).contains("Stage 2: tasks=2, attempts=2, rows=120,")
+        run(&format!("SET cluster.speculation = false; EXPLAIN ANALYZE VERBOSE {join}"))
+            .contains("Stage 2: tasks=2, attempts=2, rows=120,")
     );
 }
 

@@ -6,6 +6,7 @@ use crate::support::{Folder, Outcome, Running, wait_until};
 
 /// It has three stages of two tasks: the scan, the sums, and the merge of a range.
 pub const QUERY: &str = "SELECT k, sum(v) AS total FROM 'rows/' GROUP BY k ORDER BY k";
+const HISTORY: &str = "--history=history";
 const KEYS: i64 = 50;
 const ROWS: i64 = 2000;
 
@@ -61,6 +62,8 @@ pub struct Attempt {
 pub struct Rig {
     pub folder: Folder,
     pub scheduler: Daemon,
+    /// A second scheduler, which workers and clients are told of too.
+    pub spare: Option<Daemon>,
     /// The scheduler's and the clients'.
     host: Host,
     flags: Vec<String>,
@@ -79,20 +82,34 @@ impl Rig {
 
     /// Every command gets `flags`.
     pub fn on(host: Host, folder: Folder, listen: &str, flags: &[&str]) -> Self {
-        let mut command = command_on(&host, &folder, &["scheduler", "--listen", listen]);
+        let mut command = command_on(&host, &folder, &["scheduler", HISTORY, "--listen", listen]);
         let scheduler = Daemon::start(command.args(flags), "Scheduler at pelton://");
-        Self { folder, scheduler, host, flags: flags.iter().map(|&flag| flag.into()).collect() }
+        Self {
+            folder,
+            scheduler,
+            spare: None,
+            host,
+            flags: flags.iter().map(|&flag| flag.into()).collect(),
+        }
     }
 
     pub fn restart_scheduler(&mut self) {
         self.scheduler.process.child.kill().unwrap();
         self.scheduler.process.child.wait().unwrap();
-        let mut command = self.folder.command(&["scheduler", "--listen", &self.scheduler.address]);
+        let mut command =
+            self.folder.command(&["scheduler", HISTORY, "--listen", &self.scheduler.address]);
         self.scheduler = Daemon::start(&mut command, "Scheduler at pelton://");
     }
 
     pub fn master(&self) -> String {
-        format!("--master=pelton://{}", self.scheduler.address)
+        let spare = self.spare.as_ref().map(|own| format!(",{}", own.address)).unwrap_or_default();
+        format!("--master=pelton://{}{spare}", self.scheduler.address)
+    }
+
+    pub fn with_spare(mut self) -> Self {
+        let mut command = self.folder.command(&["scheduler", "--listen=127.0.0.1:0"]);
+        self.spare = Some(Daemon::start(&mut command, "Scheduler at pelton://"));
+        self
     }
 
     pub fn worker(&self) -> Daemon {
@@ -106,7 +123,9 @@ impl Rig {
         // Paths must not depend on a worker's own folder.
         let command = command.args(flags).args(&self.flags).env("TMPDIR", self.folder.path(""));
         let worker = Daemon::start(command.current_dir("/"), "Worker at ");
-        self.scheduler.says(&format!("{} has joined", worker.address));
+        for scheduler in self.spare.iter().chain([&self.scheduler]) {
+            scheduler.says(&format!("{} has joined", worker.address));
+        }
         worker
     }
 
@@ -116,9 +135,15 @@ impl Rig {
         command
     }
 
-    /// Starts a statement whose stages have two tasks, however few its rows.
+    /// Starts a statement whose stages have two tasks, however few its rows. None runs twice at once,
+    /// so that a test can hold it up.
     pub fn start(&self, sql: &str) -> Running {
-        let divided = ["--conf=cluster.tasks=2", "--conf=cluster.single_task_bytes=1"];
+        let divided = [
+            "--conf=cluster.tasks=2",
+            "--conf=cluster.single_task_bytes=1",
+            "--conf=cluster.speculation=false",
+            "--conf=cluster.scheduler_wait=8",
+        ];
         Running::start(self.client(&["sql", "--format=csv", "-e", sql]).args(divided))
     }
 

@@ -110,7 +110,7 @@ fn the_gpu_caches_a_remote_file_until_it_changes() {
             session.line();
             assert_eq!(session.line(), row);
         }
-        session.send(format!("EXPLAIN ANALYZE {query} SELECT 1 AS done;"));
+        session.send(format!("EXPLAIN ANALYZE VERBOSE {query} SELECT 1 AS done;"));
         let plan: String =
             std::iter::repeat_with(|| session.line()).take_while(|line| line != "done").collect();
         assert!(plan.contains("cache_hits=1"), "{plan}");

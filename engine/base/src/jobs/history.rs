@@ -6,8 +6,6 @@ use serde::Serialize;
 
 use crate::jobs::JobStatus;
 
-const JOBS_REMEMBERED: usize = 200;
-
 #[derive(Default)]
 pub struct History {
     latest: VecDeque<JobStatus>,
@@ -24,6 +22,8 @@ pub struct Totals {
 }
 
 impl History {
+    pub const JOBS_REMEMBERED: usize = 200;
+
     pub fn add(&mut self, job: JobStatus) {
         *self.totals.jobs.entry(job.state.to_string()).or_default() += 1;
         self.totals.seconds += job.elapsed.as_secs_f64();
@@ -31,8 +31,22 @@ impl History {
             self.totals.shuffled_bytes += attempt.bytes;
             self.totals.spilled_bytes += attempt.spilled_bytes;
         }
+        self.remember(job);
+    }
+
+    /// Without counting it. It takes the place of any with its id.
+    pub fn remember(&mut self, job: JobStatus) {
+        self.forget(&job.id);
         self.latest.push_back(job);
-        self.latest.drain(..self.latest.len().saturating_sub(JOBS_REMEMBERED));
+        self.latest.drain(..self.latest.len().saturating_sub(Self::JOBS_REMEMBERED));
+    }
+
+    pub fn forget(&mut self, id: &str) {
+        self.latest.retain(|own| own.id != id);
+    }
+
+    pub fn latest(&self) -> impl Iterator<Item = &JobStatus> {
+        self.latest.iter()
     }
 
     /// Its jobs and those that are running, oldest first.

@@ -4,4 +4,4 @@ mod history;
 mod status;
 
 pub use history::{History, Totals};
-pub use status::{Attempt, AttemptState, JobState, JobStatus, StageStatus};
+pub use status::{Attempt, AttemptState, JobState, JobStatus, StageStatus, Step};

@@ -1,13 +1,14 @@
 //! What a cluster tells of its jobs.
 
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-/// A job on a cluster, at one moment. A statement can start several, such as one for each subquery.
+/// A statement or a dataset's job, at one moment.
 ///
-/// Its serde form is for the cluster's own messages, and may change between releases.
+/// Its serde form is for the cluster's own messages and history.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobStatus {
@@ -17,7 +18,7 @@ pub struct JobStatus {
     pub name: String,
     /// How far it has come.
     pub state: JobState,
-    /// When the scheduler got it.
+    /// When it started.
     pub started: SystemTime,
     /// How long it has run.
     pub elapsed: Duration,
@@ -53,6 +54,15 @@ pub struct StageStatus {
     pub attempts: Vec<Attempt>,
     /// What it does, from first to last.
     pub operators: Vec<String>,
+    /// The same, with their tables, keys and conditions.
+    #[serde(default)]
+    pub details: Vec<String>,
+    /// Why parts of it ran on a CPU or on the client, and how the sizes of its inputs changed it.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// How many of its tasks had so few rows that others took them.
+    #[serde(default)]
+    pub merged_tasks: usize,
     /// How much of its files it has read, from 0 to 1, if that is known.
     #[doc(hidden)]
     pub share_read: Option<f64>,
@@ -74,7 +84,7 @@ pub struct Attempt {
     pub error: Option<String>,
     /// What it moved to disk for lack of memory.
     pub spilled_bytes: u64,
-    /// How long it ran, once it has ended.
+    /// How long it has run.
     pub elapsed: Duration,
     /// The rows that it gave.
     pub rows: u64,
@@ -82,6 +92,15 @@ pub struct Attempt {
     pub bytes: u64,
     /// Whether a part of it was placed on the worker's device.
     pub on_gpu: bool,
+    /// The rows that it has read from tables and earlier stages.
+    #[serde(default)]
+    pub rows_read: u64,
+    /// Their size in memory.
+    #[serde(default)]
+    pub bytes_read: u64,
+    /// Whether another attempt has taken its place.
+    #[serde(default)]
+    pub is_superseded: bool,
 }
 
 /// What became of an [`Attempt`].
@@ -96,7 +115,7 @@ pub enum AttemptState {
     Failed,
     /// Its worker was lost before it ended.
     Lost,
-    /// It was stopped, since its job ended or its input was lost.
+    /// It was stopped, since its job ended, its input was lost, or another attempt was faster.
     Cancelled,
 }
 
@@ -106,7 +125,29 @@ impl Attempt {
     pub fn here(task: usize, started: SystemTime) -> Self {
         let (error, spilled_bytes, elapsed, rows, bytes, on_gpu) = Default::default();
         let (worker, state) = ("local".into(), AttemptState::Running);
-        Self { task, worker, state, started, error, spilled_bytes, elapsed, rows, bytes, on_gpu }
+        let (rows_read, bytes_read, is_superseded) = Default::default();
+        Self {
+            task,
+            worker,
+            state,
+            started,
+            error,
+            spilled_bytes,
+            elapsed,
+            rows,
+            bytes,
+            on_gpu,
+            rows_read,
+            bytes_read,
+            is_superseded,
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn stop(&mut self) {
+        if self.state == AttemptState::Running {
+            self.state = AttemptState::Cancelled;
+        }
     }
 
     #[doc(hidden)]
@@ -118,7 +159,9 @@ impl Attempt {
 impl JobStatus {
     /// One that has just started.
     #[doc(hidden)]
-    pub fn new(id: String, name: String) -> Self {
+    pub fn new(name: String) -> Self {
+        // At random, so that no job after a restart has an earlier one's.
+        let id = format!("{:010x}", RandomState::new().hash_one(()) >> 24);
         let (started, elapsed) = (SystemTime::now(), Duration::ZERO);
         Self {
             id,
@@ -130,22 +173,43 @@ impl JobStatus {
             stages: Vec::new(),
         }
     }
+
+    /// Adds stages whose inputs are counted from the first of them.
+    #[doc(hidden)]
+    pub fn append(&mut self, stages: Vec<StageStatus>) {
+        let first = self.stages.len();
+        for mut stage in stages {
+            stage.inputs.iter_mut().for_each(|input| *input = input.saturating_add(first));
+            self.stages.push(stage);
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn end(&mut self, state: JobState, error: Option<String>) {
+        (self.state, self.error) = (state, error);
+        for attempt in self.stages.iter_mut().flat_map(|stage| &mut stage.attempts) {
+            attempt.stop();
+        }
+    }
 }
 
 impl StageStatus {
     /// One whose tasks have not started.
     #[doc(hidden)]
     pub fn new(tasks: usize, inputs: Vec<usize>, operators: Vec<String>) -> Self {
-        Self { tasks, inputs, attempts: Vec::new(), operators, share_read: None }
+        let (attempts, details, notes, merged_tasks, share_read) = Default::default();
+        Self { tasks, inputs, attempts, operators, details, notes, merged_tasks, share_read }
+    }
+
+    /// The one attempt that counts for each task that has started.
+    pub fn counted(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().filter(|attempt| !attempt.is_superseded)
     }
 
     /// How many of its tasks have succeeded, and are not running again.
     pub fn tasks_done(&self) -> usize {
-        let mut done = vec![false; self.tasks];
-        for attempt in &self.attempts {
-            done[attempt.task] = attempt.state == AttemptState::Succeeded;
-        }
-        done.into_iter().filter(|done| *done).count()
+        let done = self.counted().filter(|attempt| attempt.state == AttemptState::Succeeded);
+        done.count().saturating_add(self.merged_tasks)
     }
 }
 
@@ -159,4 +223,14 @@ impl fmt::Display for AttemptState {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
     }
+}
+
+/// An operator of a plan that has run. A plan is a list of these, each before its inputs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Step {
+    pub depth: usize,
+    pub text: String,
+    pub rows: Option<u64>,
+    pub time: Option<Duration>,
+    pub on_gpu: bool,
 }

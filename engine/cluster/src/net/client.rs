@@ -3,8 +3,6 @@
 use std::io;
 
 use arrow_flight::flight_service_client::FlightServiceClient;
-use async_trait::async_trait;
-use futures::{StreamExt, stream};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tonic::Status;
@@ -12,11 +10,10 @@ use tonic::transport::{Channel, Endpoint, Uri};
 
 use super::{
     CONNECTION_WINDOW, FRAME_BYTES, Incoming, MAX_MESSAGE_BYTES, Network, Opening, Outgoing,
-    PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW, cause,
+    PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW,
 };
 use crate::owner;
 use crate::protocol::Request;
-use crate::shuffle::{Bodies, Transport};
 
 impl Network {
     /// Returns once the peer at `HOST:PORT` has accepted the request.
@@ -67,18 +64,6 @@ impl Network {
             false => endpoint.connect_lazy(),
         };
         Ok(channels.entry(address.into()).or_insert(channel).clone())
-    }
-}
-
-#[async_trait]
-impl Transport for Network {
-    async fn bodies(&self, address: &str, request: &Request) -> Result<Bodies, String> {
-        let (_, incoming) = self.open(address, request).await.map_err(|status| cause(&status))?;
-        let bodies = stream::try_unfold(incoming, |mut incoming| async move {
-            let next = incoming.next::<()>().await.map_err(|status| cause(&status))?;
-            Ok(next.map(|((), body)| (body, incoming)))
-        });
-        Ok(bodies.boxed())
     }
 }
 

@@ -3,9 +3,13 @@
 //! They have threads of their own, so that a process whose cores are all busy still answers the
 //! pings by which a frozen or cut-off one is told from it.
 
+mod chunks;
 mod client;
+mod compression;
 mod server;
+mod shared_memory;
 mod tls;
+mod ucx;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -24,6 +28,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tonic::transport::Channel;
 use tonic::{Code, Status, Streaming};
 
+use self::chunks::Ways;
 use self::tls::Keys;
 
 pub use self::server::Service;
@@ -47,6 +52,7 @@ pub struct Network {
     runtime: Option<Runtime>,
     keys: Option<Keys>,
     channels: Mutex<HashMap<String, Channel>>,
+    ways: Ways,
     pub version: &'static str,
     /// Whether it connects on loopback only to processes of its own user.
     pub shuns_strangers: bool,
@@ -64,7 +70,15 @@ impl Network {
             .build()
             .map_err(|cause| Error::cluster(format!("cannot start threads: {cause}")))?;
         let (handle, channels) = (runtime.handle().clone(), Mutex::default());
-        Ok(Self { handle, runtime: Some(runtime), keys, channels, version, shuns_strangers: false })
+        Ok(Self {
+            handle,
+            runtime: Some(runtime),
+            keys,
+            channels,
+            ways: Ways::default(),
+            version,
+            shuns_strangers: false,
+        })
     }
 
     pub fn handle(&self) -> &Handle {

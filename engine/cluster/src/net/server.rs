@@ -1,6 +1,7 @@
 //! Listens for streams.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 
 use arrow_flight::flight_service_server::{FlightService, FlightServiceServer};
 use arrow_flight::{
@@ -21,7 +22,7 @@ use super::{
     PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW, Security, unreadable,
 };
 use crate::protocol::Request;
-use crate::web::OverviewSource;
+use crate::web::{Audience, Daemon};
 use crate::{owner, web};
 
 const REFUSAL: &str = "it serves only the user who started it. To share a cluster, use --tls";
@@ -41,7 +42,7 @@ impl Network {
         address: &str,
         security: &Security,
         service: impl Service,
-        page: Option<OverviewSource>,
+        page: Option<Arc<dyn Daemon>>,
     ) -> Result<SocketAddr> {
         let failed = |cause: &dyn ToString| {
             Error::cluster(format!("cannot listen on {address}: {}", cause.to_string()))
@@ -75,7 +76,14 @@ impl Network {
             .max_decoding_message_size(MAX_MESSAGE_BYTES);
         let is_private = socket.ip().is_loopback() && self.keys.is_none();
         let routes = match page {
-            Some(look) => web::routes(Routes::new(flight), look, is_private).into(),
+            Some(daemon) => {
+                let audience = match is_private {
+                    _ if self.keys.is_some() => Audience::Authenticated,
+                    true => Audience::Loopback,
+                    false => Audience::Network,
+                };
+                web::routes(Routes::new(flight), daemon, audience).into()
+            }
             None => Routes::new(flight),
         };
         let incoming = match incoming.with_nodelay(Some(true)) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 
-use super::workers::WorkerRegistry;
+use super::workers::{RegisteredWorker, WorkerRegistry};
 use crate::net::Outgoing;
 use crate::protocol::{Source, ToWorker};
 
@@ -13,7 +13,7 @@ pub(super) struct Holdings {
     /// Each with the number of clients that hold it.
     artifacts: HashMap<String, (Bytes, usize)>,
     /// By the job that made them, whose stream stays open, and by stage.
-    rows: HashMap<String, (Vec<Vec<Source>>, Outgoing)>,
+    rows: HashMap<u64, (Vec<Vec<Source>>, Outgoing)>,
 }
 
 impl Holdings {
@@ -26,7 +26,7 @@ impl Holdings {
         *holders -= 1;
         if *holders == 0 {
             self.artifacts.remove(hash);
-            for worker in &mut workers.all {
+            for worker in workers.all.values_mut() {
                 if worker.artifacts.remove(hash) {
                     worker.stream.send(&ToWorker::DropArtifact(hash.into()));
                 }
@@ -35,8 +35,7 @@ impl Holdings {
     }
 
     /// Sends a worker those of these artifacts that it lacks.
-    pub fn supply(&self, hashes: &[String], worker: &str, workers: &mut WorkerRegistry) {
-        let Some(worker) = workers.all.iter_mut().find(|one| one.info.id == worker) else { return };
+    pub fn supply(&self, hashes: &[String], worker: &mut RegisteredWorker) {
         for (hash, (bytes, _)) in
             hashes.iter().filter_map(|hash| self.artifacts.get_key_value(hash))
         {
@@ -46,17 +45,17 @@ impl Holdings {
         }
     }
 
-    pub fn hold_rows(&mut self, job: &str, rows: Vec<Vec<Source>>, client: Outgoing) {
-        self.rows.insert(job.into(), (rows, client));
+    pub fn hold_rows(&mut self, job: u64, rows: Vec<Vec<Source>>, client: Outgoing) {
+        self.rows.insert(job, (rows, client));
     }
 
-    pub fn release_stage(&mut self, job: &str, stage: usize, workers: &WorkerRegistry) {
-        if let Some(rows) = self.rows.get_mut(job).and_then(|(stages, _)| stages.get_mut(stage)) {
+    pub fn release_stage(&mut self, job: u64, stage: usize, workers: &WorkerRegistry) {
+        if let Some(rows) = self.rows.get_mut(&job).and_then(|(stages, _)| stages.get_mut(stage)) {
             workers.forget(&std::mem::take(rows));
         }
     }
 
-    pub fn release_rows(&mut self, job: &str, workers: &WorkerRegistry) {
-        self.rows.remove(job).inspect(|(rows, _)| workers.forget(rows.iter().flatten()));
+    pub fn release_rows(&mut self, job: u64, workers: &WorkerRegistry) {
+        self.rows.remove(&job).inspect(|(rows, _)| workers.forget(rows.iter().flatten()));
     }
 }

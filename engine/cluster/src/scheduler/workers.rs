@@ -1,49 +1,67 @@
-//! The workers that have joined, and which of them gets a task.
+//! The workers that have joined, and those that were lost.
 
-use std::collections::{HashMap, HashSet};
-use std::time::Duration;
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::time::SystemTime;
 
-use super::job::ScheduledJob;
 use crate::net::Outgoing;
-use crate::protocol::{AttemptId, Layout, Source, ToWorker, WorkerInfo};
+use crate::protocol::{AttemptId, LostWorker, Source, ToWorker, WorkerInfo};
 
-/// A task uses all of a worker's threads at most times. A second one fills the gaps.
-const TASKS_OF_A_JOB: usize = 2;
-/// How long a task waits for the worker whose GPU holds its files.
-const WAIT_FOR_HOME: Duration = Duration::from_secs(3);
 const MAX_HOMES: usize = 1 << 20;
+const LOSSES_REMEMBERED: usize = 100;
+
+/// Names a worker from when it joins until it leaves.
+pub(super) type WorkerKey = u64;
 
 pub(super) struct RegisteredWorker {
     pub info: WorkerInfo,
     pub stream: Outgoing,
-    pub is_draining: bool,
     /// The hashes of those that it has been sent.
     pub artifacts: HashSet<String>,
-}
-
-impl RegisteredWorker {
-    /// How many of a job's tasks it takes at once.
-    fn slots(&self, job: &ScheduledJob) -> usize {
-        if job.spec.stages[0].layout == Layout::Blocks { self.info.threads } else { TASKS_OF_A_JOB }
-    }
+    /// The tasks of all jobs that it runs.
+    pub load: usize,
+    pub latest_task: AttemptId,
 }
 
 #[derive(Default)]
 pub(super) struct WorkerRegistry {
-    pub all: Vec<RegisteredWorker>,
+    pub all: BTreeMap<WorkerKey, RegisteredWorker>,
+    pub draining: HashSet<WorkerKey>,
+    pub lost: VecDeque<LostWorker>,
+    /// Grows whenever one joins, drains or leaves.
+    pub version: u64,
+    keys: HashMap<String, WorkerKey>,
     /// The worker that last read each set of files.
-    homes: HashMap<u64, String>,
+    homes: HashMap<u64, WorkerKey>,
 }
 
 impl WorkerRegistry {
-    pub fn get(&self, id: &str) -> Option<&RegisteredWorker> {
-        self.all.iter().find(|worker| worker.info.id == id)
+    pub fn add(&mut self, info: WorkerInfo, stream: Outgoing) {
+        self.version += 1;
+        self.lost.retain(|own| own.address != info.address);
+        self.keys.insert(info.id.clone(), self.version);
+        let (artifacts, load, latest_task) = Default::default();
+        self.all
+            .insert(self.version, RegisteredWorker { info, stream, artifacts, load, latest_task });
     }
 
-    pub fn remove(&mut self, id: &str) -> Option<RegisteredWorker> {
-        let at = self.all.iter().position(|worker| worker.info.id == id)?;
-        self.homes.retain(|_, home| home != id);
-        Some(self.all.remove(at))
+    pub fn key(&self, id: &str) -> Option<WorkerKey> {
+        self.keys.get(id).copied()
+    }
+
+    pub fn drain(&mut self, key: WorkerKey) {
+        self.version += 1;
+        self.draining.insert(key);
+    }
+
+    pub fn remove(&mut self, key: WorkerKey) -> Option<RegisteredWorker> {
+        self.version += 1;
+        self.draining.remove(&key);
+        self.all.remove(&key).inspect(|worker| _ = self.keys.remove(&worker.info.id))
+    }
+
+    pub fn note_loss(&mut self, address: String, cause: String) {
+        self.lost.push_back(LostWorker { address, cause, time: SystemTime::now() });
+        self.lost.drain(..self.lost.len().saturating_sub(LOSSES_REMEMBERED));
     }
 
     /// Stops these attempts, and drops their rows.
@@ -53,68 +71,19 @@ impl WorkerRegistry {
             runs.entry(&source.worker).or_default().push(source.run);
         }
         for (worker, runs) in runs {
-            self.get(worker).inspect(|worker| worker.stream.send(&ToWorker::Forget(runs)));
+            let worker = self.key(worker).and_then(|key| self.all.get(&key));
+            worker.inspect(|worker| worker.stream.send(&ToWorker::Forget(runs)));
         }
     }
 
-    /// How many more of a job's tasks could start now, at most.
-    pub fn room(&self, job: &ScheduledJob) -> usize {
-        let slots: usize = self.all.iter().map(|worker| worker.slots(job)).sum();
-        slots.saturating_sub(job.running().count())
+    pub fn home(&self, files: Option<u64>) -> Option<WorkerKey> {
+        self.homes.get(&files?).copied().filter(|key| self.all.contains_key(key))
     }
 
-    pub fn has_home(&self, files: Option<u64>) -> bool {
-        files.is_some_and(|files| self.homes.contains_key(&files))
-    }
-
-    /// A draining worker goes on with a job only if no other can.
-    pub fn able(&self, job: &ScheduledJob) -> Vec<&RegisteredWorker> {
-        let suited =
-            self.all.iter().filter(|worker| !job.spec.needs_device || worker.info.device.is_some());
-        let (mut draining, active): (Vec<_>, Vec<_>) =
-            suited.partition(|worker| worker.is_draining);
-        draining.retain(|worker| job.uses(&worker.info.id));
-        if active.is_empty() { draining } else { active }
-    }
-
-    /// The id of the worker for a task, or `None` if it should wait. `loads` counts all jobs' tasks.
-    pub fn choose(
-        &mut self,
-        job: &ScheduledJob,
-        (stage, task): (usize, usize),
-        waited: Duration,
-        loads: &HashMap<String, usize>,
-    ) -> Option<String> {
-        let mut own: HashMap<&str, (usize, usize)> = HashMap::new();
-        for run in job.running() {
-            let (of_stage, of_job) = own.entry(&run.source.worker).or_default();
-            (*of_stage, *of_job) = (*of_stage + usize::from(run.stage == stage), *of_job + 1);
-        }
-        let own = |worker: &RegisteredWorker| {
-            own.get(worker.info.id.as_str()).copied().unwrap_or_default()
-        };
-        let (able, files) = (self.able(job), &job.spec.stages[stage].files);
-        let near = job.near((stage, task));
-        let home = near.or(files[task].and_then(|files| self.homes.get(&files)));
-        let home = able.iter().find(|worker| Some(&worker.info.id) == home);
-        // Past its share, a home would leave idle the workers that have joined since.
-        if let Some(home) = home.filter(|home| own(home).0 < files.len().div_ceil(able.len())) {
-            if own(home).1 < home.slots(job) {
-                return Some(home.info.id.clone());
-            } else if near.is_none() && home.info.device.is_some() && waited < WAIT_FOR_HOME {
-                return None;
-            }
-        }
-        let free = able.iter().filter(|worker| own(worker).1 < worker.slots(job));
-        let least_busy = free.min_by_key(|worker| (own(worker).0, loads.get(&worker.info.id)));
-        let id = least_busy?.info.id.clone();
+    pub fn move_home(&mut self, files: Option<u64>, worker: WorkerKey) {
         if self.homes.len() >= MAX_HOMES {
             self.homes.clear();
         }
-        self.homes.extend(files[task].map(|files| (files, id.clone())));
-        // The next tie goes to another.
-        let at = self.all.iter().position(|worker| worker.info.id == id)?;
-        self.all[at..].rotate_left(1);
-        Some(id)
+        self.homes.extend(files.map(|files| (files, worker)));
     }
 }

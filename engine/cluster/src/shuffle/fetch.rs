@@ -14,8 +14,8 @@ use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-use super::BlockStore;
-use crate::protocol::{LostRows, Request, Source};
+use super::{BlockStore, Reading};
+use crate::protocol::{InputSources, LostRows, Request, Source, Way};
 
 impl LostRows {
     fn new(source: &Source, cause: impl fmt::Display) -> Self {
@@ -35,7 +35,10 @@ pub type Chunks = BoxStream<'static, Result<Bytes, LostRows>>;
 /// A way to other workers. Its errors are their causes, in words.
 #[async_trait]
 pub trait Transport: Send + Sync {
-    /// The bodies of the answers to a request.
+    /// The best way from this worker, for one request.
+    fn way(&self, address: &str) -> Way;
+
+    /// The chunks that answer a request.
     async fn bodies(&self, address: &str, request: &Request) -> Result<Bodies, String>;
 }
 
@@ -51,7 +54,8 @@ pub struct Fetcher {
 /// Where the rows are that a task reads. Its context carries this.
 pub struct Inputs {
     pub fetcher: Fetcher,
-    pub stages: Vec<(usize, Vec<Source>)>,
+    pub stages: InputSources,
+    pub reading: Option<Reading>,
 }
 
 impl Fetcher {
@@ -64,7 +68,9 @@ impl Fetcher {
         match self.blocks.get(&source).and_then(|kept| kept.chunks(bucket, chunks.clone())) {
             Some(own) => Ok(own.map_err(move |cause| LostRows::new(&source, cause)).boxed()),
             None => {
-                self.ask(&Request::Rows { source: source.clone(), bucket, chunks }, source).await
+                let way = self.transport.way(&source.address);
+                self.ask(&Request::Rows { source: source.clone(), bucket, chunks, way }, source)
+                    .await
             }
         }
     }
@@ -73,13 +79,16 @@ impl Fetcher {
         match self.blocks.get(source) {
             Some(own) => Ok(own.samples.clone()),
             None => {
-                let request = Request::Samples(source.clone());
+                let request = Request::Samples(source.clone(), self.transport.way(&source.address));
                 self.ask(&request, source.clone()).await?.try_collect().await
             }
         }
     }
 
     async fn ask(&self, request: &Request, source: Source) -> Result<Chunks, LostRows> {
+        if source.run == Source::NO_ROWS {
+            return Ok(futures::stream::empty().boxed());
+        }
         let bodies = self.transport.bodies(&source.address, request).await;
         let lost = move |cause| LostRows::new(&source, cause);
         Ok(bodies.map_err(&lost)?.map_err(lost).boxed())

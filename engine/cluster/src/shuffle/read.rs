@@ -84,14 +84,19 @@ impl ShuffleReadExec {
         Ok(match self.part {
             Part::Nothing => stream::empty().boxed(),
             Part::Buckets { stage, first } => {
+                let (sources, bucket) = (sources_of(stage)?, first + partition);
+                let width = self.properties.partitioning.partition_count();
+                let mut fetches = match &inputs.reading {
+                    Some(reading) => reading.fetches(stage, sources, partition, width),
+                    None => sources.iter().map(|source| (source.clone(), bucket)).collect(),
+                };
                 // Each reader starts at another worker.
-                let (mut sources, bucket) = (sources_of(stage)?.to_vec(), first + partition);
-                let turn = bucket % sources.len();
-                sources.rotate_left(turn);
-                self.fetch(fetcher, sources, bucket, ALL_CHUNKS)
+                let turn = bucket.checked_rem(fetches.len()).unwrap_or(0);
+                fetches.rotate_left(turn);
+                self.fetch(fetcher, fetches, ALL_CHUNKS)
             }
             Part::Tasks { stage } => {
-                self.fetch(fetcher, vec![sources_of(stage)?[partition].clone()], 0, ALL_CHUNKS)
+                self.fetch(fetcher, vec![(sources_of(stage)?[partition].clone(), 0)], ALL_CHUNKS)
             }
             Part::Range { stage, index } => {
                 self.range(fetcher, sources_of(stage)?, index, partition).await?
@@ -121,19 +126,18 @@ impl ShuffleReadExec {
             true => range.trim(&chunk?, &keys),
             false => chunk,
         };
-        Ok(self.fetch(fetcher, vec![runs[run].clone()], 0, chunks).enumerate().map(trim).boxed())
+        Ok(self.fetch(fetcher, vec![(runs[run].clone(), 0)], chunks).enumerate().map(trim).boxed())
     }
 
     fn fetch(
         &self,
         fetcher: Fetcher,
-        sources: Vec<Source>,
-        bucket: usize,
+        buckets: Vec<(Source, usize)>,
         chunks: Range<usize>,
     ) -> Batches {
         let schema = self.schema();
-        stream::iter(sources)
-            .map(move |source| fetcher.clone().chunks(source, bucket, chunks.clone()))
+        stream::iter(buckets)
+            .map(move |(source, bucket)| fetcher.clone().chunks(source, bucket, chunks.clone()))
             .buffered(FETCHES_AHEAD)
             .try_flatten()
             .map(move |chunk| decode_batch(chunk?, &schema))
@@ -189,9 +193,15 @@ impl ExecutionPlan for ShuffleReadExec {
         let inputs =
             inputs.ok_or_else(|| internal_datafusion_err!("only a task reads a shuffle"))?;
         let output_rows = MetricBuilder::new(&self.metrics).output_rows(partition);
+        let output_bytes = MetricBuilder::new(&self.metrics).output_bytes(partition);
         let batches = stream::once(self.clone().batches(partition, inputs))
             .try_flatten()
-            .inspect_ok(move |batch| output_rows.add(batch.num_rows()));
+            .inspect_ok(move |batch| {
+                output_rows.add(batch.num_rows());
+                output_bytes.add(
+                    batch.columns().iter().map(|own| pelton_base::columns::used_bytes(own)).sum(),
+                );
+            });
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches))))
     }
 

@@ -53,7 +53,8 @@ pub struct TaskOutput {
     file: Option<Arc<ScratchFile>>,
     memory_bytes: usize,
     pub rows: u64,
-    /// The first sort key of each chunk, if the rows are to be divided into ranges.
+    /// The first sort key of each chunk, if the rows are to be divided into ranges. Otherwise, the
+    /// sets of keys that other stages filter by.
     pub samples: Vec<Bytes>,
 }
 
@@ -106,6 +107,15 @@ impl TaskOutput {
         self.file.as_ref().map_or(0, |file| file.size()) + self.memory_bytes as u64
     }
 
+    /// The bytes in each bucket.
+    pub fn sizes(&self) -> Vec<u64> {
+        let size = |chunk: &Chunk| match chunk {
+            Chunk::Memory(bytes) => bytes.len() as u64,
+            Chunk::Disk(place) => place.end - place.start,
+        };
+        self.buckets.iter().map(|chunks| chunks.iter().map(size).sum()).collect()
+    }
+
     /// In the first bucket.
     pub fn chunk_count(&self) -> usize {
         self.buckets[0].len()
@@ -155,7 +165,7 @@ impl BlockStore {
         self.0.lock().remove(&(worker.into(), run));
     }
 
-    pub fn clear(&self) {
-        self.0.lock().clear();
+    pub fn clear(&self, worker: &str) {
+        self.0.lock().retain(|(own, _), _| own != worker);
     }
 }

@@ -8,12 +8,12 @@ use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
 use datafusion::common::runtime::JoinSet;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::repartition::BatchPartitioner;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
-use futures::TryStreamExt;
+use futures::{Stream, StreamExt, TryStreamExt};
 use pelton_base::Error;
 
 use super::ranges::Sampler;
@@ -29,6 +29,7 @@ const MIN_CHUNK_ROWS: usize = 256;
 pub async fn run_and_keep(
     plan: &Arc<dyn ExecutionPlan>,
     (hashed, sampled): (Option<Partitioning>, Option<LexOrdering>),
+    sift: impl Fn(RecordBatch) -> Result<RecordBatch> + Clone + Send + 'static,
     pool: Arc<BufferPool>,
     context: Arc<TaskContext>,
 ) -> Result<TaskOutput> {
@@ -38,7 +39,8 @@ pub async fn run_and_keep(
         context.session_config().batch_size().min((COLLECTED_ROWS / buckets).max(MIN_CHUNK_ROWS));
     let mut threads = JoinSet::new();
     for partition in 0..plan.output_partitioning().partition_count() {
-        let batches = plan.execute(partition, Arc::clone(&context))?;
+        let (batches, sift) = (plan.execute(partition, Arc::clone(&context))?, sift.clone());
+        let batches = batches.map(move |batch| sift(batch?));
         let writer = Writer {
             keeping: Arc::clone(&keeping),
             sampler: sampled.as_ref().map(|by| Sampler::new(by, &plan.schema())).transpose()?,
@@ -68,7 +70,7 @@ struct Writer {
 impl Writer {
     async fn write(
         mut self,
-        mut batches: SendableRecordBatchStream,
+        mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin,
         mut partitioner: Option<BatchPartitioner>,
     ) -> Result<()> {
         while let Some(batch) = batches.try_next().await? {

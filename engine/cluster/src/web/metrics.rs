@@ -6,7 +6,7 @@ use pelton_base::jobs::JobState;
 
 use super::Overview;
 
-pub(super) fn text(Overview { jobs, workers, totals }: &Overview) -> String {
+pub(super) fn text(Overview { jobs, workers, totals, .. }: &Overview) -> String {
     let mut text = String::new();
     let mut metric = |name: &str, help: &str, samples: &[(String, f64)]| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };

@@ -45,7 +45,7 @@ use self::spill_files::SpillFiles;
 pub use self::wide_rows::BatchSizes;
 use self::wide_rows::WidthWatch;
 use crate::optimizer::has_rewrites;
-use crate::scan::{Routes, Sieve};
+use crate::scan::{KeySet, Routes, Sieve};
 
 /// The same runtime, with a new budget that all of its queries share.
 pub fn with_budget(runtime: &RuntimeEnv, bytes: usize) -> Result<Arc<RuntimeEnv>> {
@@ -83,7 +83,17 @@ impl Guard {
 
     /// No rule may follow, since the result can be neither optimized nor serialized.
     pub fn protect(&self, plan: PhysicalPlan) -> Result<PhysicalPlan> {
-        self.protect_below(plan, self.has_rewrites.then(Vec::new))
+        self.protect_sifted(plan, &[])
+    }
+
+    /// The same for a plan that may leave out the rows whose value in a column is not among its keys.
+    pub fn protect_sifted(
+        &self,
+        plan: PhysicalPlan,
+        keys: &[(usize, Arc<KeySet>)],
+    ) -> Result<PhysicalPlan> {
+        let sieves = keys.iter().map(|(column, keys)| Sieve::of_keys(*column, Arc::clone(keys)));
+        self.protect_below(plan, self.has_rewrites.then(|| sieves.collect()))
     }
 
     /// `sieves` are those on the plan's output. There are none at all in a plan that is run repeatedly.

@@ -2,15 +2,18 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::{ArrowNativeType, DataType};
+use datafusion::common::Result;
 use parking_lot::Mutex;
 
 /// With more, most tests would wait for memory as the join's own do.
 const MOST_BITS: u64 = 1 << 28;
 
-pub(super) struct KeySet {
+pub struct KeySet {
+    /// A multiple of 64, so that sets are united by whole words.
     least: i64,
     words: Vec<u64>,
 }
@@ -53,12 +56,23 @@ fn for_each_key(arrays: &[ArrayRef], mut take: impl FnMut(i64)) {
 }
 
 impl KeySet {
-    fn of(arrays: &[ArrayRef], most_bytes: usize) -> Option<Self> {
+    pub fn can_hold(data_type: &DataType) -> bool {
+        matches!(data_type, DataType::Int32 | DataType::Int64 | DataType::Date32)
+    }
+
+    fn with_room(least: i64, most: i64, most_bytes: usize) -> Option<Self> {
+        if least > most {
+            return Some(Self { least: 0, words: Vec::new() });
+        }
+        let (least, span) = (least & !63, most.abs_diff(least & !63));
+        (span < MOST_BITS && span / 8 <= most_bytes as u64)
+            .then(|| Self { least, words: vec![0; span as usize / 64 + 1] })
+    }
+
+    pub fn of(arrays: &[ArrayRef], most_bytes: usize) -> Option<Self> {
         let (mut least, mut most) = (i64::MAX, i64::MIN);
         for_each_key(arrays, |key| (least, most) = (least.min(key), most.max(key)));
-        let span = if least > most { 0 } else { most.abs_diff(least) };
-        let fits = span < MOST_BITS && span / 8 <= most_bytes as u64;
-        let mut words = fits.then(|| vec![0; span as usize / 64 + 1])?;
+        let Self { least, mut words } = Self::with_room(least, most, most_bytes)?;
         for_each_key(arrays, |key| {
             let bit = key.abs_diff(least) as usize;
             words[bit / 64] |= 1 << (bit % 64);
@@ -66,8 +80,40 @@ impl KeySet {
         Some(Self { least, words })
     }
 
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let words = [self.least.cast_unsigned()].into_iter().chain(self.words.iter().copied());
+        words.flat_map(u64::to_le_bytes).collect()
+    }
+
+    /// Of sets that have been made bytes. Gives `None` if one is empty, which no set is.
+    pub fn union(sets: &[&[u8]], most_bytes: usize) -> Option<Self> {
+        let (mut least, mut most, mut parts) = (i64::MAX, i64::MIN, Vec::new());
+        for set in sets {
+            let (first, words) = set.as_chunks::<8>().0.split_first()?;
+            if !words.is_empty() {
+                let first = i64::from_le_bytes(*first);
+                least = least.min(first);
+                most = most.max(first.checked_add(words.len() as i64 * 64 - 1)?);
+                parts.push((first, words));
+            }
+        }
+        let mut all = Self::with_room(least, most, most_bytes)?;
+        for (first, words) in parts {
+            let own = &mut all.words[first.abs_diff(all.least) as usize / 64..];
+            own.iter_mut().zip(words).for_each(|(own, word)| *own |= u64::from_le_bytes(*word));
+        }
+        Some(all)
+    }
+
+    /// The rows whose value in this column is a key.
+    pub fn sift(&self, batch: &RecordBatch, column: usize) -> Result<RecordBatch> {
+        let values = batch.column(column);
+        let passes = BooleanArray::new(self.contains(values).into(), values.nulls().cloned());
+        Ok(filter_record_batch(batch, &passes)?)
+    }
+
     /// Whether each value is a key. A null may pass.
-    pub fn contains(&self, values: &ArrayRef) -> Vec<bool> {
+    pub(super) fn contains(&self, values: &ArrayRef) -> Vec<bool> {
         let has = |key: i64| {
             let bit = key.wrapping_sub(self.least) as usize;
             self.words.get(bit / 64).is_some_and(|word| word >> (bit % 64) & 1 != 0)
@@ -79,8 +125,13 @@ impl KeySet {
 impl KeySource {
     pub(super) fn new(column: usize, data_type: &DataType, partitions: usize) -> Option<Arc<Self>> {
         let pending = Mutex::new((Vec::new(), partitions));
-        matches!(data_type, DataType::Int32 | DataType::Int64 | DataType::Date32)
+        KeySet::can_hold(data_type)
             .then(|| Arc::new(Self { column, pending, set: OnceLock::new() }))
+    }
+
+    /// For a join that runs elsewhere.
+    pub(super) fn known(set: Arc<KeySet>) -> Arc<Self> {
+        Arc::new(Self { column: 0, pending: Mutex::default(), set: set.into() })
     }
 
     /// Takes all rows of one partition of the build side. Call it once for each.
@@ -104,5 +155,29 @@ impl KeySource {
 
     pub(super) fn set(&self) -> Option<Arc<KeySet>> {
         self.set.get().cloned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int64Array;
+
+    use super::*;
+
+    fn array(keys: &[i64]) -> ArrayRef {
+        Arc::new(Int64Array::from(keys.to_vec()))
+    }
+
+    #[test]
+    fn a_union_has_the_keys_of_each_set_and_no_others() {
+        let bytes = |keys: &[i64]| KeySet::of(&[array(keys)], 99).unwrap().to_bytes();
+        for start in [i64::MIN, -100, i64::MAX - 200] {
+            let sets = [bytes(&[start + 200, start + 70]), bytes(&[]), bytes(&[start, start + 71])];
+            let all = KeySet::union(&[&sets[0], &sets[1], &sets[2]], 99).unwrap();
+            let found = all.contains(&array(&Vec::from_iter(start..=start + 200)));
+            assert!((0..=200).filter(|&at| found[at]).eq([0, 70, 71, 200]));
+        }
+        assert!(KeySet::union(&[&bytes(&[1]), &[]], 99).is_none());
+        assert!(KeySet::union(&[&bytes(&[i64::MIN]), &bytes(&[i64::MAX])], 99).is_none());
     }
 }

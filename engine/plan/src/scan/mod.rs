@@ -17,6 +17,7 @@ mod source;
 mod tests;
 
 pub(crate) use self::cache::ChunkCache;
+pub use self::key_set::KeySet;
 pub(crate) use self::key_set::KeySource;
 pub(crate) use self::routes::Routes;
 pub(crate) use self::sieve::Sieve;

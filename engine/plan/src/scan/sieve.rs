@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
-use arrow::compute::filter_record_batch;
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExprRef;
@@ -42,14 +41,14 @@ pub(crate) struct Sieve {
 }
 
 impl Sieve {
+    pub fn of_keys(column: usize, keys: Arc<KeySet>) -> Self {
+        Self { column, test: Test::Keys(KeySource::known(keys)) }
+    }
+
     /// Drops every row whose key is known to be missing.
     pub fn apply(&self, batch: RecordBatch) -> Result<RecordBatch> {
         let Test::Keys(source) = &self.test else { return Ok(batch) };
-        let (Some(keys), values) = (source.set(), batch.column(self.column)) else {
-            return Ok(batch);
-        };
-        let passes = BooleanArray::new(keys.contains(values).into(), values.nulls().cloned());
-        Ok(filter_record_batch(&batch, &passes)?)
+        source.set().map_or_else(|| Ok(batch.clone()), |keys| keys.sift(&batch, self.column))
     }
 }
 

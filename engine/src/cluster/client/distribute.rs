@@ -31,7 +31,7 @@ pub(super) struct Distribute(pub Connection);
 
 impl fmt::Debug for Distribute {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_tuple("Distribute").field(&self.0.scheduler).finish()
+        f.debug_tuple("Distribute").field(&self.0.schedulers).finish()
     }
 }
 
@@ -49,6 +49,7 @@ impl PhysicalOptimizerRule for Distribute {
             tasks: Some(tasks),
             task_threads: Some(threads),
             single_task_bytes: Some(bytes),
+            repeated_bytes,
             ..
         } = ClusterOptions::of(config)
         else {
@@ -58,7 +59,12 @@ impl PhysicalOptimizerRule for Distribute {
         let no_windows = PlainWindows::default();
         let splitter = Splitter {
             connection: &self.0,
-            shape: Shape { tasks, threads, single_task_bytes: bytes.0 },
+            shape: Shape {
+                tasks,
+                threads,
+                single_task_bytes: bytes.0,
+                repeated_bytes: repeated_bytes.unwrap_or_default().0,
+            },
             windows: config.extensions.get().unwrap_or(&no_windows),
             is_strict: gpu.is_some_and(|options| options.mode == GpuMode::Strict),
         };

@@ -16,8 +16,9 @@ use datafusion::physical_plan::{
 use futures::{TryStreamExt, stream};
 use parking_lot::Mutex;
 use pelton_base::Error;
-use pelton_base::jobs::JobStatus;
+use pelton_base::jobs::{JobStatus, Step};
 use pelton_base::plans::PhysicalPlan;
+use pelton_cluster::protocol::Analysis;
 use pelton_cluster::shuffle::decode_batch;
 
 use super::submission::Submission;
@@ -25,14 +26,14 @@ use super::{Connection, Statement};
 use crate::cluster::plan::Stages;
 
 /// A job as it ended, with a plan that ran for each stage.
-pub(super) type Analysis = Arc<Mutex<Option<(JobStatus, Vec<Option<String>>)>>>;
+pub(super) type Outcome = Arc<Mutex<Option<(JobStatus, Vec<Option<Analysis>>)>>>;
 
 /// Runs its stages on the cluster. Its one partition has the rows of the last one's tasks, in turn.
 pub(super) struct ClusterExec {
     stages: Stages,
     connection: Connection,
     properties: Arc<PlanProperties>,
-    analysis: Analysis,
+    analysis: Outcome,
 }
 
 impl ClusterExec {
@@ -44,7 +45,7 @@ impl ClusterExec {
         }
         let one = Partitioning::UnknownPartitioning(1);
         let properties = PlanProperties::new(known, one, EmissionType::Final, Boundedness::Bounded);
-        Self { stages, connection, properties: Arc::new(properties), analysis: Analysis::default() }
+        Self { stages, connection, properties: Arc::new(properties), analysis: Outcome::default() }
     }
 
     pub fn submission(&self, context: &TaskContext) -> Result<Submission> {
@@ -56,6 +57,31 @@ impl ClusterExec {
         job.analysis = Arc::clone(&self.analysis);
         Ok(job)
     }
+}
+
+/// Each stage of a job that has run, with the steps of its slowest task, if the operator stands for one.
+pub(crate) fn steps_on_workers(node: &PhysicalPlan) -> Option<Vec<Step>> {
+    let outcome = node.downcast_ref::<ClusterExec>()?.analysis.lock();
+    let (status, plans) = outcome.as_ref()?;
+    let mut steps =
+        vec![Step { text: "Cluster: each stage shows its slowest task".into(), ..Step::default() }];
+    for (number, (stage, plan)) in status.stages.iter().zip(plans).enumerate().rev() {
+        let slowest = stage.counted().map(|attempt| attempt.elapsed).max().unwrap_or_default();
+        steps.push(Step {
+            depth: 1,
+            text: format!(
+                "Stage {number}: tasks={}, attempts={}, in {slowest:.1?}",
+                stage.tasks,
+                stage.attempts.len()
+            ),
+            rows: Some(stage.counted().map(|attempt| attempt.rows).sum()),
+            time: None,
+            on_gpu: stage.counted().any(|attempt| attempt.on_gpu),
+        });
+        let own = plan.iter().flat_map(|plan| plan.steps.clone());
+        steps.extend(own.map(|step| Step { depth: step.depth + 2, ..step }));
+    }
+    Some(steps)
 }
 
 impl fmt::Debug for ClusterExec {
@@ -74,10 +100,10 @@ impl DisplayAs for ClusterExec {
             let mut plan = None;
             if let Some((status, plans)) = analysis.as_ref() {
                 let attempts = &status.stages[number].attempts;
-                let rows: u64 = attempts.iter().map(|attempt| attempt.rows).sum();
-                let bytes: u64 = attempts.iter().map(|attempt| attempt.bytes).sum();
+                let rows: u64 = status.stages[number].counted().map(|attempt| attempt.rows).sum();
+                let bytes: u64 = status.stages[number].counted().map(|attempt| attempt.bytes).sum();
                 write!(f, ", attempts={}, rows={rows}, shuffle_bytes={bytes}", attempts.len())?;
-                plan.clone_from(&plans[number]);
+                plan = plans[number].as_ref().map(|own| own.with_all_metrics.clone());
             }
             let plan = plan
                 .unwrap_or_else(|| displayable(stage.plans[0].as_ref()).indent(false).to_string());

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use pelton_base::{Error, Result};
 use pelton_cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing};
 use pelton_cluster::protocol::{FromClient, Request, Source};
+use tonic::Status;
 
 use super::Connection;
 use crate::cluster::{Losses, Retained};
@@ -16,9 +17,13 @@ use crate::steps::Artifact;
 
 pub(super) type Lease = (Outgoing, Incoming);
 
+/// With the scheduler that has it.
+type Held = (Weak<Artifact>, String, Lease);
+
 #[derive(Default)]
 pub(super) struct Holdings {
-    artifacts: Mutex<HashMap<String, (Weak<Artifact>, Lease)>>,
+    /// By their hashes.
+    artifacts: Mutex<HashMap<String, Held>>,
     pub losses: Losses,
 }
 
@@ -45,33 +50,46 @@ impl Holdings {
         stages.into_iter().enumerate().map(retain).collect()
     }
 
-    /// The hashes of those that the scheduler has, and that are still in use.
-    pub fn artifacts(&self) -> Vec<String> {
+    /// Those that are still in use.
+    pub fn artifacts(&self) -> Vec<Arc<Artifact>> {
         let mut artifacts = self.artifacts.lock();
-        artifacts.retain(|_, (artifact, (_, incoming))| {
-            artifact.strong_count() > 0 && incoming.next::<()>().now_or_never().is_none()
-        });
-        artifacts.keys().cloned().collect()
+        artifacts.retain(|_, (artifact, ..)| artifact.strong_count() > 0);
+        artifacts.values().filter_map(|(artifact, ..)| artifact.upgrade()).collect()
+    }
+
+    fn is_held(&self, hash: &str, scheduler: &str) -> bool {
+        self.artifacts.lock().get_mut(hash).is_some_and(|(artifact, holder, (_, incoming))| {
+            artifact.strong_count() > 0
+                && holder == scheduler
+                && incoming.next::<()>().now_or_never().is_none()
+        })
     }
 }
 
 impl Connection {
     pub(super) async fn send(&self, artifact: &Arc<Artifact>) -> Result<()> {
-        if self.holdings.artifacts().contains(&artifact.hash) {
-            return Ok(());
-        } else if artifact.bytes.len() > MAX_MESSAGE_BYTES / 2 {
+        if artifact.bytes.len() > MAX_MESSAGE_BYTES / 2 {
             return Err(Error::cluster(format!(
                 "a program, a broadcast value or a job's files can have at most {} GiB",
                 MAX_MESSAGE_BYTES >> 31
             )));
         }
-        let opened =
-            self.network.open(&self.scheduler, &Request::Hold(artifact.hash.clone())).await;
-        let (outgoing, mut incoming) = opened.map_err(|status| self.unreachable(&status))?;
-        outgoing.send_with(&(), artifact.bytes.clone());
-        incoming.expect::<()>().await.map_err(|status| self.lost(&status))?;
-        let held = (Arc::downgrade(artifact), (outgoing, incoming));
-        self.holdings.artifacts.lock().insert(artifact.hash.clone(), held);
+        self.with_any(|scheduler| self.hold(scheduler, artifact)).await
+    }
+
+    pub(super) async fn hold(
+        &self,
+        scheduler: &str,
+        artifact: &Arc<Artifact>,
+    ) -> Result<(), Status> {
+        if !self.holdings.is_held(&artifact.hash, scheduler) {
+            let request = Request::Hold(artifact.hash.clone());
+            let (outgoing, mut incoming) = self.network.open(scheduler, &request).await?;
+            outgoing.send_with(&(), artifact.bytes.clone());
+            incoming.expect::<()>().await?;
+            let held = (Arc::downgrade(artifact), scheduler.into(), (outgoing, incoming));
+            self.holdings.artifacts.lock().insert(artifact.hash.clone(), held);
+        }
         Ok(())
     }
 }

@@ -19,6 +19,7 @@ use crate::cluster::processes::usable_gpus;
 
 /// The share of a GPU that workers divide among them. Each one's context takes some of the rest.
 const SHARED_PERCENT: u64 = 80;
+const OF_WORKERS: [&str; 2] = ["cluster.allow_unencrypted", "cluster.transport"];
 
 /// A worker ends when its standard input closes, so none outlives this process.
 pub(super) struct LocalCluster {
@@ -35,8 +36,10 @@ impl LocalCluster {
         state: &SessionState,
     ) -> Result<Self> {
         let security = Security { tls: tls.map(Into::into), ..Security::default() };
-        let mut cluster =
-            Self { scheduler: start_scheduler("127.0.0.1:0", &security)?, workers: Vec::new() };
+        let mut cluster = Self {
+            scheduler: start_scheduler("127.0.0.1:0", &security, None)?,
+            workers: Vec::new(),
+        };
         let program = program.unwrap_or(Path::new("pelton"));
         let mut command = Command::new(program);
         command.args(["worker", "--until-input-closes"]);
@@ -47,7 +50,7 @@ impl LocalCluster {
         }
         let is_for_workers = |key: &str| {
             !travels(key)
-                && !key.starts_with("cluster.")
+                && (!key.starts_with("cluster.") || OF_WORKERS.contains(&key))
                 && !key.starts_with("datafusion.execution.")
         };
         command.arg(format!("--memory={}", default_budget() / count));

@@ -1,5 +1,7 @@
 //! The client of a scheduler.
 
+mod announcements;
+mod connection;
 mod distribute;
 mod exec;
 mod holdings;
@@ -16,81 +18,29 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use futures::future::BoxFuture;
 use pelton_base::error::Plain;
 use pelton_base::jobs::JobStatus;
 use pelton_base::machine::cores;
 use pelton_base::options::ClusterOptions;
 use pelton_base::plans::PhysicalPlan;
 use pelton_base::{Error, Result, Wait};
-use pelton_cluster::net::{Network, cause};
-use pelton_cluster::protocol::{Layout, Request, WorkerInfo};
+use pelton_cluster::protocol::{Layout, LostWorker, Request, WorkerInfo};
 use pelton_cluster::shuffle::Fetcher;
 use pelton_operators::Placement;
-use serde::de::DeserializeOwned;
-use tonic::Status;
 
+use self::connection::Connection;
 use self::distribute::Distribute;
 use self::exec::ClusterExec;
-use self::holdings::Holdings;
+pub(crate) use self::exec::steps_on_workers;
 use self::local::LocalCluster;
 use super::options::{changed_settings, travels};
 use super::plan::Stage;
-use super::processes::VERSION;
 use super::{Cluster, FlowJob, Losses, Retained};
+use crate::monitor::Entry;
 use crate::steps::Artifact;
 
 const TIME_TO_JOIN: Duration = Duration::from_secs(60);
-
-/// A scheduler, and the way to it and its workers.
-#[derive(Clone)]
-pub(super) struct Connection {
-    network: Arc<Network>,
-    scheduler: String,
-    holdings: Arc<Holdings>,
-}
-
-impl Connection {
-    fn new(tls: Option<&Path>, scheduler: String) -> Result<Self> {
-        Ok(Self {
-            network: Network::start(tls, VERSION)?.into(),
-            scheduler,
-            holdings: Arc::default(),
-        })
-    }
-
-    fn fetcher(&self) -> Fetcher {
-        Fetcher { transport: Arc::clone(&self.network) as _, blocks: Arc::default() }
-    }
-
-    /// All the answers to a request.
-    async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<Vec<T>> {
-        let opened = self.network.open(&self.scheduler, &request).await;
-        let (_, mut incoming) = opened.map_err(|status| self.unreachable(&status))?;
-        let mut answers = Vec::new();
-        while let Some((answer, _)) = incoming.next().await.map_err(|status| self.lost(&status))? {
-            answers.push(answer);
-        }
-        Ok(answers)
-    }
-
-    async fn workers(&self) -> Result<Vec<WorkerInfo>> {
-        Ok(self.ask::<Vec<_>>(Request::Workers).await?.concat())
-    }
-
-    fn unreachable(&self, status: &Status) -> Error {
-        let mut message =
-            format!("cannot reach the scheduler at {}: {}", self.scheduler, cause(status));
-        if !["refused", "runs Pelton", "answer", "lookup"].iter().any(|word| message.contains(word))
-        {
-            message += ". If the cluster uses TLS, give the same certificates with --tls";
-        }
-        Error::cluster(message)
-    }
-
-    fn lost(&self, status: &Status) -> Error {
-        Error::cluster(format!("the scheduler at {} was lost: {}", self.scheduler, cause(status)))
-    }
-}
 
 /// What a statement's jobs have in common. Its context carries this.
 struct Statement {
@@ -113,9 +63,15 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn connect(scheduler: String, tls: Option<&Path>) -> Result<Self> {
-        let connection = Connection::new(tls, scheduler)?;
+    pub fn connect(
+        schedulers: Vec<String>,
+        tls: Option<&Path>,
+        state: &SessionState,
+    ) -> Result<Self> {
+        let mut connection = Connection::new(tls, schedulers)?;
         connection.workers().wait()?;
+        connection.patience =
+            Duration::from_secs(ClusterOptions::of(state.config_options()).scheduler_wait);
         Ok(Self { connection, _processes: None })
     }
 
@@ -127,7 +83,7 @@ impl Client {
         state: &SessionState,
     ) -> Result<Self> {
         let mut processes = LocalCluster::start(workers, tls, program, state)?;
-        let connection = Connection::new(tls, processes.address())?;
+        let connection = Connection::new(tls, vec![processes.address()])?;
         processes.wait_until(|| Ok(connection.workers().wait()?.len() == workers))?;
         Ok(Self { connection, _processes: Some(processes) })
     }
@@ -147,24 +103,42 @@ impl Cluster for Client {
         &self,
         state: &SessionState,
         plan: &LogicalPlan,
-        title: &str,
+        name: String,
     ) -> Result<SessionState> {
-        self.fit_to_workers(state, plan, title).await
+        self.fit_to_workers(state, plan, name).await
+    }
+
+    async fn announce(&self, job: &Entry) -> Result<()> {
+        self.connection.with_any(|scheduler| self.connection.announce(scheduler, job)).await
+    }
+
+    fn conclude(&self, job: JobStatus) -> BoxFuture<'static, ()> {
+        self.connection.conclude(job)
     }
 
     async fn jobs(&self) -> Result<Vec<JobStatus>> {
-        self.connection.ask(Request::Jobs).await
+        let mut jobs: Vec<JobStatus> = self.connection.ask_all(Request::Jobs).await?;
+        // Of a job that has moved, the scheduler that has had it last knows the end.
+        jobs.sort_by_key(|job| std::cmp::Reverse(job.elapsed));
+        let mut seen = std::collections::HashSet::new();
+        jobs.retain(|job| seen.insert(job.id.clone()));
+        jobs.sort_by_key(|job| job.started);
+        Ok(jobs)
     }
 
     async fn kill(&self, job: &str) -> Result<()> {
-        match self.connection.ask(Request::Kill(job.into())).await?[..] {
-            [true] => Ok(()),
-            _ => Err(Error::cluster(format!("no job '{job}' is running"))),
+        match self.connection.ask_all(Request::Kill(job.into())).await?.contains(&true) {
+            true => Ok(()),
+            false => Err(Error::cluster(format!("no job '{job}' is running"))),
         }
     }
 
     async fn workers(&self) -> Result<Vec<WorkerInfo>> {
-        self.connection.workers().await
+        self.connection.impatient().workers().await
+    }
+
+    async fn lost_workers(&self) -> Result<Vec<LostWorker>> {
+        Ok(self.connection.impatient().ask::<Vec<_>>(Request::LostWorkers).await?.concat())
     }
 
     async fn threads(&self, state: &SessionState) -> Result<usize> {

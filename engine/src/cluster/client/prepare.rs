@@ -1,6 +1,5 @@
 //! Fits a statement's settings to the workers that there are.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +10,6 @@ use datafusion::logical_expr::LogicalPlan;
 use pelton_base::error::Plain;
 use pelton_base::machine::cores;
 use pelton_base::options::{Bytes, ClusterOptions};
-use pelton_base::secrets::redact;
 use pelton_base::{Error, ErrorKind, Result};
 use pelton_cluster::protocol::WorkerInfo;
 use pelton_cluster::shuffle::Inputs;
@@ -21,7 +19,6 @@ use pelton_plan::optimizer::PlannerOptions;
 use super::{Client, Statement, TIME_TO_JOIN};
 use crate::cluster::plan::PlainWindows;
 use crate::functions;
-use crate::monitor::NAME_CHARACTERS;
 use crate::steps::this_program;
 
 /// On the CPU, dividing less than this costs more than it gains.
@@ -53,7 +50,7 @@ impl Client {
         &self,
         state: &SessionState,
         plan: &LogicalPlan,
-        title: &str,
+        name: String,
     ) -> Result<SessionState> {
         let mode =
             state.config_options().extensions.get::<GpuOptions>().map(|options| options.mode);
@@ -78,8 +75,7 @@ impl Client {
         let needs_device = mode == GpuMode::Strict || calls.kernel;
         workers.retain(|worker| !needs_device || has_device(worker));
 
-        let (name, largest_table) = tables_of(plan)?;
-        let name = if title.is_empty() { name } else { title.into() };
+        let largest_table = largest_table(plan)?;
         let is_analyzed = matches!(plan, LogicalPlan::Analyze(_));
         let statement = Statement { needs_device, is_analyzed, ..Statement::new(name, state) };
         let mut state = state.clone();
@@ -88,6 +84,7 @@ impl Client {
         state.config_mut().set_extension(Arc::new(Inputs {
             fetcher: self.connection.fetcher(),
             stages: Vec::new(),
+            reading: None,
         }));
         let options = state.config_mut().options_mut();
         let mut shape = ClusterOptions::of(options);
@@ -102,6 +99,7 @@ impl Client {
         });
         let on_one_gpu = gpu_bytes.min().unwrap_or(0) / FILE_BYTES_OF_DEVICE;
         shape.single_task_bytes.get_or_insert(Bytes(SINGLE_TASK_BYTES.max(on_one_gpu)));
+        shape.repeated_bytes.get_or_insert(Bytes(on_one_gpu));
         options.extensions.insert(shape);
         options.extensions.insert(PlainWindows::of(plan).plain()?);
 
@@ -120,12 +118,11 @@ impl Client {
     }
 }
 
-/// The names of a plan's tables, and the bytes of the largest.
-fn tables_of(plan: &LogicalPlan) -> Result<(String, usize)> {
-    let (mut names, mut largest) = (BTreeSet::new(), 0);
+/// In bytes.
+fn largest_table(plan: &LogicalPlan) -> Result<usize> {
+    let mut largest = 0;
     let visit = |node: &LogicalPlan| {
         if let LogicalPlan::TableScan(scan) = node {
-            names.insert(redact(scan.table_name.table()).into_owned());
             let statistics =
                 source_as_provider(&scan.source).ok().and_then(|table| table.statistics());
             let bytes = statistics.and_then(|known| known.total_byte_size.get_value().copied());
@@ -134,5 +131,5 @@ fn tables_of(plan: &LogicalPlan) -> Result<(String, usize)> {
         Ok(TreeNodeRecursion::Continue)
     };
     plan.apply_with_subqueries(visit).plain()?;
-    Ok((Vec::from_iter(names).join(", ").chars().take(NAME_CHARACTERS).collect(), largest))
+    Ok(largest)
 }

@@ -7,20 +7,23 @@ use datafusion::common::DataFusionError;
 use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
 use pelton_base::jobs::JobStatus;
-use pelton_base::retry::JOB_RESTARTS;
+use pelton_base::options::ClusterOptions;
+use pelton_base::retry::{FAILOVERS, JOB_RESTARTS};
 use pelton_base::{Error, Result};
-use pelton_cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing};
+use pelton_cluster::net::{Incoming, MAX_MESSAGE_BYTES, Outgoing, cause};
 use pelton_cluster::protocol::{
-    FromClient, JobSpec, LostRows, Request, Source, StageSpec, ToClient,
+    FromClient, JobSpec, KeyFilters, Layout, LostRows, Request, Source, StageSpec, ToClient,
 };
-use pelton_cluster::shuffle::{BufferPool, TaskOutput, TaskOutputBuilder};
+use pelton_cluster::shuffle::{Adaptation, BufferPool, TaskOutput, TaskOutputBuilder};
+use tonic::Status;
 
-use super::exec::Analysis;
+use super::exec::Outcome;
 use super::{Connection, Statement};
 use crate::cluster::Retained;
-use crate::cluster::plan::{Stage, encode, files_of, near_of};
+use crate::cluster::plan::{Stage, encode, files_of, freedom_of, key_filters, near_of};
 use crate::monitor::Watcher;
-use crate::steps::record;
+use crate::monitor::steps::all_nodes;
+use crate::steps::{Artifact, record};
 use crate::{config, monitor};
 
 /// Leaves room for the rest of a task's message.
@@ -31,15 +34,22 @@ pub(super) struct Submission {
     connection: Connection,
     spec: JobSpec,
     plans: Vec<Bytes>,
+    artifacts: Vec<Arc<Artifact>>,
     room: Arc<BufferPool>,
     watcher: Option<Arc<Watcher>>,
     entry: Option<Arc<monitor::Entry>>,
-    pub analysis: Analysis,
+    pub analysis: Outcome,
     stream: Option<(Outgoing, Incoming)>,
     sources: Option<Vec<Source>>,
     /// How many tasks' rows have been given.
     given: usize,
     restarts: usize,
+    failovers: usize,
+    /// What the scheduler last said of it.
+    latest: Option<JobStatus>,
+    /// How its stages were adapted when its rows were offered.
+    adaptations: Vec<Option<Adaptation>>,
+    is_done: bool,
 }
 
 impl Connection {
@@ -51,23 +61,41 @@ impl Connection {
         context: &TaskContext,
     ) -> Result<Submission, DataFusionError> {
         let watcher = context.session_config().get_extension();
-        let entry = context.session_config().get_extension();
-        let describe = |stage: &Stage| StageSpec {
+        let entry = context.session_config().get_extension::<monitor::Entry>();
+        let (options, artifacts) =
+            (ClusterOptions::of(context.session_config().options()), self.holdings.artifacts());
+        let keys = match options.adaptive {
+            true => key_filters(stages),
+            false => vec![KeyFilters::default(); stages.len()],
+        };
+        let describe = |(stage, keys): (&Stage, KeyFilters)| StageSpec {
+            keys,
             files: stage.plans.iter().map(files_of).collect(),
             near: stage.plans.iter().map(near_of).collect(),
-            operators: monitor::operators(&stage.plans[0]),
+            shown: monitor::outline(
+                stage.plans.len(),
+                stage.inputs.clone(),
+                &all_nodes(&stage.plans[0]),
+            ),
             inputs: stage.inputs.clone(),
             layout: stage.layout,
+            freedom: freedom_of(stage, &options),
+            adaptation: None,
         };
         let spec = JobSpec {
             name: statement.name.clone(),
-            stages: stages.iter().map(describe).collect(),
+            stages: stages.iter().zip(keys).map(describe).collect(),
             settings: statement.settings.clone(),
             is_repeatable,
             needs_device: statement.needs_device,
-            artifacts: self.holdings.artifacts(),
+            part_of: entry.as_ref().map(|entry| (entry.id.clone(), entry.add_part())),
+            // A user's program or command may have effects.
+            speculates: options.speculation
+                && artifacts.is_empty()
+                && stages[0].layout != Layout::Blocks,
+            artifacts: artifacts.iter().map(|artifact| artifact.hash.clone()).collect(),
             retains: false,
-            is_watched: watcher.is_some() || entry.is_some(),
+            is_watched: watcher.is_some(),
             is_analyzed: statement.is_analyzed,
         };
         let plans = stages.iter().flat_map(|stage| &stage.plans).map(encode);
@@ -81,11 +109,16 @@ impl Connection {
             ),
             watcher,
             entry,
-            analysis: Analysis::default(),
+            analysis: Outcome::default(),
             stream: None,
             sources: None,
             given: 0,
             restarts: 0,
+            failovers: 0,
+            latest: None,
+            adaptations: Vec::new(),
+            is_done: false,
+            artifacts,
         })
     }
 }
@@ -129,11 +162,52 @@ impl Submission {
         }
     }
 
-    fn show(&self, status: &JobStatus) {
-        self.watcher.iter().for_each(|watcher| watcher.show(status));
-        self.entry
-            .iter()
-            .for_each(|entry| entry.update(|own| own.stages.clone_from(&status.stages)));
+    fn show(&mut self, status: JobStatus) {
+        self.watcher.iter().for_each(|watcher| watcher.show(&status));
+        if let Some((entry, (_, part))) = self.entry.as_ref().zip(self.spec.part_of.as_ref()) {
+            entry.show_part(*part, &status);
+        }
+        self.latest = Some(status);
+    }
+
+    /// The next submission shows the attempts of this one, none of which counts.
+    fn start_again(&mut self) {
+        let earlier = self.latest.take().into_iter().flat_map(|status| status.stages);
+        for (stage, earlier) in self.spec.stages.iter_mut().zip(earlier) {
+            stage.shown.attempts = earlier.attempts;
+            for attempt in &mut stage.shown.attempts {
+                attempt.is_superseded = true;
+                attempt.stop();
+            }
+        }
+        self.sources = None;
+    }
+
+    /// The tasks whose rows are yet to be given must get the same ones as they would have.
+    fn fail_over(&mut self, status: &Status) -> Result<()> {
+        self.failovers += 1;
+        let can_wait = !self.connection.patience.is_zero() || self.connection.schedulers.len() > 1;
+        if self.is_done
+            || !can_wait
+            || self.failovers > FAILOVERS
+            || (self.given > 0 && !self.spec.is_repeatable)
+        {
+            if can_wait && !self.is_done {
+                // Its statement starts again, unless that has given rows too.
+                self.connection.holdings.losses.note("scheduler");
+            }
+            let schedulers = self.connection.schedulers.join(" or ");
+            return Err(Error::cluster(format!(
+                "the scheduler at {schedulers} was lost: {}",
+                cause(status)
+            )));
+        }
+        for (stage, adaptation) in self.spec.stages.iter_mut().zip(&self.adaptations) {
+            stage.adaptation = adaptation.clone().filter(|_| self.given > 0);
+        }
+        self.entry.iter().for_each(|entry| self.connection.forget_announcement(entry));
+        self.start_again();
+        Ok(())
     }
 
     fn tell(&self, message: &FromClient) {
@@ -148,9 +222,18 @@ impl Submission {
                 MAX_PLAN_BYTES >> 30
             )));
         }
-        let Connection { network, scheduler, .. } = &self.connection;
-        let opened = network.open(scheduler, &Request::Run(self.spec.clone())).await;
-        let (outgoing, incoming) = opened.map_err(|status| self.connection.unreachable(&status))?;
+        let (connection, entry, artifacts) = (&self.connection, &self.entry, &self.artifacts);
+        let request = &Request::Run(self.spec.clone());
+        let open = |scheduler| async move {
+            if let Some(entry) = entry {
+                connection.announce(scheduler, entry).await?;
+            }
+            for artifact in artifacts {
+                connection.hold(scheduler, artifact).await?;
+            }
+            connection.network.open(scheduler, request).await
+        };
+        let (outgoing, incoming) = connection.with_any(open).await?;
         self.plans.iter().for_each(|plan| outgoing.send_with(&(), plan.clone()));
         Ok((outgoing, incoming))
     }
@@ -161,11 +244,17 @@ impl Submission {
             Some(stream) => stream,
             None => self.submit().await?,
         };
-        match incoming.expect().await.map_err(|status| self.connection.lost(&status))?.0 {
-            ToClient::Progress(status) => self.show(&status),
-            ToClient::Ready(sources) => self.sources = Some(sources),
+        let message = match incoming.expect().await {
+            Ok((message, _)) => message,
+            Err(status) => return self.fail_over(&status).map(|()| None),
+        };
+        match message {
+            ToClient::Progress(status) => self.show(status),
+            ToClient::Ready(sources, adaptations) => {
+                (self.sources, self.adaptations) = (Some(sources), adaptations)
+            }
             ToClient::Succeeded(status, findings) => {
-                self.show(&status);
+                self.show(status.clone());
                 *self.analysis.lock() = Some((status, findings.plans));
                 record(findings.tallies);
                 return Ok(Some(
@@ -178,6 +267,7 @@ impl Submission {
             }
             ToClient::Restart(_) if self.given == 0 && self.restarts < JOB_RESTARTS => {
                 self.restarts += 1;
+                self.start_again();
                 return Ok(None);
             }
             ToClient::Restart(failure) | ToClient::Failed(failure) => {
@@ -205,6 +295,7 @@ impl Submission {
 
     /// All rows are here, so nothing that the scheduler says now is an error.
     async fn finish(&mut self) {
+        self.is_done = true;
         self.tell(&FromClient::Done);
         while matches!(self.listen().await, Ok(None)) {}
     }

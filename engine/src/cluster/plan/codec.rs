@@ -28,13 +28,12 @@ use datafusion_proto::protobuf::{
     PhysicalExprNode, PhysicalExtensionExprNode, PhysicalExtensionNode, PhysicalPlanNode,
 };
 use pelton_base::Error;
-use pelton_base::plans::PhysicalPlan;
+use pelton_base::plans::{PhysicalPlan, source_of};
 use pelton_io::stores::is_shared;
 use pelton_io::write::wire::{decode_writer, encode_writer};
 use pelton_sql::wire as built_in;
 use prost::Message;
 
-use super::facts::source_of;
 use super::sources::{Flow, Scan, ShuffleRead};
 use super::unsendable::loss;
 use super::{PlainWindows, leaves};

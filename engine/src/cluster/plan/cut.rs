@@ -19,12 +19,12 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
     ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
-use pelton_base::plans::PhysicalPlan;
+use pelton_base::plans::{Division, PhysicalPlan, in_two_steps, is_arbitrary, scanned_bytes};
 use pelton_cluster::protocol::Layout;
 use pelton_cluster::shuffle::{Part, ShuffleReadExec, can_divide_by};
 use pelton_io::write::wire::writes_any_partitions;
 
-use super::facts::{can_broadcast_left, is_arbitrary, pairs_partitions, scanned_bytes};
+use super::facts::{can_broadcast_left, pairs_partitions};
 use super::leaves;
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +32,7 @@ pub(crate) struct Shape {
     pub tasks: usize,
     pub threads: usize,
     pub single_task_bytes: u64,
+    pub repeated_bytes: u64,
 }
 
 #[derive(Debug)]
@@ -102,7 +103,24 @@ impl Stages {
         }
         let passes_on =
             is_last && (node.is::<ProjectionExec>() || writes_any_partitions(node.as_ref()));
-        let pieces = children.iter().map(|child| self.cut(child, passes_on));
+        if is_last
+            && node.output_ordering().is_none()
+            && let Some(piece) = self.shares(node)?
+        {
+            return Ok(piece);
+        }
+        if let Some((partial, last)) = in_two_steps(node)
+            && self.division(&partial).is_some()
+        {
+            return self.cut(&last, is_last);
+        }
+        let takes_any = node.is::<RepartitionExec>()
+            || node.is::<CoalescePartitionsExec>()
+            || node.is::<SortPreservingMergeExec>();
+        let pieces = children.iter().map(|child| {
+            let shares = if takes_any { self.shares(child)? } else { None };
+            shares.map_or_else(|| self.cut(child, passes_on), Ok)
+        });
         let mut pieces = pieces.collect::<Result<Vec<_>>>()?;
 
         if node.is::<RepartitionExec>() {
@@ -131,6 +149,24 @@ impl Stages {
                 }
             });
         combine(node, inputs.collect::<Result<_>>()?)
+    }
+
+    fn division(&self, node: &PhysicalPlan) -> Option<Division> {
+        let Shape { tasks, single_task_bytes, repeated_bytes, .. } = self.shape;
+        let division = (repeated_bytes > 0).then(|| Division::of(node, tasks))??;
+        (division.divided_bytes >= single_task_bytes && division.repeated_bytes < repeated_bytes)
+            .then_some(division)
+    }
+
+    /// All of a plan in each task, over a share of one table, if the others are small enough.
+    fn shares(&self, node: &PhysicalPlan) -> Result<Option<Piece>> {
+        let Some(division) = self.division(node) else { return Ok(None) };
+        let share = |task| self.narrowed(&division.share(task, self.shape.tasks)?);
+        Ok(Some(Piece {
+            plans: (0..self.shape.tasks).map(share).collect::<Result<_>>()?,
+            inputs: Vec::new(),
+            is_arbitrary: node.exists(|node| Ok(is_arbitrary(node)))?,
+        }))
     }
 
     /// The plan for one task's threads.

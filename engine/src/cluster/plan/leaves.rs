@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilder};
+use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use pelton_base::batch_of;
-use pelton_base::plans::PhysicalPlan;
+use pelton_base::plans::{PhysicalPlan, some_files, source_of};
 use pelton_cluster::shuffle::{Part, ShuffleReadExec};
 
-use super::facts::{file_bytes, source_of};
 use crate::task::FlowSource;
 
 /// A leaf for each task, or `None` if this one cannot be divided.
@@ -41,18 +40,6 @@ pub(super) fn divide(leaf: &PhysicalPlan, tasks: usize) -> Result<Option<Vec<Phy
 pub(super) fn no_rows_like(node: &PhysicalPlan) -> PhysicalPlan {
     let known = node.equivalence_properties().clone();
     Arc::new(ShuffleReadExec::new(Part::Nothing, None, known, Partitioning::UnknownPartitioning(1)))
-}
-
-fn some_files(scan: &FileScanConfig, groups: Range<usize>) -> PhysicalPlan {
-    let groups = scan.file_groups[groups].to_vec();
-    let share = file_bytes(&groups) as f64 / file_bytes(&scan.file_groups).max(1) as f64;
-    let mut statistics = scan.statistics().to_inexact();
-    let columns = statistics.column_statistics.iter_mut().map(|column| &mut column.byte_size);
-    for size in columns.chain([&mut statistics.num_rows, &mut statistics.total_byte_size]) {
-        *size = size.with_estimated_selectivity(share);
-    }
-    let scan = FileScanConfigBuilder::from(scan.clone()).with_file_groups(groups);
-    DataSourceExec::from_data_source(scan.with_statistics(statistics).build())
 }
 
 /// These partitions, with only the columns that are read.

@@ -18,13 +18,12 @@ use datafusion_proto::physical_plan::to_proto::{
 };
 use datafusion_proto::physical_plan::{PhysicalPlanDecodeContext, PhysicalProtoConverterExtension};
 use datafusion_proto::protobuf;
-use pelton_base::plans::PhysicalPlan;
+use pelton_base::plans::{PhysicalPlan, source_of};
 use pelton_cluster::shuffle::ShuffleReadExec;
 use pelton_io::wire::{decode_source, encode_source, restore_fetching};
 use prost::Message;
 
 use super::codec::{Converter, ENCODER};
-use super::facts::source_of;
 use crate::task::FlowSource;
 
 fn required<T>(field: Option<T>) -> Result<T> {

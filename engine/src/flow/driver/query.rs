@@ -42,6 +42,6 @@ async fn keep_rows(job: &Job, executable: &Executable) -> Result<Vec<(usize, Hel
         return Ok(rows.into_iter().map(|rows| (rows.chunks, Held::OnWorker(rows))).collect());
     }
     let pool = job.session.buffer_pool(&job.state);
-    let kept = run_and_keep(physical, (None, None), pool, Arc::clone(context)).await.plain()?;
+    let kept = run_and_keep(physical, (None, None), Ok, pool, Arc::clone(context)).await.plain()?;
     Ok(vec![(kept.chunk_count(), Held::Here(kept.into()))])
 }

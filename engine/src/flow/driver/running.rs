@@ -28,12 +28,14 @@ pub(super) async fn run(job: &Job, stages: Vec<Stage>) -> Result<()> {
     }
     let name = stages.iter().map(|stage| stage.name.clone()).rfind(|name| !name.is_empty());
     let name = name.unwrap_or_default();
-    let entry = job.session.enter(&name, &job.state);
+    let entry = job.enter(&name);
     let ended = match job.session.cluster_if_any() {
         Some(cluster) => run_on(cluster, job, name, stages, entry.clone()).await,
         None => run_here(job, stages, entry.as_deref()).await,
     };
-    entry.inspect(|entry| entry.end(ended.as_ref().err()));
+    if let Some(entry) = entry {
+        entry.end(ended.as_ref().err()).await;
+    }
     ended
 }
 
@@ -97,7 +99,7 @@ async fn run_stage(
             let kept = kept.await?;
             let (state, elapsed) = (AttemptState::Succeeded, started.elapsed().unwrap_or_default());
             let mut attempt = Attempt::here(at, started).with_state(state, elapsed);
-            attempt.bytes = kept.bytes();
+            (attempt.rows, attempt.bytes) = (kept.rows, kept.bytes());
             if let Some((entry, stage)) = shown {
                 entry.update(|job| job.stages[stage].attempts.push(attempt));
             }

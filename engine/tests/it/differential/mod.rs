@@ -139,6 +139,7 @@ fn cluster() {
             )
             .set("datafusion.optimizer.prefer_hash_join", dice.pick(&["true", "true", "false"]))
             .set("planner.reorder_joins", dice.pick(&["true", "true", "false"]))
+            .set("cluster.repeated_bytes", dice.pick(&["1", "1G"]))
     };
     let families: [Family; 6] = [
         |generator| generator.projection(),

@@ -285,7 +285,7 @@ fn columns_are_cached_on_the_gpu_however_they_are_written() {
         let path = folder.write("t.csv", text);
         let sql = format!("SELECT n * 2 FROM '{path}' ORDER BY 1");
         assert_eq!(rows(&session, &sql), ["2", "4"]);
-        let plan = rows(&session, &format!("EXPLAIN ANALYZE {sql}")).concat();
+        let plan = rows(&session, &format!("EXPLAIN ANALYZE VERBOSE {sql}")).concat();
         assert_mentions(&plan, &["GpuExec", "cache_hits=1"]);
     }
     let path = folder.write("t.csv", "n\n1\n2\n");

@@ -67,7 +67,8 @@ fn joining() -> Value {
 }
 
 fn ended(task: &Value) -> Value {
-    let report = json!({"rows": 0, "bytes": 0, "on_gpu": false, "spilled_bytes": 0, "cached": [],
+    let report = json!({"counts": {"rows_read": 0, "bytes_read": 0, "rows": 0, "bytes": 0}, "sizes": [9, 0],
+                        "notes": [], "on_gpu": false, "spilled_bytes": 0, "cached": [],
                         "chunks": 0, "tallies": [], "plan": null});
     json!({"Ended": [task["run"], {"Ok": report}]})
 }
@@ -86,7 +87,10 @@ async fn overhear(channel: &Channel, client: &Session) -> (Value, Vec<Bytes>) {
             plans.extend(message.get("Run").map(|_| plan));
         }
         let (none, inputs) = (vec![Value::Null; tasks], Vec::from_iter(stage.checked_sub(1)));
-        stages.push(json!({"files": none, "near": none, "operators": [],
+        stages.push(json!({"files": none, "near": none,
+                           "shown": {"tasks": tasks, "inputs": inputs, "attempts": [], "operators": []},
+                           "freedom": {"hashed": inputs, "splittable": inputs, "least_bytes": 1},
+                           "keys": {"given": [0], "most_bytes": 99, "taken": []},
                            "inputs": inputs, "layout": started[0]["layout"]}));
         settings = started[0]["settings"].clone();
         if stages.len() < TASKS.len() {
@@ -96,7 +100,7 @@ async fn overhear(channel: &Channel, client: &Session) -> (Value, Vec<Bytes>) {
     client.cancel_all();
     query.join().unwrap().unwrap_err();
     let job = json!({"name": "job", "stages": stages, "settings": settings, "is_repeatable": true,
-                     "needs_device": false, "artifacts": [], "retains": false, "is_watched": true, "is_analyzed": false});
+                     "speculates": true, "needs_device": false, "artifacts": [], "retains": false, "is_watched": true, "is_analyzed": false});
     (json!({"Run": job}), plans)
 }
 
@@ -148,8 +152,8 @@ impl Cluster {
             }
             4 => {
                 let (mut client, rows) = self.submit(job, &plans, TIMEOUT).await?;
-                let fetch = json!({"Rows": {"source": rows[0], "bucket": 0, "chunks": {"start": 0, "end": 1}}});
-                for request in [fetch, json!({"Samples": rows[0]})] {
+                let fetch = json!({"Rows": {"source": rows[0], "bucket": 0, "way": "SharedMemory", "chunks": {"start": 0, "end": 1}}});
+                for request in [fetch, json!({"Samples": [rows[0], "Compressed"]})] {
                     if let Some(mut fetching) =
                         Peer::open(&self.worker, opening(damaged(dice, request))).await
                     {
@@ -204,14 +208,18 @@ fn protocol() {
                 .block_on(Endpoint::from_shared(format!("http://{address}")).unwrap().connect())
                 .unwrap()
         };
-        let scheduler = start_scheduler("127.0.0.1:0", &security).unwrap();
+        let scheduler = start_scheduler("127.0.0.1:0", &security, None).unwrap();
         let (channel, master) = (
             connect(&scheduler.address().to_string()),
             format!("pelton://{}", scheduler.address()),
         );
         let client = dividing(Session::builder().master(&master).gpu(GpuMode::Off));
-        let client =
-            client.set("cluster.tasks", "2").set("cluster.min_workers", "1").build().unwrap();
+        let client = client
+            .set("cluster.tasks", "2")
+            .set("cluster.min_workers", "1")
+            .set("cluster.adaptive", "false")
+            .build()
+            .unwrap();
         let (job, plans) = runtime.block_on(overhear(&channel, &client));
         runtime.block_on(Cluster::wait_for_workers(&channel, 0));
 

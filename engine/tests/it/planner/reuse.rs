@@ -19,7 +19,7 @@ fn copies(database: &Database, sql: &str) -> usize {
 fn a_cte_that_is_read_twice_is_scanned_once() {
     let database = database();
     let scans_run = || {
-        let plan = database.plan("EXPLAIN ANALYZE", BEST_GROUP);
+        let plan = database.plan("EXPLAIN ANALYZE VERBOSE", BEST_GROUP);
         let scans = plan.iter().filter(|line| line.contains("DataSourceExec"));
         scans.filter(|line| line.contains("output_rows=1.00 K")).count()
     };

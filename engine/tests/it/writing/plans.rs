@@ -31,7 +31,7 @@ fn each_task_writes_its_own_file_and_explain_writes_none() {
     // Otherwise a quick task may take another's file.
     session.set("datafusion.execution.enable_file_stream_work_stealing", "false").unwrap();
     assert_mentions(
-        &rows(&session, &format!("EXPLAIN ANALYZE {copy}")).concat(),
+        &rows(&session, &format!("EXPLAIN ANALYZE VERBOSE {copy}")).concat(),
         &["files_written=3"],
     );
     assert_eq!(parts(&out).len(), 3);

@@ -27,6 +27,14 @@ pub(super) fn respell_operators(nodes: Vec<Node>) -> Vec<Node> {
 /// Takes a whole statement.
 pub(super) fn respell_statement(nodes: Vec<Node>) -> Vec<Node> {
     match &nodes[..] {
+        [word, rest @ ..] if word.is("EXPLAIN") => {
+            let modes = rest.iter().take(2).take_while(|own| own.is("ANALYZE VERBOSE")).count();
+            let (start, explained) = nodes.split_at(1 + modes);
+            match explained.first().is_some_and(|own| own.is("EXPLAIN")) {
+                true => nodes,
+                false => [start, &respell_statement(explained.to_vec())].concat(),
+            }
+        }
         [verb, first, ..]
             if verb.is("SUMMARIZE") && !first.is("AS IS IN AND OR NOT LIKE BETWEEN") =>
         {
