@@ -21,7 +21,7 @@ pub fn speed_up() {
         unsafe { std::env::set_var(CHANNELS, "2") };
     }
     start_compilers_with(|| {
-        let mut command = Command::new(std::env::current_exe().ok()?);
+        let mut command = Command::new(crate::PROGRAM.get()?);
         command.arg("compile-kernels");
         (allocator::budget() >= LEAST_BUDGET).then_some(command)
     });

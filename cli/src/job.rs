@@ -64,7 +64,7 @@ impl JobFlags {
         if let Some(folder) = self.tls.as_ref().or(saved_tls) {
             builder = builder.tls(folder);
         }
-        if let Ok(program) = std::env::current_exe() {
+        if let Some(program) = crate::PROGRAM.get() {
             builder = builder.worker_program(program);
         }
         Ok(builder)

@@ -38,6 +38,7 @@
 mod cluster;
 mod config;
 mod dataset;
+mod expr;
 mod extend;
 mod flow;
 mod functions;
@@ -56,6 +57,7 @@ mod worker;
 
 pub use arrow;
 pub use dataset::{Accumulator, Broadcast, Dataset, Key, Line, Sum};
+pub use expr::{Expr, call, col, lit, when};
 pub use extend::enable_gpu;
 pub use functions::{Arguments, Outcome, SqlValue};
 pub use pelton_base::jobs::{Attempt, AttemptState, JobState, JobStatus, StageStatus};
@@ -69,15 +71,17 @@ pub use session::{
 pub use splitter::{Statement, StatementSplitter};
 pub use steps::Data;
 
-/// What the `pelton` command runs. It is no part of the library's interface, and may change.
+/// What the `pelton` command and the Python module run. It is no part of the library's interface, and may change.
 #[doc(hidden)]
 pub mod daemon {
+    pub use crate::functions::PythonFunction;
     pub use pelton_base::options::Bytes;
     #[cfg(feature = "cluster")]
     pub use pelton_cluster::net::{Security, make_certificates};
     #[cfg(feature = "serve")]
     pub use pelton_cluster::web::STOP_HEADER;
     pub use pelton_gpu::runtime::{compile_for_parent, start_compilers_with};
+    pub use pelton_sql::statements::Label;
 
     #[cfg(feature = "cluster")]
     pub use crate::cluster::processes::start_scheduler;

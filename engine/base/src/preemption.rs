@@ -3,21 +3,23 @@
 //! DataFusion yields only after 128 batches have been read, however long each of them takes. A task
 //! that is cancelled is dropped when it yields.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, LazyLock};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Schema};
 use datafusion::common::Result;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::logical_expr::ColumnarValue;
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::logical_expr::{ColumnarValue, Signature, Volatility};
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, stream};
 use tokio::task::block_in_place;
@@ -40,6 +42,36 @@ struct Turn {
 
 thread_local! {
     static CURRENT: Cell<Option<Turn>> = const { Cell::new(None) };
+    static CANCEL: RefCell<Option<CancellationToken>> = const { RefCell::new(None) };
+}
+
+/// The signatures of functions that wait for another process, and look at [`is_cancelled`] meanwhile.
+static WAITING: LazyLock<[Signature; 2]> =
+    LazyLock::new(|| [Volatility::Volatile, Volatility::Immutable].map(Signature::user_defined));
+
+pub fn waiting_signature(is_deterministic: bool) -> &'static Signature {
+    &WAITING[usize::from(is_deterministic)]
+}
+
+/// Whether the operator calls such a function, and so must run [in turns](Preemption::in_turns).
+pub fn waits(operator: &dyn ExecutionPlan) -> bool {
+    let is_waiting = |expr: &Arc<dyn PhysicalExpr>| {
+        let call = expr.downcast_ref::<ScalarFunctionExpr>();
+        Ok(call.is_some_and(|call| {
+            WAITING.as_ptr_range().contains(&std::ptr::from_ref(call.fun().signature()))
+        }))
+    };
+    let mut found = false;
+    _ = operator.apply_expressions(&mut |expr| {
+        found |= expr.exists(is_waiting)?;
+        Ok(TreeNodeRecursion::Continue)
+    });
+    found
+}
+
+/// Whether the run whose operators this thread is in has been cancelled.
+pub fn is_cancelled() -> bool {
+    CANCEL.with_borrow(|own| own.as_ref().is_some_and(CancellationToken::is_cancelled))
 }
 
 /// The worker's task whose operators this thread is running. A signal handler may call it.
@@ -94,7 +126,7 @@ impl Drop for Busy {
 impl Preemption {
     pub fn in_turns(&self, mut rows: SendableRecordBatchStream) -> SendableRecordBatchStream {
         let (schema, task, mut since) = (rows.schema(), self.task, None);
-        let activity = Arc::clone(&self.activity);
+        let (activity, mut cancel) = (Arc::clone(&self.activity), Some(self.cancel.clone()));
         let rows = stream::poll_fn(move |context| {
             let started = since.take().unwrap_or_else(Instant::now);
             if started.elapsed() > TURN {
@@ -103,7 +135,9 @@ impl Preemption {
             }
             let outer = CURRENT.replace(Some(Turn { started, task }));
             let _busy = outer.is_none().then(|| activity.busy());
+            let outer_cancel = CANCEL.replace(cancel.take());
             let next = rows.poll_next_unpin(context);
+            cancel = CANCEL.replace(outer_cancel);
             CURRENT.set(outer);
             activity.steps.fetch_add(next.is_ready().into(), Relaxed);
             since = next.is_ready().then_some(started);

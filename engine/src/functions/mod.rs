@@ -1,8 +1,9 @@
-//! Users' own SQL functions, in OpenCL C and in Rust.
+//! Users' own SQL functions, in OpenCL C, Rust and Python.
 
 mod aggregate;
 mod code;
 mod kernel;
+mod python;
 mod scalar;
 mod values;
 pub(crate) mod wire;
@@ -19,13 +20,17 @@ use pelton_operators::Kernel;
 use self::aggregate::RustAggregate;
 pub(crate) use self::aggregate::rust_aggregate;
 pub(crate) use self::kernel::Definition;
+pub use self::python::PythonFunction;
 use self::scalar::RustFunction;
 pub(crate) use self::scalar::rust_function;
 pub use self::values::{Arguments, Outcome, SqlValue};
 
 /// Whether a scalar or aggregate function is a user's, whatever name it has taken.
 pub(crate) fn is_users(function: &dyn Any) -> bool {
-    function.is::<Kernel>() || function.is::<RustFunction>() || function.is::<RustAggregate>()
+    function.is::<Kernel>()
+        || function.is::<PythonFunction>()
+        || function.is::<RustFunction>()
+        || function.is::<RustAggregate>()
 }
 
 pub(crate) fn check_name(name: &str) -> Result<()> {
@@ -42,6 +47,7 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
 #[derive(Default)]
 pub(crate) struct Calls {
     pub kernel: bool,
+    pub python: bool,
     pub rust: bool,
 }
 
@@ -61,6 +67,7 @@ impl Calls {
         match expr {
             Expr::ScalarFunction(call) => {
                 self.kernel |= Kernel::of(&call.func).is_some();
+                self.python |= PythonFunction::of(&call.func).is_some();
                 self.rust |= RustFunction::of(&call.func).is_some();
             }
             Expr::AggregateFunction(call) => self.rust |= RustAggregate::of(&call.func).is_some(),

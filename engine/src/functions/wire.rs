@@ -9,7 +9,7 @@ use pelton_base::Error;
 use pelton_operators::Kernel;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Definition, RustAggregate, RustFunction};
+use super::{Definition, PythonFunction, RustAggregate, RustFunction};
 use crate::steps::this_program;
 
 /// No message of Pelton's own functions starts with it.
@@ -36,6 +36,7 @@ enum Sent {
     Kernel(Definition<Type>),
     Scalar(RustFunction),
     Aggregate(RustAggregate),
+    Python(PythonFunction),
 }
 
 impl Sent {
@@ -63,6 +64,7 @@ pub(crate) fn encode_function(function: &ScalarUDF) -> Result<Option<Vec<u8>>> {
     let kernel = Kernel::of(function).map(|kernel| Sent::Kernel(Definition::of(kernel)));
     kernel
         .or_else(|| RustFunction::of(function).cloned().map(Sent::Scalar))
+        .or_else(|| PythonFunction::of(function).cloned().map(Sent::Python))
         .map(Sent::encode)
         .transpose()
 }
@@ -76,6 +78,7 @@ pub(crate) fn decode_function(bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
     match Sent::decode(bytes)? {
         Sent::Kernel(kernel) => Ok(Arc::new(kernel.arrived().map_err(Error::into_engine)?.into())),
         Sent::Scalar(function) if function.head.program.is_some() => Ok(Arc::new(function.into())),
+        Sent::Python(function) => Ok(Arc::new(function.into())),
         _ => internal_err!("a plan has an unknown function"),
     }
 }

@@ -16,8 +16,8 @@ use arrow_flight::sql::{
     CommandGetCrossReference, CommandGetDbSchemas, CommandGetExportedKeys, CommandGetImportedKeys,
     CommandGetPrimaryKeys, CommandGetSqlInfo, CommandGetTableTypes, CommandGetTables,
     CommandGetXdbcTypeInfo, CommandPreparedStatementQuery, CommandPreparedStatementUpdate,
-    CommandStatementQuery, CommandStatementUpdate, DoPutPreparedStatementResult, ProstMessageExt,
-    SqlInfo, TicketStatementQuery,
+    CommandStatementIngest, CommandStatementQuery, CommandStatementUpdate,
+    DoPutPreparedStatementResult, ProstMessageExt, SqlInfo, TicketStatementQuery,
 };
 use arrow_flight::{
     Action, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightData,
@@ -26,17 +26,18 @@ use arrow_flight::{
 };
 use async_trait::async_trait;
 use bytes::Bytes;
+use datafusion::execution::memory_pool::MemoryConsumer;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use pelton_base::columns::map_type;
+use pelton_base::columns::{map_type, used_bytes};
 use pelton_base::{Error, ErrorKind, batch_of};
 use pelton_io::write::without_encodings;
 use prost::Message;
 use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::call::Call;
-use super::catalog;
 use super::statements::{Prepared, Statements};
+use super::{catalog, upload};
 
 const WARNINGS: &str = "pelton.warnings";
 
@@ -128,6 +129,13 @@ fn cancel(statements: &Statements, request: Bytes) -> Result<Bytes, Status> {
     Ok(CancelFlightInfoResult::new(outcome).encode_to_vec().into())
 }
 
+fn batches_of(call: Request<PeekableFlightDataStream>) -> FlightRecordBatchStream {
+    // The first message may hold only the command.
+    let data =
+        call.into_inner().try_filter(|data| std::future::ready(!data.data_header.is_empty()));
+    FlightRecordBatchStream::new_from_flight_data(data.err_into())
+}
+
 impl Flight {
     async fn update(&self, call: &Call, statement: Prepared) -> Result<i64, Status> {
         let (changed, warnings) = call.statements.update(statement).await.map_err(status)?;
@@ -148,11 +156,7 @@ impl Flight {
         values: Request<PeekableFlightDataStream>,
     ) -> Result<(), Status> {
         let statements = statements(&values)?;
-        // The first message may hold only the command.
-        let data =
-            values.into_inner().try_filter(|data| std::future::ready(!data.data_header.is_empty()));
-        let batches: Vec<_> =
-            FlightRecordBatchStream::new_from_flight_data(data.err_into()).try_collect().await?;
+        let batches: Vec<_> = batches_of(values).try_collect().await?;
         statements.bind(handle, &batches).map_err(status)
     }
 
@@ -231,6 +235,25 @@ impl FlightSqlService for Flight {
         call: Request<PeekableFlightDataStream>,
     ) -> Result<i64, Status> {
         self.update(&Call::of(&call)?, Prepared::new(&command.query)).await
+    }
+
+    async fn do_put_statement_ingest(
+        &self,
+        command: CommandStatementIngest,
+        call: Request<PeekableFlightDataStream>,
+    ) -> Result<i64, Status> {
+        let statements = statements(&call)?;
+        let claim = MemoryConsumer::new("an upload")
+            .register(&statements.session.state().runtime_env().memory_pool);
+        let (mut rows, mut batches) = (batches_of(call), Vec::new());
+        while let Some(batch) = rows.try_next().await? {
+            let bytes = batch.columns().iter().map(|own| used_bytes(own)).sum();
+            claim.try_grow(bytes).map_err(|cause| status(Error::from_engine(cause)))?;
+            batches.push(batch);
+        }
+        drop(claim);
+        let schema = rows.schema().cloned().ok_or_else(|| invalid("the upload has no schema"))?;
+        upload::store(&statements.session, &command, schema, batches).await.map_err(status)
     }
 
     async fn do_action_create_prepared_statement(

@@ -8,6 +8,7 @@ mod gate;
 mod key;
 mod sessions;
 mod statements;
+mod upload;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};

@@ -23,7 +23,7 @@ use crate::session::{BatchStream, FrameWriter, Job, Plans, Session};
 /// A lazy query. Each [`collect`](Self::collect) or [`stream`](Self::stream) runs it, on its files
 /// as they are then.
 ///
-/// Its steps take pieces of SQL, and report a mistake in them at once. Clones share the plan.
+/// Its steps take pieces of SQL or [`Expr`](crate::Expr)s, and report a mistake in them at once. Clones share the plan.
 ///
 /// ```
 /// # use pelton::{Session, Wait};

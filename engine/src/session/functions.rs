@@ -10,7 +10,8 @@ use pelton_operators::Kernel;
 
 use super::{Job, Session};
 use crate::functions::{
-    Arguments, Definition, Outcome, check_name, is_users, rust_aggregate, rust_function,
+    Arguments, Definition, Outcome, PythonFunction, check_name, is_users, rust_aggregate,
+    rust_function,
 };
 use crate::steps::Data;
 
@@ -69,6 +70,13 @@ impl Session {
     ) -> Result<()> {
         let function = rust_aggregate(name, zero, add, merge, finish)?;
         register(self, &name.to_lowercase(), &Function::Aggregate(Arc::new(function)), true)
+    }
+
+    /// In place of any of the user's own with its name.
+    #[doc(hidden)]
+    pub fn register_python(&self, function: PythonFunction) -> Result<()> {
+        let function: Arc<ScalarUDF> = Arc::new(function.into());
+        register(self, function.name(), &Function::Scalar(Arc::clone(&function)), true)
     }
 
     /// Checks a function in OpenCL C, and compiles it if the session has a device of its own.

@@ -5,6 +5,7 @@ mod caching;
 mod checking;
 mod client;
 mod commands;
+mod embedding;
 mod frame;
 mod frame_writer;
 mod functions;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use pelton::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use pelton::{DataFrame, ErrorKind, GpuMode, Session, Wait};
+use pelton::{DataFrame, ErrorKind, GpuMode, Session, Wait, call, col, lit, when};
 
 use crate::support::{Folder, assert_mentions, lines, on_both_paths, rows, session};
 
@@ -21,6 +21,31 @@ fn frame(session: &Session, sql: &str) -> DataFrame {
 
 fn result(frame: pelton::Result<DataFrame>) -> Vec<String> {
     lines(&frame.unwrap().collect().wait().unwrap())
+}
+
+#[test]
+fn typed_expressions_stand_in_every_step_of_both_dialects() {
+    for dialect in ["pelton", "spark"] {
+        let session = session(GpuMode::Off);
+        session.set("dialect", dialect).unwrap();
+        session.register_batches("sales", sales().schema(), vec![sales()]).unwrap();
+        let sales = frame(&session, "FROM sales");
+        let size = when([(col("units").ge(20), lit("large"))], "small");
+        let totals = sales
+            .filter(&(!col("units").is_null() & col("units").is_in([1, 20, 300])))
+            .and_then(|own| {
+                own.aggregate(&[&size.alias("a `size`")], &[&call("sum", [-col("units") - -1])])
+            })
+            .and_then(|own| own.sort(&[&col("a `size`").desc()]));
+        assert_eq!(result(totals), ["small 0", "large -318"]);
+        let count = call("count", [lit(1)]).over([col("Region")], []).alias("n");
+        let counts = sales.select(&[&count]).and_then(|own| own.sort(&[&col("n")]));
+        assert_eq!(result(counts), ["1", "1", "2", "2"]);
+        for text in ["", "it's", r"a\'; --", "$a$ ${b} $", "$"] {
+            let one = sales.limit(1).and_then(|own| own.select(&[&lit(text).alias("text")]));
+            assert_eq!(result(one), [text]);
+        }
+    }
 }
 
 #[test]

@@ -143,6 +143,7 @@ impl CopyRequest {
             suffix: suffix.map(Into::into),
             place,
             kind,
+            is_single_task: options.flag("single_task")?.unwrap_or(false),
             options,
             mode,
             columns: rows.fields().iter().map(|field| Column::of(field)).collect(),

@@ -94,6 +94,7 @@ pub(super) fn resolve(
         name: source.name(),
         suffix: None,
         file_size: Some(settings.file_size.0),
+        is_single_task: false,
         statement: "INSERT",
         selection: if is_dynamic || mode == WriteMode::Append { Vec::new() } else { fixed_keys },
         table: Some(std::sync::Arc::clone(source)),

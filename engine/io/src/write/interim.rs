@@ -46,6 +46,7 @@ impl Interim {
             columns: schema.fields().iter().map(|field| Column::of(field)).collect(),
             keys: Vec::new(),
             file_size: Some(WriteSettings::of(config).file_size.0),
+            is_single_task: false,
             logged: Some(FileLayout::unchanged(schema)),
         });
         let name = self.folder.name.clone();

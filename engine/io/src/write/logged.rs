@@ -125,6 +125,7 @@ impl TableWrite {
             columns: schema.fields().iter().map(column).collect(),
             keys: (stored..dealt.fields().len()).collect(),
             file_size: Some(WriteSettings::of(config).file_size.0),
+            is_single_task: false,
             logged: Some(layout.clone()),
         });
         let is_read = |read: &LoggedTable| read.contents().folder.is_same(folder);

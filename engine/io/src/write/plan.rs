@@ -43,6 +43,7 @@ pub(super) struct Write {
     pub keys: Vec<usize>,
     /// A single file has none.
     pub file_size: Option<u64>,
+    pub is_single_task: bool,
     pub statement: &'static str,
     /// The values that an overwrite names for some of the keys, by their positions among the columns.
     pub selection: Vec<(usize, ScalarValue)>,
@@ -157,6 +158,7 @@ impl Write {
             columns: self.columns,
             keys: self.keys,
             file_size: self.file_size,
+            is_single_task: self.is_single_task,
             logged: None,
         });
         let layout = Arc::new(Arrangement { kind: self.kind, keys, selection });

@@ -45,6 +45,8 @@ pub(super) struct Instructions {
     pub keys: Vec<usize>,
     /// A single file has none.
     pub file_size: Option<u64>,
+    /// Whether one task writes all of a folder's files.
+    pub is_single_task: bool,
     /// For a table with a log. Its files go straight to their places, and `keys` are among these columns.
     pub logged: Option<FileLayout>,
 }

@@ -66,7 +66,7 @@ impl WriteExec {
     }
 
     pub fn is_single(&self) -> bool {
-        self.instructions.file_size.is_none()
+        self.instructions.file_size.is_none() || self.instructions.is_single_task
     }
 }
 

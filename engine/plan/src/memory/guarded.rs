@@ -101,6 +101,7 @@ impl Guarded {
             && batch_rows.is_none()
             && !makes_rows
             && sieves.is_empty()
+            && !pelton_base::preemption::waits(operator.as_ref())
         {
             return Ok(operator);
         }

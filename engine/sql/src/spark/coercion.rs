@@ -53,7 +53,7 @@ impl VisitorMut for Coercions {
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
         use ast::Expr::{
             Between, Case, Cast, Function, ILike, InList, IsDistinctFrom, IsNotDistinctFrom, Like,
-            Overlay, Position, Trim,
+            Overlay, Position, Substring, Trim,
         };
         let has_operands = matches!(
             expr,
@@ -68,6 +68,7 @@ impl VisitorMut for Coercions {
                 | Like { .. }
                 | Overlay { .. }
                 | Position { .. }
+                | Substring { .. }
                 | Trim { .. }
         );
         if has_operands {
@@ -227,6 +228,14 @@ fn in_call(call: &mut ScalarFunction, schema: &DFSchema) -> Result<Option<Expr>>
         ("left" | "overlay", [first, ..]) if type_of(first, schema).is_binary() => {
             return plan_err!("{} of bytes is not supported. Use substring", function.name());
         }
+        ("overlay", [_, new, _, count]) => {
+            let own_length = length().call(vec![new.clone()]);
+            *count = when(count.clone().lt(lit(0)), own_length).otherwise(count.clone())?;
+        }
+        // DataFusion fails unless the items of a repeated list have its own name for them.
+        ("array_repeat", [list, _]) if let DataType::List(item) = type_of(list, schema) => {
+            *list = cast(list.clone(), DataType::new_list(item.data_type().clone(), true));
+        }
         ("bit_length" | "octet_length", [bytes]) if type_of(bytes, schema).is_binary() => {
             let unit = if function.name() == "bit_length" { 8 } else { 1 };
             return Ok(Some(length().call(vec![bytes.clone()]) * lit(unit)));
@@ -243,6 +252,8 @@ fn in_call(call: &mut ScalarFunction, schema: &DFSchema) -> Result<Option<Expr>>
             values.iter_mut().for_each(narrow);
             strings::cast_formatted(format, values, schema)?;
         }
+        ("lower" | "upper", [value]) => as_text(value, schema, function.name())?,
+        ("substr" | "substring", [value, ..]) => as_text(value, schema, "substring")?,
         ("array_to_string", [list, ..]) => as_item_texts(list, schema),
         (name, arguments) if UNIFYING.contains(&name) => {
             unify(arguments.iter_mut().collect(), schema);

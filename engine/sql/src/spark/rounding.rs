@@ -17,6 +17,13 @@ use crate::intrinsic::Intrinsic;
 /// Takes a `BIGINT` or a `DOUBLE`, and an `INT`.
 pub(super) static ROUND: Intrinsic = Intrinsic::new("spark_round_half_up", evaluate);
 
+/// Spark's type for a decimal that is rounded to `wanted` places.
+pub(super) fn rounded_type(digits: u8, places: i8, wanted: i32) -> DataType {
+    let kept = i32::from(places).min(wanted.max(0));
+    let whole = (i32::from(digits) - i32::from(places)).max(wanted.saturating_neg());
+    DataType::Decimal128(whole.saturating_add(1 + kept).min(38) as u8, kept as i8)
+}
+
 pub(super) fn round(value: Expr, kind: &DataType, places: Expr) -> Expr {
     let known = match places.as_literal().map(|own| own.cast_to(&DataType::Int32)) {
         Some(Ok(ScalarValue::Int32(known))) => known,
@@ -24,7 +31,13 @@ pub(super) fn round(value: Expr, kind: &DataType, places: Expr) -> Expr {
     };
     let places = known.map_or_else(|| cast(places, DataType::Int32), lit);
     if kind.is_decimal() {
-        return math::round().call(vec![value, places]);
+        let rounded = math::round().call(vec![value, places]);
+        return match (kind, known) {
+            (&DataType::Decimal128(digits, own), Some(wanted)) => {
+                cast(rounded, rounded_type(digits, own, wanted))
+            }
+            _ => rounded,
+        };
     }
     if kind.is_integer() && known.is_some_and(|places| places >= 0) {
         return value;

@@ -248,11 +248,7 @@ impl Typed {
                 else {
                     return plan_err!("the places of a decimal must be a constant");
                 };
-                let kept = i32::from(*places).min(wanted.max(0));
-                let whole = (i32::from(*digits) - i32::from(*places)).max(wanted.saturating_neg());
-                let result =
-                    DataType::Decimal128(whole.saturating_add(1 + kept).min(38) as u8, kept as i8);
-                cast(rounded_digits(all)?, result)
+                cast(rounded_digits(all)?, rounding::rounded_type(*digits, *places, wanted))
             }
             ("ceil_at" | "floor_at", _) => {
                 let kind = as_decimal(kind);

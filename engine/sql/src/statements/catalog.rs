@@ -31,6 +31,7 @@ use pelton_base::planning::stop_if_cancelled;
 use pelton_base::{Error, FileRequest, Result};
 
 use super::file_functions::FileFunctions;
+use super::frames::Frames;
 use super::query::{Handover, INPUT};
 use super::registry::{find_table, has_table};
 use super::time_travel::Travels;
@@ -100,6 +101,11 @@ impl<'a> Catalog<'a> {
         }
         for (name, table) in bindings {
             catalog.tables.insert(catalog.full_name(name.into()), Ok(table));
+        }
+        for (name, frame) in Frames::of(state).named() {
+            catalog
+                .tables
+                .insert(catalog.full_name(TableReference::bare(name)), Ok(Arc::clone(&frame.rows)));
         }
         let mut calls = FileFunctions::default();
         super::visit(statement, &mut calls)?;

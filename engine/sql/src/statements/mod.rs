@@ -8,6 +8,7 @@ mod draws;
 mod exclusions;
 mod file_functions;
 mod file_inserts;
+mod frames;
 mod generated;
 mod headings;
 mod limits;
@@ -45,6 +46,7 @@ use crate::{spark, time};
 
 pub use catalog::{Bindings, find_table_or_path, table_exists};
 pub use declared::{Declared, Routine, Variable};
+pub use frames::{BoundFrame, Frames, Label};
 pub(crate) use limits::check_tokens;
 pub use parse::{Sql, parse_fragment, parse_statement};
 pub use registry::{has_table, replace_table};

@@ -68,7 +68,11 @@ impl Sql {
             .pop_if(|last| matches!(last.token, Token::SemiColon | Token::Whitespace(_)))
             .is_some()
         {}
-        Ok(Self(imply_select(spell_identifiers(substitute(tokens, state)?, &Declared::of(state))?)))
+        tokens = match state.config().get_extension::<super::Frames>() {
+            Some(_) => super::frames::as_written(tokens),
+            None => substitute(tokens, state)?,
+        };
+        Ok(Self(imply_select(spell_identifiers(tokens, &Declared::of(state))?)))
     }
 
     /// Pelton's own text, with a part in place of each `?`.

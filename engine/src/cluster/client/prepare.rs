@@ -88,6 +88,8 @@ impl Client {
         }));
         let options = state.config_mut().options_mut();
         let mut shape = ClusterOptions::of(options);
+        // A function may have effects.
+        shape.speculation &= !calls.python;
         let count = workers.len().max(1);
         let tasks =
             *shape.tasks.get_or_insert(count * largest_table.div_ceil(count * TASK_BYTES).max(1));

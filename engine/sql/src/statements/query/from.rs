@@ -23,8 +23,8 @@ use super::seeds::draw;
 use crate::constants::constant;
 use crate::corrections::{early_types, forget_dependencies};
 use crate::statements::calls::plain_arguments;
-use crate::statements::idents;
 use crate::statements::syntax::SUMMARIZE;
+use crate::statements::{Frames, Label, idents};
 use crate::time;
 
 /// Gives each column a second name: the one that it has in the other dialect.
@@ -37,6 +37,19 @@ fn with_synonyms(mut rows: Relation, name: impl Fn(usize) -> String) -> Relation
     let synonyms = Vec::from_iter(rows.columns.iter().enumerate().map(synonym));
     rows.columns.extend(synonyms);
     rows
+}
+
+fn labelled(plan: LogicalPlan, frame: &str, labels: &[Label]) -> Relation {
+    let named = |(at, (value, label)): (usize, (Expr, &Label))| {
+        let by_position = Named::hidden(&format!("{frame}_{at}"), value.clone());
+        let visibility = if label.is_hidden { Visibility::Qualified } else { Visibility::Shown };
+        let table = label.table.iter().cloned().collect();
+        [Named { table, name: label.name.clone(), value, visibility }, by_position]
+    };
+    Relation {
+        columns: columns(&plan).into_iter().zip(labels).enumerate().flat_map(named).collect(),
+        plan,
+    }
 }
 
 fn names_columns(alias: Option<&TableAlias>) -> bool {
@@ -126,6 +139,12 @@ impl Binder<'_> {
         let source = source.map_err(|error| placed(error, &path[0]))?;
         let scan = LogicalPlanBuilder::scan(name.clone(), source, None)?.build()?;
         let plan = forget_dependencies(time::in_session_zone(scan, options)?)?.data;
+        let frames = Frames::of(self.catalog.state);
+        if let Some((name, frame)) = frames.named().find(|(own, _)| own == name.table())
+            && !frame.labels.is_empty()
+        {
+            return Ok(labelled(plan, &name, &frame.labels));
+        }
         let name = name.resolve(&options.catalog.default_catalog, &options.catalog.default_schema);
         let table = [name.catalog, name.schema, name.table].map(|part| part.to_string());
         let mut rows = Relation::of(plan).in_table(table.into());

@@ -1,0 +1,36 @@
+//! `pelton._native`: the library's sessions and frames for the Python beside it, and the command.
+
+mod frame;
+mod interchange;
+mod session;
+mod waiting;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+    use std::path::PathBuf;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::frame::{Batches, Frame};
+    #[pymodule_export]
+    use super::session::Session;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the `pelton` command, and ends the process.
+    #[pyfunction]
+    fn run_command(py: Python, program: PathBuf, line: Vec<OsString>) {
+        py.detach(|| pelton_cli::main(Some(program), line))
+    }
+
+    /// Lets the writes that were cancelled remove their files.
+    #[pyfunction]
+    fn wait_for_writes(py: Python) {
+        py.detach(|| pelton::wait_for_writes(std::time::Duration::from_secs(1)));
+    }
+}
