@@ -205,7 +205,13 @@ fn every_device_takes_a_share_of_a_large_table() {
     }
     let explained = format!("EXPLAIN {}", grouped("INNER"));
     assert!(!run(&["--gpu=strict", "--device=1"], &explained).contains("OnEachGpu"));
-    let on_worker = ["--gpu=force", "--master=local-cluster[1]", "--conf=cluster.task_threads=4"];
+    // Small files are grouped by the client's threads, and a device takes whole groups.
+    let on_worker = [
+        "--gpu=force",
+        "--master=local-cluster[1]",
+        "--conf=cluster.task_threads=4",
+        "--conf=datafusion.execution.target_partitions=4",
+    ];
     let analyzed = format!("EXPLAIN ANALYZE VERBOSE {}", grouped("INNER"));
     assert!(run(&on_worker, &analyzed).contains("3 devices each take a share"));
     let failing = ["--gpu=force", "--conf=gpu.inject_device_errors=1"];

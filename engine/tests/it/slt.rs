@@ -87,7 +87,9 @@ fn run_on_one_worker_of_each(name: &str) {
     }
     let mut used_gpu = BTreeMap::<_, bool>::new();
     for job in session.jobs().wait().unwrap() {
-        for attempt in job.stages.into_iter().flat_map(|stage| stage.attempts) {
+        // What ran on the client has no address.
+        let attempts = job.stages.into_iter().flat_map(|stage| stage.attempts);
+        for attempt in attempts.filter(|own| own.worker.contains(':')) {
             *used_gpu.entry(attempt.worker).or_default() |= attempt.on_gpu;
         }
     }

@@ -21,7 +21,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use pelton_base::plans::{
-    Division, PhysicalPlan, copied_from, in_two_steps, scanned_bytes, source_of,
+    Division, PhysicalPlan, drawn_from, in_two_steps, scanned_bytes, source_of,
 };
 use pelton_gpu::runtime::equals;
 
@@ -114,7 +114,7 @@ fn has_few_groups(aggregate: &AggregateExec) -> bool {
 fn most_values(expr: &PhysicalExprRef, node: &PhysicalPlan) -> f64 {
     let of_column = |column: usize| match node.downcast_ref::<ProjectionExec>() {
         Some(projection) => Some(most_values(&projection.expr()[column].expr, projection.input())),
-        None => match copied_from(node, column) {
+        None => match drawn_from(node, column) {
             Some((input, column)) => {
                 let column = Column::new(input.schema().field(column).name(), column);
                 Some(most_values(&(Arc::new(column) as _), input))

@@ -65,6 +65,16 @@ fn moves_rows(node: &PhysicalPlan) -> bool {
 
 /// The input and the column of it that `column` is a copy of, if that input is taken row by row.
 pub fn copied_from(node: &PhysicalPlan, column: usize) -> Option<(&PhysicalPlan, usize)> {
+    let (input, column) = origin(node, column)?;
+    inputs_taken_row_by_row(node).contains(&input).then(|| (node.children()[input], column))
+}
+
+/// The input and the column of it that has every value of `column`, apart from nulls.
+pub fn drawn_from(node: &PhysicalPlan, column: usize) -> Option<(&PhysicalPlan, usize)> {
+    origin(node, column).map(|(input, column)| (node.children()[input], column))
+}
+
+fn origin(node: &PhysicalPlan, column: usize) -> Option<(usize, usize)> {
     let unprojected = |kept: Option<&[usize]>| kept.map_or(column, |kept| kept[column]);
     let (input, column) = if let Some(join) = node.downcast_ref::<HashJoinExec>() {
         let column = unprojected(join.projection.as_deref());
@@ -78,9 +88,11 @@ pub fn copied_from(node: &PhysicalPlan, column: usize) -> Option<(&PhysicalPlan,
     } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
         (0, projection.expr()[column].expr.downcast_ref::<Column>()?.index())
     } else {
-        (0, column)
+        moves_rows(node).then_some((0, column))?
     };
-    let child = inputs_taken_row_by_row(node).contains(&input).then(|| node.children()[input])?;
     // A join's mark comes after its input's columns.
-    (column < child.schema().fields().len()).then_some((child, column))
+    let is_mark = node
+        .downcast_ref::<HashJoinExec>()
+        .is_some_and(|join| join.join_type == JoinType::LeftMark && input == 1);
+    (!is_mark && column < node.children()[input].schema().fields().len()).then_some((input, column))
 }
