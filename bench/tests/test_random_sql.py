@@ -47,6 +47,8 @@ class RandomSql(unittest.TestCase):
         with engines(Judge.DUCKDB, 0, "--gpu=off") as both:
             self.assertEqual(both.verdict(query)[0], Verdict.SAME)
             both.judge.connection.execute("delete from six where id = 3")
+            self.assertEqual(both.verdict(query)[0], Verdict.UNDECIDED)
+            both.second_opinion.connection.execute("delete from six where id = 3")
             self.assertEqual(both.verdict(query)[0], Verdict.DIFFERENT)
             self.assertEqual(both.shorten(query, Verdict.DIFFERENT, 60), "select true from six r1")
             printed = subprocess.check_output(both.pelton.command(query), shell=True, text=True)
