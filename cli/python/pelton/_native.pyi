@@ -1,16 +1,10 @@
 from collections.abc import Callable, Iterator, Sequence
-from typing import NoReturn, Protocol
+from typing import NoReturn
+
+from pelton.sql.writer import _Target
 
 _Tick = Callable[[], None] | None
 _Label = tuple[str | None, str, bool]
-
-class _Target(Protocol):
-    name: str
-    is_table: bool
-    format: str | None
-    mode: str
-    partition_by: list[str]
-    options: list[tuple[str, str]]
 
 VERSION: str
 

@@ -1,10 +1,14 @@
 """Gives Spark's options of files the names and values that the engine takes."""
 
+import os
 import re
 from collections.abc import Mapping
+from typing import Self
 
 from pelton.errors import SqlError
 from pelton.sql._text import option
+
+Path = str | os.PathLike[str]
 
 _NAMES = {
     "charset": "encoding",
@@ -48,8 +52,19 @@ def _strftime(pattern: str) -> str:
     return re.sub(r"'[^']*'|%|([A-Za-z])\1*", piece, pattern)
 
 
-def lowered(options: Mapping[str, object]) -> dict[str, str]:
-    return {key.lower(): option(value) for key, value in options.items() if value is not None}
+class WithOptions:
+    """What a reader and a writer share. Keys are in any letter case, and None sets nothing."""
+
+    def __init__(self) -> None:
+        self._options: dict[str, str] = {}
+
+    def option(self, key: str, value: object) -> Self:
+        return self.options(**{key: value})
+
+    def options(self, **options: object) -> Self:
+        given = options.items()
+        self._options |= {key.lower(): option(value) for key, value in given if value is not None}
+        return self
 
 
 def translated(options: Mapping[str, str], format: str) -> dict[str, str]:

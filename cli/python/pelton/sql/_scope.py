@@ -99,7 +99,8 @@ class Scope:
             for depth, own in enumerate(field.lineage())
             if own is ancestor
         }
-        return [field for field, depth in depths.items() if depth == min(depths.values())]
+        least = min(depths.values(), default=0)
+        return [field for field, depth in depths.items() if depth == least]
 
     def named(self, path: Sequence[str]) -> list[Field]:
         return named(self._places, path)

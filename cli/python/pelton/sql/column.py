@@ -179,8 +179,8 @@ class Column:
             )
             name = next((name for name in fields if name.lower() == path[0].lower()), path[0])
             fields[name] = whole.getField(name)._edited(path[1:], value) if path[1:] else value
-            pairs = [part for pair in fields.items() if pair[1] is not None for part in pair]
-            return call("if", [whole.isNull(), None, call("named_struct", pairs)])._sql(scope)
+            kept = struct_of(pair for pair in fields.items() if pair[1] is not None)
+            return call("if", [whole.isNull(), None, kept])._sql(scope)
 
         return Column([rebuild], f"update_fields({self._name})")
 
@@ -336,6 +336,17 @@ def template(text: str, *values: Any) -> Column:
 
 def call(function: str, arguments: Iterable[Any]) -> Column:
     return template("{}({})", raw(function), listed(arguments))
+
+
+def generator(function: str, arguments: Iterable[Any]) -> Column:
+    """A call that gives rows, whose columns the engine names."""
+    column = call(function, arguments)
+    column._heading = ""
+    return column
+
+
+def struct_of(fields: Iterable[tuple[str, Any]]) -> Column:
+    return call("named_struct", [part for field in fields for part in field])
 
 
 def cases(branches: Sequence[Column]) -> Column:

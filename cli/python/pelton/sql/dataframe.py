@@ -24,6 +24,7 @@ from pelton.sql.column import (
     raw,
     reference,
     sort_key,
+    struct_of,
     template,
     to_columns,
 )
@@ -238,7 +239,7 @@ class DataFrame(Results, Combining):
         taken = {key._title().lower() for key in keys}
         others = [reference(own) for own in self._shown if own.name.lower() not in taken]
         columns = others if values is None else to_columns([values])
-        rows = [call("named_struct", ["name", own._title(), "value", own]) for own in columns]
+        rows = [struct_of([("name", own._title()), ("value", own)]) for own in columns]
         pairs = call("inline", [call("array", rows)]).alias(variableColumnName, valueColumnName)
         return self._select([*keys, pairs])
 

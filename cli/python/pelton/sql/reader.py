@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pelton.errors import SqlError
 from pelton.sql import types
-from pelton.sql._file_options import lowered, translated
+from pelton.sql._file_options import Path, WithOptions, translated
 from pelton.sql._text import identifier, string, type_sql
 from pelton.sql.column import flat
 from pelton.sql.dataframe import DataFrame
@@ -18,7 +18,6 @@ from pelton.sql.dataframe import DataFrame
 if TYPE_CHECKING:
     from pelton.sql.session import Session
 
-Path = str | os.PathLike[str]
 Paths = Path | Sequence[Path]
 Schema = types.StructType | str
 
@@ -28,12 +27,12 @@ _NEEDLESS = ["mergeschema", "multiline", "recursivefilelookup", "samplingratio"]
 _VERSIONS = {"versionasof": "VERSION", "snapshot-id": "VERSION", "timestampasof": "TIMESTAMP"}
 
 
-class DataFrameReader:
+class DataFrameReader(WithOptions):
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._format = "parquet"
         self._schema: Schema | None = None
-        self._options: dict[str, str] = {}
+        super().__init__()
 
     def format(self, source: str) -> Self:
         if source.lower() not in _FORMATS:
@@ -43,13 +42,6 @@ class DataFrameReader:
 
     def schema(self, schema: Schema) -> Self:
         self._schema = schema
-        return self
-
-    def option(self, key: str, value: object) -> Self:
-        return self.options(**{key: value})
-
-    def options(self, **options: object) -> Self:
-        self._options |= lowered(options)
         return self
 
     def parquet(self, *paths: Paths, **options: Any) -> DataFrame:

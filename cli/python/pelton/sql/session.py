@@ -114,10 +114,10 @@ class Session:
     ) -> None:
         every = {"dialect": "spark", **(settings or {})}
         pairs = [(key, _text.option(value)) for key, value in every.items()]
-        master = "local" if master == "local[*]" else master
         worker = program() if master.startswith("local-cluster") else "pelton"
-        self._engine: _native.Session | None = None
-        self._engine = _native.Session(master, os.fspath(tls) if tls else None, worker, pairs)
+        self._engine: _native.Session | None = _native.Session(
+            master, os.fspath(tls) if tls else None, worker, pairs
+        )
         self.conf, self.catalog, self.udf = (
             RuntimeConfig(self),
             Catalog(self),
@@ -193,7 +193,6 @@ class Session:
 
         `schema` has the columns' types, or only their names.
         """
-        has_types = isinstance(schema, types.DataType | str)
         own = self._type(schema) if isinstance(schema, types.DataType | str) else None
         columns = own if isinstance(own, types.StructType) else None
         pandas = sys.modules.get("pandas")
@@ -206,7 +205,7 @@ class Session:
             names = columns.names if columns else table.column_names
         else:
             table, names = _creating.table_of_rows(data, own)
-        if not has_types and isinstance(schema, Sequence):
+        if own is None and isinstance(schema, Sequence):
             names = [*schema, *names[len(schema) :]]
         if len(names) != table.num_columns:
             raise ValueError(f"there are {table.num_columns} columns, and {len(names)} names")
@@ -230,7 +229,7 @@ class Session:
             frame = self._native.sql(f"SELECT CAST(NULL AS STRUCT<{text}>)", None)
         return from_arrow(pa.schema(frame).field(0).type)
 
-    def _columns(self, schema: types.StructType | str) -> types.StructType:
+    def _columns(self, schema: types.DataType | str) -> types.StructType:
         own = self._type(schema)
         if not isinstance(own, types.StructType):
             raise SqlError(f"the schema must name columns, but is {own.simpleString()}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pelton.sql import types
-from pelton.sql.column import Column, call, col, flat, lit
+from pelton.sql.column import Column, call, col, flat, generator, struct_of
 
 if TYPE_CHECKING:
     from pelton.sql.dataframe import DataFrame
@@ -63,9 +63,7 @@ def summarize(frame: "DataFrame", names: Sequence[str]) -> "DataFrame":
 
     def row(number: int) -> Column:
         texts = [totals[number * width + at].cast("string") for at in range(width)]
-        values = enumerate([lit(names[number]), *texts])
-        return call("named_struct", [part for at, own in values for part in (f"_{at}", own)])
+        return struct_of((f"_{at}", own) for at, own in enumerate([names[number], *texts]))
 
-    rows = call("inline", [call("array", map(row, range(len(names))))])
-    rows._heading = ""
+    rows = generator("inline", [call("array", map(row, range(len(names))))])
     return totals.select(rows).toDF("summary", *(own.name for _, own in chosen))

@@ -16,7 +16,17 @@ from pelton.sql import _adapters, types
 from pelton.sql._arrow_types import to_arrow
 from pelton.sql._scope import Scope
 from pelton.sql._text import identifier
-from pelton.sql.column import Column, call, expanded, listed, lit, template, to_column
+from pelton.sql.column import (
+    Column,
+    call,
+    expanded,
+    generator,
+    listed,
+    lit,
+    struct_of,
+    template,
+    to_column,
+)
 from pelton.sql.window import WindowSpec
 
 if TYPE_CHECKING:
@@ -61,16 +71,14 @@ class UserDefinedFunction:
         keywords: tuple[str, ...] = (),
         has_arguments: bool = True,
     ) -> None:
-        result = session._type(self.returnType)
         zone = session._native.get("timezone") or "UTC"
-        adapter = self._kind(self.func, result, zone, self._uses_pandas, keywords, has_arguments)
         gives_rows = self._kind in (
             _adapters.MapBatches,
             _adapters.MapPartitions,
             _adapters.MapGroups,
         )
-        if gives_rows and not isinstance(result, types.StructType):
-            raise SqlError(f"the schema must name columns, but is {result.simpleString()}")
+        result = (session._columns if gives_rows else session._type)(self.returnType)
+        adapter = self._kind(self.func, result, zone, self._uses_pandas, keywords, has_arguments)
         arrow = to_arrow(types.ArrayType(result) if gives_rows else result)
         is_deterministic = self.deterministic and has_arguments and not gives_rows
         session._native.register_function(
@@ -110,7 +118,7 @@ class UserDefinedFunction:
 
 
 def _struct(columns: Sequence[Column]) -> Column:
-    return call("named_struct", [part for own in columns for part in (own._title(), own)])
+    return struct_of((own._title(), own) for own in columns)
 
 
 def _collected(columns: Sequence[Column]) -> Column:
@@ -118,9 +126,7 @@ def _collected(columns: Sequence[Column]) -> Column:
 
 
 def _inlined(frame: "DataFrame") -> "DataFrame":
-    rows = call("inline", [frame[-1]])
-    rows._heading = ""
-    result = frame.select(rows)
+    result = frame.select(generator("inline", [frame[-1]]))
     result._keys = None
     return result
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from pelton.errors import SqlError
-from pelton.sql._file_options import lowered, translated
+from pelton.sql._file_options import Path, WithOptions, translated
 from pelton.sql._progress import ProgressBar
 from pelton.sql._results import warn_of
 from pelton.sql._scope import Scope
@@ -16,7 +16,6 @@ from pelton.sql.column import flat
 if TYPE_CHECKING:
     from pelton.sql.dataframe import DataFrame
 
-Path = str | os.PathLike[str]
 Names = str | Sequence[str]
 
 
@@ -30,13 +29,13 @@ class _Target:
     options: list[tuple[str, str]]
 
 
-class DataFrameWriter:
+class DataFrameWriter(WithOptions):
     def __init__(self, frame: "DataFrame") -> None:
         self._frame = frame
         self._format: str | None = None
         self._mode = "error"
         self._partition_by: list[str] = []
-        self._options: dict[str, str] = {}
+        super().__init__()
 
     def format(self, source: str) -> Self:
         self._format = source.lower()
@@ -50,13 +49,6 @@ class DataFrameWriter:
 
     def partitionBy(self, *cols: Names) -> Self:
         self._partition_by = [self._frame._find(name).name for name in flat(cols)]
-        return self
-
-    def option(self, key: str, value: object) -> Self:
-        return self.options(**{key: value})
-
-    def options(self, **options: object) -> Self:
-        self._options |= lowered(options)
         return self
 
     def parquet(

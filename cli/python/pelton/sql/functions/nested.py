@@ -10,7 +10,9 @@ from pelton.sql.column import (
     ColumnOrName,
     call,
     expanded,
+    generator,
     listed,
+    struct_of,
     to_column,
     to_columns,
 )
@@ -213,7 +215,7 @@ def struct(*cols: ColumnOrName | Sequence[ColumnOrName]) -> Column:
             return own._title() if own._aliases or own._field or own._heading else f"col{at}"
 
         pairs = [(name(at, own), own) for at, own in enumerate(expanded(columns, scope), 1)]
-        return call("named_struct", [part for pair in pairs for part in pair])._sql(scope)
+        return struct_of(pairs)._sql(scope)
 
     return Column([fields], f"struct({listed(columns)._name})")
 
@@ -239,13 +241,8 @@ def from_csv(col: ColumnOrName, schema: Text, options: dict[str, Any] | None = N
     return _parse("from_csv", col, schema, options)
 
 
-def _generated(column: Column) -> Column:
-    column._heading = ""
-    return column
-
-
 def _generator(name: str) -> OfColumn:
-    return lambda col: _generated(call(name, [to_column(col)]))
+    return lambda col: generator(name, [to_column(col)])
 
 
 explode = _generator("explode")
@@ -257,11 +254,11 @@ inline_outer = _generator("inline_outer")
 
 
 def stack(*cols: ColumnOrName) -> Column:
-    return _generated(call("stack", to_columns(cols)))
+    return generator("stack", to_columns(cols))
 
 
 def json_tuple(col: ColumnOrName, *fields: str) -> Column:
-    return _generated(call("json_tuple", [to_column(col), *fields]))
+    return generator("json_tuple", [to_column(col), *fields])
 
 
 # fmt: off
