@@ -65,6 +65,8 @@ pub use pelton_base::{Error, ErrorKind, Result, Wait};
 pub use pelton_gpu::{DeviceInfo, DeviceKind, devices};
 pub use pelton_io::commit::{WriteMode, wait_for_writes};
 pub use pelton_operators::GpuMode;
+#[doc(hidden)]
+pub use pelton_sql::spark::file_option as spark_file_option;
 pub use session::{
     BatchStream, CancelHandle, DataFrame, FrameWriter, JobHandle, Session, SessionBuilder, init,
 };

@@ -65,6 +65,11 @@ impl ReuseExec {
         let metrics = ExecutionPlanMetricsSet::new();
         Self { input, shared, properties: Arc::new(properties), metrics }
     }
+
+    /// What `EXPLAIN` calls the subplan.
+    pub fn number(&self) -> usize {
+        self.shared.number
+    }
 }
 
 impl DisplayAs for ReuseExec {

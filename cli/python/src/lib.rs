@@ -22,6 +22,12 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    /// The engine's name and value for one of Spark's options, unless that has no effect.
+    #[pyfunction]
+    fn file_option(py: Python, key: &str, value: &str) -> PyResult<Option<(String, String)>> {
+        pelton::spark_file_option(key, value).map_err(|error| super::waiting::raised(py, &error))
+    }
+
     /// Runs the `pelton` command, and ends the process.
     #[pyfunction]
     fn run_command(py: Python, program: PathBuf, line: Vec<OsString>) {

@@ -30,10 +30,10 @@ pub enum Request {
     /// Answered with one message for each job.
     Jobs,
     Kill(String),
-    /// To a worker, for these chunks of one bucket. It names no path.
+    /// To a worker, for these chunks of each bucket in turn. It names no path.
     Rows {
         source: Source,
-        bucket: usize,
+        buckets: Vec<usize>,
         chunks: Range<usize>,
         way: Way,
     },
@@ -94,13 +94,13 @@ pub struct DeviceShare {
     pub is_gpu: bool,
 }
 
-/// One tree of stages. A statement can have several, such as one for each subquery.
+/// One graph of stages. A statement has several if a part of it runs on the client.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JobSpec {
     pub name: String,
     /// The id of the recorded job that it is a part of, and which part. Otherwise it is a job itself.
     pub part_of: Option<(String, usize)>,
-    /// Each comes after its inputs, and is the input of one other. The last is the client's.
+    /// Each comes after its inputs, and is the input of at least one other. The last is the client's.
     pub stages: Vec<StageSpec>,
     pub settings: Vec<(String, String)>,
     /// Whether a task that runs again is sure to agree with those that have read its rows.
@@ -117,10 +117,11 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
-    /// Whether its stages form a tree that ends in the last, and each has tasks.
+    /// Whether all of its stages lead to the last, and each has tasks.
     pub fn is_sound(&self) -> bool {
         let mut inputs = Vec::from_iter(self.stages.iter().flat_map(|stage| stage.inputs.clone()));
         inputs.sort_unstable();
+        inputs.dedup();
         let is_whole = |(at, stage): (usize, &StageSpec)| {
             !stage.files.is_empty()
                 && stage.near.len() == stage.files.len()
@@ -142,6 +143,8 @@ pub struct StageSpec {
     /// With the attempts that were made before the job started again.
     pub shown: StageStatus,
     pub inputs: Vec<usize>,
+    /// Those inputs that are scalar subqueries, whose values its plans need.
+    pub subqueries: Vec<usize>,
     pub layout: Layout,
     pub keys: KeyFilters,
     pub freedom: Option<Freedom>,
@@ -232,6 +235,9 @@ pub enum ToWorker {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TaskSpec {
     pub run: AttemptId,
+    /// Its position in its stage.
+    pub index: usize,
+    pub subqueries: Vec<usize>,
     pub layout: Layout,
     pub reading: Option<Reading>,
     pub keys: KeyFilters,

@@ -3,6 +3,7 @@
 mod crash;
 mod device;
 mod keys;
+mod subqueries;
 mod task;
 
 use std::collections::HashMap;

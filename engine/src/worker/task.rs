@@ -26,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::device::DeviceLease;
 use super::keys::TaskKeys;
+use super::subqueries;
 use crate::cluster::options::travels;
 use crate::cluster::plan::decode;
 use crate::config;
@@ -151,6 +152,7 @@ impl TaskRunner {
         let inputs = Arc::new(Inputs {
             fetcher: self.fetcher.clone(),
             stages,
+            task: task.index,
             reading: task.reading.clone(),
         });
         state.config_mut().set_extension(Arc::clone(&inputs));
@@ -167,14 +169,15 @@ impl TaskRunner {
             Trust::UnlessFromAnyone => !task.is_from_anyone,
             trust => trust == Trust::Always,
         };
-        let root = decode(plan, &context, allows_user_code)?;
+        let values = subqueries::values(&task.subqueries, &inputs).await?;
+        let root = decode(plan, values, &context, allows_user_code)?;
         let report = |kept: &TaskOutput| Report {
             counts: Counts {
                 rows: kept.rows,
                 bytes: kept.bytes(),
                 ..progress.counts().unwrap_or_default()
             },
-            sizes: if task.layout == Layout::Hashed { kept.sizes() } else { Vec::new() },
+            sizes: if task.layout == Layout::Blocks { Vec::new() } else { kept.sizes() },
             chunks: kept.chunk_count(),
             tallies: std::mem::take(&mut tallies.0.lock()),
             cached: self.session.cached_tables(),

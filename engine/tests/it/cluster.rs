@@ -222,6 +222,83 @@ fn the_keys_of_a_join_filter_the_rows_that_its_other_side_groups() {
 }
 
 #[test]
+fn keys_pass_a_stage_that_only_ends_groups() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    let few = "(SELECT k + 0 AS k, label FROM labels WHERE abs(k % 1000 - 7) < 1)";
+    let sql = format!(
+        "SELECT count(*), sum(n) FROM {few} a
+         JOIN (SELECT k, v % 100 AS label, sum(v) AS n FROM facts GROUP BY 1, 2, v % 2) b USING (k, label)"
+    );
+    assert_eq!(rows(&session, &sql), ["40 780280"]);
+    assert_eq!(most_shuffled_rows(&session), 40);
+}
+
+#[test]
+fn a_small_filtered_side_filters_a_shuffle_beneath_its_join() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    folder.copy("few.parquet", "SELECT value AS k, value % 10 AS kind FROM range(100)");
+    session.set("cluster.single_task_bytes", "10000").unwrap();
+    session.set("datafusion.optimizer.hash_join_single_partition_threshold_rows", "1000").unwrap();
+    let few = folder.path("few.parquet");
+    let sql = format!(
+        "SELECT count(*), sum(label) FROM (SELECT v, label FROM facts LEFT JOIN labels USING (k) \
+         WHERE label IS NULL OR label < v + 100) JOIN '{few}' few ON v = few.k WHERE kind = 7"
+    );
+    assert_eq!(rows(&session, &sql), ["10 275"]);
+    let given = |stage: &StageStatus| stage.counted().map(|attempt| attempt.rows).sum::<u64>();
+    let of_facts = |stage: &&StageStatus| stage.details[0].contains("facts");
+    assert_eq!(last_stages(&session).iter().find(of_facts).map(given), Some(10));
+}
+
+#[test]
+fn a_repeated_aggregate_is_computed_once_for_a_query_and_its_subquery() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    // Sums of floats that were computed twice might differ in their last digit.
+    let best = "WITH totals AS (SELECT v % 10 AS g, sum(v / 7e0) AS total FROM facts GROUP BY g)
+        SELECT g FROM totals WHERE total = (SELECT max(total) FROM totals)";
+    let scans = || {
+        let stages = last_stages(&session);
+        stages.iter().filter(|stage| stage.operators.iter().any(|own| own == "Scan")).count()
+    };
+    assert_eq!((rows(&session, best), scans()), (vec!["9".into()], 1));
+    rows(&session, &format!("COPY ({best}) TO '{}/' STORED AS CSV", folder.path("best")));
+    assert_eq!(scans(), 1);
+    assert_eq!(rows(&session, &format!("FROM '{}'", folder.path("best"))), ["9"]);
+    session.set("planner.reuse_subplans", "false").unwrap();
+    rows(&session, best);
+    assert_eq!(scans(), 2);
+}
+
+#[test]
+fn a_scalar_subquery_is_a_stage_that_gives_one_value_or_null() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    let below = |rows: &str| {
+        format!("SELECT count(*) FROM facts WHERE v < (SELECT k FROM labels WHERE {rows})")
+    };
+    assert_eq!(rows(&session, &below("k = (SELECT max(label) FROM labels)")), ["99"]);
+    assert_eq!(rows(&session, &below("label > k")), ["0"]);
+    assert_mentions(&error(&session, &below("k IN (1, 2)")), &["more than one row"]);
+}
+
+#[test]
+fn the_ranges_of_a_small_sort_are_merged() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    let sql = "SELECT k FROM labels WHERE k % 1000 = label ORDER BY k DESC";
+    let expected = (0..40000).rev().filter(|k| k % 1000 < 100).map(|k| k.to_string());
+    let expected = Vec::from_iter(expected);
+    for (bytes, tasks) in [("1", 4), ("20000", 2), ("50000", 1)] {
+        session.set("cluster.single_task_bytes", bytes).unwrap();
+        assert_eq!(rows(&session, sql), expected);
+        assert_eq!(last_stages(&session).pop().unwrap().attempts.len(), tasks, "{bytes}");
+    }
+}
+
+#[test]
 fn tables_that_each_task_can_read_whole_are_not_shuffled() {
     let folder = Folder::new();
     let session = with_skew(&folder);

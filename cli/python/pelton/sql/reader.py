@@ -22,8 +22,6 @@ Paths = Path | Sequence[Path]
 Schema = types.StructType | str
 
 _FORMATS = ["arrow", "avro", "csv", "delta", "excel", "iceberg", "json", "orc", "parquet", "text"]
-# Pelton always merges schemas, reads subfolders, and takes records of several lines.
-_NEEDLESS = ["mergeschema", "multiline", "recursivefilelookup", "samplingratio"]
 _VERSIONS = {"versionasof": "VERSION", "snapshot-id": "VERSION", "timestampasof": "TIMESTAMP"}
 
 
@@ -75,7 +73,7 @@ class DataFrameReader(WithOptions):
         **options: object,
     ) -> DataFrame:
         self.format(format or self._format).options(**options)
-        given = {key: value for key, value in self._options.items() if key not in _NEEDLESS}
+        given = dict(self._options)
         paths = [os.fspath(own) for own in flat([path or given.pop("path", [])])]
         if not paths:
             raise SqlError("there is no path to read")

@@ -17,8 +17,33 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use super::PhysicalPlan;
 
-/// The aggregates that the order of their rows does not change, apart from rounding.
-const ORDERLESS: &[&str] = &["avg", "bool_and", "bool_or", "count", "max", "min", "sum"];
+const ORDERLESS: &[&str] = &[
+    "approx_distinct",
+    "avg",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "bool_and",
+    "bool_or",
+    "corr",
+    "count",
+    "covar_pop",
+    "covar_samp",
+    "max",
+    "median",
+    "min",
+    "stddev",
+    "stddev_pop",
+    "sum",
+    "try_sum",
+    "var",
+    "var_pop",
+];
+
+/// Whether the order of its rows does not change this aggregate, apart from the rounding of floats.
+pub fn is_orderless(aggregate: &str) -> bool {
+    ORDERLESS.contains(&aggregate) || aggregate.starts_with("regr_")
+}
 
 /// Whether the same rows in another order could make this one operator give other rows.
 pub fn is_arbitrary(node: &PhysicalPlan) -> bool {
@@ -28,7 +53,7 @@ pub fn is_arbitrary(node: &PhysicalPlan) -> bool {
         Ok(TreeNodeRecursion::Continue)
     });
     let depends_on_order = node.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
-        aggregate.aggr_expr().iter().any(|call| !ORDERLESS.contains(&call.fun().name()))
+        aggregate.aggr_expr().iter().any(|call| !is_orderless(call.fun().name()))
     });
     visited.is_err()
         || has_volatile

@@ -15,7 +15,7 @@ pub use built_in::is_built_in;
 pub use division::{Division, in_two_steps};
 pub use expanding::{EXPANDING, can_expand};
 pub use expressions::{input_schema, keep_name, rewrite_expressions};
-pub use lineage::{copied_from, drawn_from, inputs_taken_row_by_row, is_arbitrary};
+pub use lineage::{copied_from, drawn_from, inputs_taken_row_by_row, is_arbitrary, is_orderless};
 pub use materialized::Materialized;
 pub use parameter::Parameter;
 pub use rules::{PhysicalPlan, PhysicalRule, amend, check_logical_rules, physical_rule, wrap};

@@ -3,7 +3,7 @@
 //! The Flight stream always says what comes, and tells each side when the other is gone. The bytes are
 //! in it too, or go beside it through shared memory or UCX. Then the reader answers each parcel.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
@@ -45,8 +45,8 @@ pub(super) struct Ways {
     shuns_memory: bool,
     ucx: Option<Ucx>,
     segments: Arc<Segments>,
-    /// The addresses of workers whose memory this process cannot read, as in another container.
-    closed: Arc<Mutex<HashSet<String>>>,
+    /// The way from each address so far. It is plain once its memory has proved closed, as in another container.
+    known: Arc<Mutex<HashMap<String, Way>>>,
 }
 
 impl Network {
@@ -82,9 +82,10 @@ impl Service for ChunkService {
 
     async fn answer(&self, request: Request, answers: Incoming) -> Result<Frames, Status> {
         let (chunks, way) = match request {
-            Request::Rows { source, bucket, chunks, way } => {
-                (self.blocks.get(&source).and_then(|kept| kept.chunks(bucket, chunks)), way)
-            }
+            Request::Rows { source, buckets, chunks, way } => (
+                self.blocks.get(&source).and_then(|kept| kept.chunks_of_each(&buckets, chunks)),
+                way,
+            ),
             Request::Samples(source, way) => {
                 let samples = self.blocks.get(&source).map(|kept| kept.samples.clone());
                 (samples.map(|samples| stream::iter(samples).map(Ok).boxed()), way)
@@ -167,14 +168,15 @@ impl Sender {
 #[async_trait]
 impl Transport for Network {
     fn way(&self, address: &str) -> Way {
-        match &self.ways.ucx {
-            Some(ucx) => Way::Ucx(ucx.address.to_vec(), ucx.new_tag()),
-            None if is_far(address) => Way::Compressed,
-            None if self.ways.shuns_memory || self.ways.closed.lock().contains(address) => {
-                Way::Plain
-            }
-            None => Way::SharedMemory,
+        if let Some(ucx) = &self.ways.ucx {
+            return Way::Ucx(ucx.address.to_vec(), ucx.new_tag());
         }
+        let best = || match (is_far(address), self.ways.shuns_memory) {
+            (true, _) => Way::Compressed,
+            (false, true) => Way::Plain,
+            (false, false) => Way::SharedMemory,
+        };
+        self.ways.known.lock().entry(address.into()).or_insert_with(best).clone()
     }
 
     async fn bodies(&self, address: &str, request: &Request) -> Result<Bodies, String> {
@@ -213,7 +215,7 @@ impl Reader {
                 Ok(chunks) => (chunks, "shared memory"),
                 Err(cause) => {
                     tracing::debug!("cannot read the memory of {address}: {cause}");
-                    self.ways.closed.lock().insert(address.clone());
+                    self.ways.known.lock().insert(address.clone(), Way::Plain);
                     self.answers.send(&false);
                     return Ok(Some(Vec::new()));
                 }

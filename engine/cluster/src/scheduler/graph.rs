@@ -25,7 +25,7 @@ struct Stage {
     inputs: Vec<usize>,
     /// Those that it waits for.
     earlier: Vec<usize>,
-    reader: Option<usize>,
+    readers: Vec<usize>,
     tasks: Vec<Task>,
     missing: usize,
     /// Whether its rows are needed, and its inputs are there.
@@ -45,7 +45,7 @@ impl Graph {
         let stage = |spec: &StageSpec| Stage {
             inputs: spec.inputs.clone(),
             earlier: spec.earlier().collect(),
-            reader: None,
+            readers: Vec::new(),
             tasks: vec![Task::default(); spec.files.len()],
             missing: spec.files.len(),
             is_open: false,
@@ -53,7 +53,7 @@ impl Graph {
         };
         let mut all = Vec::from_iter(stages.iter().map(stage));
         for (at, spec) in stages.iter().enumerate() {
-            spec.inputs.iter().for_each(|&input| all[input].reader = Some(at));
+            spec.inputs.iter().for_each(|&input| all[input].readers.push(at));
         }
         Self { stages: all, queue: VecDeque::new(), is_stale: true }
     }
@@ -84,7 +84,7 @@ impl Graph {
         for at in (0..self.stages.len()).rev() {
             let Stage { inputs, earlier, missing, .. } = &self.stages[at];
             let is_wanted = is_needed[at] && *missing > 0;
-            inputs.iter().for_each(|&input| is_needed[input] = is_wanted);
+            inputs.iter().for_each(|&input| is_needed[input] |= is_wanted);
             let is_open = is_wanted && earlier.iter().all(|&other| self.missing(other) == 0);
             let stage = &mut self.stages[at];
             stage.has_gaps |= !std::mem::replace(&mut stage.is_open, is_open);
@@ -135,8 +135,8 @@ impl Graph {
 
     pub fn lose(&mut self, id: TaskId) {
         self.task(id).has_rows = false;
-        // Its reader must learn where the new rows are, however soon they come.
-        if let Some(reader) = self.stages[id.0].reader {
+        // Its readers must learn where the new rows are, however soon they come.
+        for reader in self.stages[id.0].readers.clone() {
             self.stages[reader].is_open = false;
         }
         let stage = &mut self.stages[id.0];

@@ -20,6 +20,8 @@ use crate::protocol::{
     Source, StageSpec, ToClient, ToWorker, WorkerInfo,
 };
 
+/// Those of each stage. Two read the second.
+const INPUTS: [&[usize]; 4] = [&[], &[], &[0, 1], &[1, 2]];
 const TICK: Duration = Duration::from_millis(100);
 const JOBS_AT_ONCE: usize = 2;
 
@@ -116,13 +118,13 @@ impl Cluster {
             near: vec![None; tasks],
             shown: StageStatus::new(tasks, inputs.clone(), Vec::new()),
             inputs,
+            subqueries: Vec::new(),
             layout: Layout::Hashed,
             keys: Default::default(),
             freedom: None,
             adaptation: None,
         };
-        let stages =
-            self.shape.into_iter().zip([vec![], vec![], vec![0, 1], vec![2]]).map(stage).collect();
+        let stages = self.shape.into_iter().zip(INPUTS.map(Vec::from)).map(stage).collect();
         let spec = JobSpec { stages, is_repeatable: true, speculates: true, ..JobSpec::default() };
         let plans = (0..4).map(|stage| {
             (0..self.shape[stage])
@@ -156,8 +158,7 @@ impl Cluster {
                             .iter()
                             .flat_map(|own| own.iter())
                             .map(|(_, all)| self.made[&all[0].run]);
-                        let wanted: &[usize] = [&[][..], &[], &[0, 1], &[2]][work.1];
-                        assert!(read.eq(wanted.iter().map(|&stage| (work.0, stage, 0))));
+                        assert!(read.eq(INPUTS[work.1].iter().map(|&stage| (work.0, stage, 0))));
                         let time = TICK * self.chance.random_range(8..12) * worker.slowness;
                         self.running.insert(task.run, (id.clone(), work, inputs));
                         self.ends.push(Reverse((self.now + time, task.run)));

@@ -18,8 +18,10 @@ const MOST_BROADCAST_FETCHES: usize = 256;
 /// What a stage's plan allows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Freedom {
-    /// The stages that it reads by hash.
-    pub hashed: Vec<usize>,
+    /// The stages of which each task reads a share.
+    pub divided: Vec<usize>,
+    /// Whether the shares are ranges of a sort, and not buckets.
+    pub by_range: bool,
     /// Those of them whose rows it takes one by one, whatever other rows have the same key.
     pub splittable: Vec<usize>,
     /// A task with less is not worth starting.
@@ -65,13 +67,17 @@ pub enum Adaptation {
 pub struct Reading {
     task: usize,
     tasks: usize,
-    owned: Range<usize>,
+    /// The tasks whose shares it reads.
+    pub(super) owned: Range<usize>,
     split: Option<(usize, Option<Vec<usize>>)>,
 }
 
 impl Freedom {
-    /// `inputs` are those of `hashed`.
+    /// `inputs` are those of `divided`.
     pub fn adapt(&self, tasks: usize, inputs: &[&Sizes]) -> Adaptation {
+        if let (true, [sorted]) = (self.by_range, inputs) {
+            return self.merge(vec![sum(&sorted.by_task) / tasks as u64; tasks]);
+        }
         let buckets = inputs.iter().map(|own| own.by_bucket.len()).max().unwrap_or(0);
         if buckets < tasks || inputs.iter().any(|own| own.by_bucket.len() != buckets) {
             return Adaptation::AsPlanned;
@@ -81,7 +87,7 @@ impl Freedom {
         };
         let all = Vec::from_iter((0..buckets).map(in_all));
         let sides =
-            self.hashed.iter().zip(inputs).filter(|(stage, _)| self.splittable.contains(stage));
+            self.divided.iter().zip(inputs).filter(|(stage, _)| self.splittable.contains(stage));
         let mut sides = Vec::from_iter(sides);
         sides.sort_by_key(|(_, own)| std::cmp::Reverse(sum(&own.by_task)));
         let split =
@@ -178,14 +184,14 @@ impl Adaptation {
 }
 
 impl Reading {
-    /// The buckets that one of `width` partitions reads of a stage, each with a task that has it.
+    /// The buckets that one of `width` partitions reads from each task of a stage.
     pub fn fetches(
         &self,
         stage: usize,
         sources: &[Source],
         partition: usize,
         width: usize,
-    ) -> Vec<(Source, usize)> {
+    ) -> Vec<(Source, Vec<usize>)> {
         let of_tasks =
             |tasks: Range<usize>| Vec::from_iter(tasks.map(|task| task * width + partition));
         let (is_divided, mut split) = match &self.split {
@@ -201,7 +207,8 @@ impl Reading {
         for (at, source) in sources.iter().enumerate() {
             let shared =
                 split.iter().filter(|_| !is_divided || at % self.tasks.max(1) == self.task);
-            fetches.extend(whole.iter().chain(shared).map(|&bucket| (source.clone(), bucket)));
+            let buckets = Vec::from_iter(whole.iter().chain(shared).copied());
+            fetches.extend((!buckets.is_empty()).then(|| (source.clone(), buckets)));
         }
         fetches
     }
@@ -217,7 +224,8 @@ mod tests {
 
     #[test]
     fn each_row_of_the_split_side_is_read_once_and_meets_all_of_its_bucket() {
-        let freedom = Freedom { hashed: vec![0, 1], splittable: vec![1], least_bytes: 100 };
+        let freedom =
+            Freedom { divided: vec![0, 1], by_range: false, splittable: vec![1], least_bytes: 100 };
         let merged = Adaptation::Merged(vec![0..2, 0..0, 2..3]);
         for (left, right, expected) in [
             ([500; 6], [500; 6], Adaptation::AsPlanned),
@@ -237,9 +245,14 @@ mod tests {
             for (task, partition) in (0..3).flat_map(|task| [(task, 0), (task, 1)]) {
                 let Some(reading) = adaptation.reading(task, 3) else { continue };
                 let other = reading.fetches(0, &sources, partition, 2);
-                for (source, bucket) in reading.fetches(1, &sources, partition, 2) {
-                    assert_eq!(other.iter().filter(|(_, own)| *own == bucket).count(), 3);
-                    all.push((bucket, source.run));
+                for (source, buckets) in reading.fetches(1, &sources, partition, 2) {
+                    for bucket in buckets {
+                        assert_eq!(
+                            other.iter().filter(|(_, own)| own.contains(&bucket)).count(),
+                            3
+                        );
+                        all.push((bucket, source.run));
+                    }
                 }
             }
             all.sort_unstable();

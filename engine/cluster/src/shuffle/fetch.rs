@@ -55,7 +55,17 @@ pub struct Fetcher {
 pub struct Inputs {
     pub fetcher: Fetcher,
     pub stages: InputSources,
+    /// The task's position in its stage.
+    pub task: usize,
     pub reading: Option<Reading>,
+}
+
+impl Inputs {
+    pub fn sources(&self, stage: usize) -> Result<&[Source]> {
+        let found = self.stages.iter().find(|(number, _)| *number == stage);
+        let found = found.map(|(_, sources)| sources.as_slice());
+        found.ok_or_else(|| internal_datafusion_err!("stage {stage} is no input of this task"))
+    }
 }
 
 impl Fetcher {
@@ -65,11 +75,25 @@ impl Fetcher {
         bucket: usize,
         chunks: Range<usize>,
     ) -> Result<Chunks, LostRows> {
-        match self.blocks.get(&source).and_then(|kept| kept.chunks(bucket, chunks.clone())) {
+        self.chunks_of_each(source, vec![bucket], chunks).await
+    }
+
+    pub(super) async fn chunks_of_each(
+        self,
+        source: Source,
+        buckets: Vec<usize>,
+        chunks: Range<usize>,
+    ) -> Result<Chunks, LostRows> {
+        match self
+            .blocks
+            .get(&source)
+            .and_then(|kept| kept.chunks_of_each(&buckets, chunks.clone()))
+        {
             Some(own) => Ok(own.map_err(move |cause| LostRows::new(&source, cause)).boxed()),
+            None if source.run == Source::NO_ROWS => Ok(futures::stream::empty().boxed()),
             None => {
                 let way = self.transport.way(&source.address);
-                self.ask(&Request::Rows { source: source.clone(), bucket, chunks, way }, source)
+                self.ask(&Request::Rows { source: source.clone(), buckets, chunks, way }, source)
                     .await
             }
         }
@@ -78,6 +102,7 @@ impl Fetcher {
     pub async fn samples(&self, source: &Source) -> Result<Vec<Bytes>, LostRows> {
         match self.blocks.get(source) {
             Some(own) => Ok(own.samples.clone()),
+            None if source.run == Source::NO_ROWS => Ok(Vec::new()),
             None => {
                 let request = Request::Samples(source.clone(), self.transport.way(&source.address));
                 self.ask(&request, source.clone()).await?.try_collect().await
@@ -86,20 +111,20 @@ impl Fetcher {
     }
 
     async fn ask(&self, request: &Request, source: Source) -> Result<Chunks, LostRows> {
-        if source.run == Source::NO_ROWS {
-            return Ok(futures::stream::empty().boxed());
-        }
         let bodies = self.transport.bodies(&source.address, request).await;
         let lost = move |cause| LostRows::new(&source, cause);
         Ok(bodies.map_err(&lost)?.map_err(lost).boxed())
     }
 }
 
+pub fn decode_as_sent(chunk: Bytes) -> Result<RecordBatch> {
+    let batch = StreamDecoder::new().decode(&mut Buffer::from(chunk))?;
+    batch.ok_or_else(|| internal_datafusion_err!("a shuffled chunk has no rows"))
+}
+
 /// A worker may have found a column not to be nullable, so the reader's schema counts.
 pub fn decode(chunk: Bytes, schema: &SchemaRef) -> Result<RecordBatch> {
-    let batch = StreamDecoder::new().decode(&mut Buffer::from(chunk))?;
-    let batch = batch.ok_or_else(|| internal_datafusion_err!("a shuffled chunk has no rows"))?;
-    let (_, columns, rows) = batch.into_parts();
+    let (_, columns, rows) = decode_as_sent(chunk)?.into_parts();
     let options =
         RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
     Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)

@@ -11,7 +11,7 @@ mod store;
 mod write;
 
 pub use adaptation::{Adaptation, Freedom, Reading, Sizes};
-pub use fetch::{Bodies, Fetcher, Inputs, Transport, decode as decode_batch};
+pub use fetch::{Bodies, Fetcher, Inputs, Transport, decode as decode_batch, decode_as_sent};
 pub use ranges::can_divide_by;
 pub use read::{Part, ShuffleReadExec};
 pub use store::{BlockStore, BufferPool, TaskOutput, TaskOutputBuilder};

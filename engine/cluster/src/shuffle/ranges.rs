@@ -74,12 +74,12 @@ pub(super) struct KeyRange {
 }
 
 impl KeyRange {
-    /// One of as many ranges as there are runs, with about the same number of samples in each.
-    pub fn of(samples: &[Vec<Bytes>], index: usize) -> Self {
+    /// These of as many ranges as there are runs, with about the same number of samples in each.
+    pub fn of(samples: &[Vec<Bytes>], ranges: Range<usize>) -> Self {
         let mut all: Vec<_> = samples.iter().flatten().collect();
         all.sort_unstable();
         let bound = |at: usize| all.get(at * all.len() / samples.len()).map(|&key| key.clone());
-        Self { start: bound(index), end: bound(index + 1) }
+        Self { start: bound(ranges.start), end: bound(ranges.end) }
     }
 
     /// Where the range starts and ends among sorted keys.

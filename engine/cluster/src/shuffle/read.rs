@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalExpr};
 use datafusion::physical_plan::coop::make_cooperative;
@@ -31,17 +31,19 @@ use crate::protocol::Source;
 const FETCHES_AHEAD: usize = 4;
 const ALL_CHUNKS: Range<usize> = 0..usize::MAX;
 
-/// Which rows each partition reads.
+/// Which rows each partition reads. It is the same for all tasks of a stage, so they can share a plan.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Part {
     /// None. It stands in for rows that another task has.
     Nothing,
-    /// One bucket of all tasks, counted from `first`.
-    Buckets { stage: usize, first: usize },
+    /// One bucket of all tasks. Those of this task's partitions follow those of the task before.
+    Buckets { stage: usize },
     /// All rows of one task.
     Tasks { stage: usize },
-    /// The rows of one task whose keys are in this range.
-    Range { stage: usize, index: usize },
+    /// The rows of one task whose keys are in this task's range.
+    Range { stage: usize },
+    /// The rows of the task in the same position, in a stage that others read too.
+    Shared { stage: usize },
 }
 
 #[derive(Clone, Debug)]
@@ -75,31 +77,35 @@ impl ShuffleReadExec {
     }
 
     async fn batches(self, partition: usize, inputs: Arc<Inputs>) -> Result<Batches> {
-        let sources_of = |stage| {
-            let found = inputs.stages.iter().find(|(number, _)| *number == stage);
-            let found = found.map(|(_, sources)| sources.as_slice());
-            found.ok_or_else(|| internal_datafusion_err!("stage {stage} is no input of this task"))
-        };
         let fetcher = inputs.fetcher.clone();
+        let all_of = |stage, task: usize| match inputs.sources(stage)?.get(task) {
+            Some(source) => Ok(vec![(source.clone(), vec![0])]),
+            None => internal_err!("stage {stage} has no task {task}"),
+        };
         Ok(match self.part {
             Part::Nothing => stream::empty().boxed(),
-            Part::Buckets { stage, first } => {
-                let (sources, bucket) = (sources_of(stage)?, first + partition);
+            Part::Buckets { stage } => {
                 let width = self.properties.partitioning.partition_count();
+                let (sources, bucket) = (inputs.sources(stage)?, inputs.task * width + partition);
                 let mut fetches = match &inputs.reading {
                     Some(reading) => reading.fetches(stage, sources, partition, width),
-                    None => sources.iter().map(|source| (source.clone(), bucket)).collect(),
+                    None => sources.iter().map(|source| (source.clone(), vec![bucket])).collect(),
                 };
                 // Each reader starts at another worker.
                 let turn = bucket.checked_rem(fetches.len()).unwrap_or(0);
                 fetches.rotate_left(turn);
                 self.fetch(fetcher, fetches, ALL_CHUNKS)
             }
-            Part::Tasks { stage } => {
-                self.fetch(fetcher, vec![(sources_of(stage)?[partition].clone(), 0)], ALL_CHUNKS)
+            Part::Tasks { stage } => self.fetch(fetcher, all_of(stage, partition)?, ALL_CHUNKS),
+            Part::Shared { stage } => {
+                // Every task of a stage may read a stage of one task.
+                let task = if inputs.sources(stage)?.len() == 1 { 0 } else { inputs.task };
+                self.fetch(fetcher, all_of(stage, task)?, ALL_CHUNKS)
             }
-            Part::Range { stage, index } => {
-                self.range(fetcher, sources_of(stage)?, index, partition).await?
+            Part::Range { stage } => {
+                let own = inputs.task..inputs.task + 1;
+                let ranges = inputs.reading.as_ref().map_or(own, |merged| merged.owned.clone());
+                self.range(fetcher, inputs.sources(stage)?, ranges, partition).await?
             }
         })
     }
@@ -108,12 +114,12 @@ impl ShuffleReadExec {
         &self,
         fetcher: Fetcher,
         runs: &[Source],
-        index: usize,
+        ranges: Range<usize>,
         run: usize,
     ) -> Result<Batches> {
         let divide = || async {
             let samples = try_join_all(runs.iter().map(|run| fetcher.samples(run))).await?;
-            Ok::<_, DataFusionError>((KeyRange::of(&samples, index), samples))
+            Ok::<_, DataFusionError>((KeyRange::of(&samples, ranges), samples))
         };
         let (range, samples) = self.division.get_or_try_init(divide).await?;
         let order =
@@ -126,18 +132,22 @@ impl ShuffleReadExec {
             true => range.trim(&chunk?, &keys),
             false => chunk,
         };
-        Ok(self.fetch(fetcher, vec![(runs[run].clone(), 0)], chunks).enumerate().map(trim).boxed())
+        Ok(self
+            .fetch(fetcher, vec![(runs[run].clone(), vec![0])], chunks)
+            .enumerate()
+            .map(trim)
+            .boxed())
     }
 
     fn fetch(
         &self,
         fetcher: Fetcher,
-        buckets: Vec<(Source, usize)>,
+        buckets: Vec<(Source, Vec<usize>)>,
         chunks: Range<usize>,
     ) -> Batches {
         let schema = self.schema();
         stream::iter(buckets)
-            .map(move |(source, bucket)| fetcher.clone().chunks(source, bucket, chunks.clone()))
+            .map(move |(source, own)| fetcher.clone().chunks_of_each(source, own, chunks.clone()))
             .buffered(FETCHES_AHEAD)
             .try_flatten()
             .map(move |chunk| decode_batch(chunk?, &schema))
@@ -150,9 +160,12 @@ impl DisplayAs for ShuffleReadExec {
         write!(f, "ShuffleReadExec: ")?;
         match self.part {
             Part::Nothing => write!(f, "no rows in this task"),
-            Part::Buckets { stage, .. } => write!(f, "a share of stage {stage}, by hash"),
+            Part::Buckets { stage } => write!(f, "a share of stage {stage}, by hash"),
             Part::Tasks { stage } => write!(f, "all of stage {stage}"),
-            Part::Range { stage, .. } => write!(f, "a share of stage {stage}, by range"),
+            Part::Range { stage } => write!(f, "a share of stage {stage}, by range"),
+            Part::Shared { stage } => {
+                write!(f, "the rows of stage {stage}, which is computed once")
+            }
         }
     }
 }

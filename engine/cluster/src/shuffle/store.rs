@@ -131,6 +131,16 @@ impl TaskOutput {
         Some(stream::iter(chunks).then(move |at| Arc::clone(&self).read(bucket, at)).boxed())
     }
 
+    /// The same of several buckets, one after the other.
+    pub fn chunks_of_each(
+        self: Arc<Self>,
+        buckets: &[usize],
+        chunks: Range<usize>,
+    ) -> Option<BoxStream<'static, io::Result<Bytes>>> {
+        let each = buckets.iter().map(|&bucket| Arc::clone(&self).chunks(bucket, chunks.clone()));
+        Some(stream::iter(each.collect::<Option<Vec<_>>>()?).flatten().boxed())
+    }
+
     async fn read(self: Arc<Self>, bucket: usize, at: usize) -> io::Result<Bytes> {
         let place = match &self.buckets[bucket][at] {
             Chunk::Memory(bytes) => return Ok(bytes.clone()),

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
 use arrow::compute::BatchCoalescer;
-use arrow::ipc::writer::StreamWriter;
+use arrow::ipc::writer::StreamEncoder;
 use bytes::Bytes;
 use datafusion::common::runtime::JoinSet;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
@@ -106,10 +107,6 @@ impl Writer {
 }
 
 pub fn encode(batch: &RecordBatch) -> Result<Bytes> {
-    let bytes = Vec::with_capacity(batch.get_array_memory_size());
-    let mut writer = StreamWriter::try_new(bytes, batch.schema_ref())?;
-    writer.write(batch)?;
-    let mut bytes = writer.into_inner()?;
-    bytes.shrink_to_fit();
-    Ok(bytes.into())
+    let buffers = StreamEncoder::try_new(batch.schema_ref())?.encode(batch)?;
+    Ok(Vec::from_iter(buffers.iter().map(Buffer::as_slice)).concat().into())
 }

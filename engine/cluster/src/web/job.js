@@ -21,19 +21,22 @@ function timeOf({ attempts }) {
   return attempts.length ? ends.reduce((a, b) => Math.max(a, b)) - starts.reduce((a, b) => Math.min(a, b)) : 0;
 }
 
-/** Each stage stands just left of the one that reads it, so no line passes another box. */
+/** Each stage stands just left of the leftmost one that reads it. */
 function graph(stages) {
   const [width, height, shown] = [170, 112, 4];
-  const places = [];
+  const places = stages.map(() => ({ depth: 0 }));
+  for (let number = stages.length - 1; number >= 0; number--) {
+    for (const input of stages[number].inputs) if (input < number) places[input].depth = Math.max(places[input].depth, places[number].depth + 1);
+  }
   let rows = 0;
-  const place = (number, depth) => {
-    places[number] = { depth };
-    const inputs = stages[number].inputs.filter((input) => input < number).map((input) => place(input, depth + 1));
+  const place = (number) => {
+    const isNew = (input) => input < number && places[input].row === undefined;
+    const inputs = stages[number].inputs.flatMap((input) => (isNew(input) ? place(input) : []));
     places[number].row = inputs.length ? (inputs[0] + inputs.at(-1)) / 2 : rows++;
     return places[number].row;
   };
   const read = new Set(stages.flatMap((stage) => stage.inputs));
-  stages.forEach((_, number) => read.has(number) || place(number, 0));
+  stages.forEach((_, number) => read.has(number) || place(number));
   const deepest = Math.max(0, ...places.map(({ depth }) => depth));
   places.forEach((own) => Object.assign(own, { x: 2 + (deepest - own.depth) * (width + 44), y: 2 + own.row * (height + 14) }));
   const edges = stages.flatMap(({ inputs }, number) =>

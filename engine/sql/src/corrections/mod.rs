@@ -21,7 +21,8 @@ use datafusion::optimizer::AnalyzerRule;
 use pelton_base::plans::rewrite_expressions;
 
 use self::faults::{
-    aggregate_orders, list_membership, null_structs, simplifier, sliced_lists, union_names,
+    aggregate_orders, list_membership, null_structs, repeated_lists, simplifier, sliced_lists,
+    union_names,
 };
 use self::growth::{nested_casts, repeated_operands};
 use self::meaning::{
@@ -87,6 +88,7 @@ impl AnalyzerRule for ExactNumbers {
                     .transform_data(|expr| float_keys::in_expression(expr, schema))?
                     .transform_data(list_membership::replace)?
                     .transform_data(|expr| sliced_lists::copy_arguments(expr, schema))?
+                    .transform_data(|expr| repeated_lists::cast_items(expr, schema))?
                     .transform_data(|expr| nested_casts::break_up(expr, schema))?
                     .transform_data(|expr| repeated_operands::compute_once(expr, schema))?
                     .transform_data(|expr| simplifier::respell(expr, schema))?

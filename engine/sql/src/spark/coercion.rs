@@ -232,10 +232,6 @@ fn in_call(call: &mut ScalarFunction, schema: &DFSchema) -> Result<Option<Expr>>
             let own_length = length().call(vec![new.clone()]);
             *count = when(count.clone().lt(lit(0)), own_length).otherwise(count.clone())?;
         }
-        // DataFusion fails unless the items of a repeated list have its own name for them.
-        ("array_repeat", [list, _]) if let DataType::List(item) = type_of(list, schema) => {
-            *list = cast(list.clone(), DataType::new_list(item.data_type().clone(), true));
-        }
         ("bit_length" | "octet_length", [bytes]) if type_of(bytes, schema).is_binary() => {
             let unit = if function.name() == "bit_length" { 8 } else { 1 };
             return Ok(Some(length().call(vec![bytes.clone()]) * lit(unit)));

@@ -10,23 +10,47 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use pelton_base::{Error, Result};
 
+use crate::time::formats::java;
+
 const FORMATS: [&str; 6] = ["avro", "csv", "json", "orc", "parquet", "text"];
 
 /// Spark's options, with Pelton's names. Types are always inferred, and quoted line breaks read.
 const OPTIONS: &[(&str, Option<&str>)] = &[
     ("charset", Some("encoding")),
+    ("dateformat", Some("date_format")),
     ("header", Some("has_header")),
     ("inferschema", None),
     ("mergeschema", None),
     ("multiline", None),
     ("nullvalue", Some("null_value")),
     ("recursivefilelookup", None),
+    ("samplingratio", None),
     ("sep", Some("delimiter")),
+    ("timestampformat", Some("timestamp_format")),
 ];
 
-/// Pelton's name for an option of files, unless that has no effect here.
-pub fn file_option(key: &str) -> Option<&str> {
-    OPTIONS.iter().find(|(sparks, _)| *sparks == key).map_or(Some(key), |(_, own)| *own)
+/// Pelton's name and value for an option of files, unless that has no effect here.
+pub fn file_option(key: &str, value: &str) -> Result<Option<(String, String)>> {
+    let value = match key {
+        "basepath" => {
+            return Err(Error::sql(
+                "there is no option basePath. Read the base folder and filter on its partition \
+                 columns, which skips the other partitions' files",
+            ));
+        }
+        "dateformat" | "timestampformat" if !value.contains('%') => {
+            // `XXX` differs only in that it writes UTC as `Z`.
+            let pieces = java::pieces(&value.replace("XXX", "xxx")).map_err(|letters| {
+                Error::sql(format!(
+                    "'{letters}' in the pattern '{value}' is not supported for files"
+                ))
+            })?;
+            java::strftime(&pieces)
+        }
+        _ => value.into(),
+    };
+    let own = OPTIONS.iter().find(|(sparks, _)| *sparks == key).map_or(Some(key), |(_, own)| *own);
+    Ok(own.map(|own| (own.into(), value)))
 }
 
 /// Makes ``parquet.`path` `` a call of `read_parquet`.
@@ -97,7 +121,9 @@ pub fn respell_using(tokens: Vec<TokenWithSpan>, is_spark: bool) -> Result<Vec<T
         || Error::sql("write CREATE VIEW name USING format OPTIONS (path '…', key 'value')");
     let format = signs.get(using + 1).and_then(|format| text(&format.token)).ok_or_else(usage)?;
     let rest = Vec::from_iter(signs[using + 2..].iter().map(|sign| &sign.token));
-    let (path, mut options) = path_and_options(&rest).ok_or_else(usage)?;
+    let (path, given) = path_and_options(&rest).ok_or_else(usage)?;
+    let options = given.iter().filter_map(|(key, value)| file_option(key, value).transpose());
+    let mut options = options.collect::<Result<Vec<_>>>()?;
     if is_spark
         && format.eq_ignore_ascii_case("csv")
         && options.iter().all(|(key, _)| key != "has_header")
@@ -146,7 +172,7 @@ fn path_and_options(mut rest: &[&Token]) -> Option<(String, Vec<(String, String)
                     let (key, value) = (text(key)?.to_lowercase(), text(value)?);
                     match key.as_str() {
                         "path" => path = Some(value),
-                        _ => options.extend(file_option(&key).map(|own| (own.into(), value))),
+                        _ => options.push((key, value)),
                     }
                 }
                 rest = &after[end + 1..];

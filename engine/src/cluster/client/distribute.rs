@@ -68,6 +68,7 @@ impl PhysicalOptimizerRule for Distribute {
             windows: config.extensions.get().unwrap_or(&no_windows),
             is_strict: gpu.is_some_and(|options| options.mode == GpuMode::Strict),
         };
+        let plan = splitter.with_subqueries_sunk(plan)?;
         match splitter.keep(&plan)? {
             Some(kept) => Ok(kept),
             None if splitter.is_trivial(&plan)? => Ok(plan),
@@ -84,6 +85,17 @@ struct Splitter<'a> {
 }
 
 impl Splitter<'_> {
+    /// Moves a statement's subqueries beneath what only commits its rows, so that one job has both.
+    fn with_subqueries_sunk(&self, plan: PhysicalPlan) -> Result<PhysicalPlan> {
+        let Some(top) = plan.downcast_ref().map(ScalarSubqueryExec::input) else { return Ok(plan) };
+        let is_commit = why_not_sendable(top, self.windows).is_some() && !computes(top);
+        let (true, &[rows]) = (is_commit, &top.children()[..]) else { return Ok(plan) };
+        let mut inputs = Vec::from_iter(plan.children().into_iter().cloned());
+        inputs[0] = Arc::clone(rows);
+        let sunk = replace_children_if_necessary(Arc::clone(&plan), inputs)?;
+        replace_children_if_necessary(Arc::clone(top), vec![self.with_subqueries_sunk(sunk)?])
+    }
+
     /// What the client runs in place of `node`, or `None` if workers can run all of it.
     fn keep(&self, node: &PhysicalPlan) -> Result<Option<PhysicalPlan>> {
         let reason = why_not_sendable(node, self.windows);
@@ -92,9 +104,7 @@ impl Splitter<'_> {
         }
         let children = node.children();
         let kept = children.iter().map(|child| self.keep(child)).collect::<Result<Vec<_>>>()?;
-        // Each subquery is a job, whose value is then part of the next one's plan.
-        let starts_jobs = node.is::<ScalarSubqueryExec>() && !self.shape.is_single_task(node);
-        if reason.is_none() && !starts_jobs && kept.iter().all(Option::is_none) {
+        if reason.is_none() && kept.iter().all(Option::is_none) {
             return Ok(None);
         }
         let inputs = children.iter().zip(kept).map(|(&child, kept)| match kept {

@@ -52,8 +52,9 @@ impl ClusterExec {
         let statement = context.session_config().get_extension::<Statement>();
         let statement =
             statement.ok_or_else(|| internal_datafusion_err!("a job has no statement"))?;
-        let Stages { stages, is_repeatable, .. } = &self.stages;
-        let mut job = self.connection.submission(stages, *is_repeatable, &statement, context)?;
+        let Stages { stages, subqueries, is_repeatable, .. } = &self.stages;
+        let mut job =
+            self.connection.submission(stages, subqueries, *is_repeatable, &statement, context)?;
         job.analysis = Arc::clone(&self.analysis);
         Ok(job)
     }

@@ -158,7 +158,7 @@ impl Cluster for Client {
         let stages = Vec::from_iter(job.stages.into_iter().map(stage));
         let (statement, context) = (Statement::new(job.name, state), state.task_ctx());
         let submission =
-            self.connection.submission(&stages, job.is_repeatable, &statement, &context);
+            self.connection.submission(&stages, &[], job.is_repeatable, &statement, &context);
         submission.plain()?.keep().await
     }
 

@@ -14,7 +14,6 @@ use pelton_base::{Error, ErrorKind, Result};
 use pelton_cluster::protocol::WorkerInfo;
 use pelton_cluster::shuffle::Inputs;
 use pelton_operators::{GpuMode, GpuOptions};
-use pelton_plan::optimizer::PlannerOptions;
 
 use super::{Client, Statement, TIME_TO_JOIN};
 use crate::cluster::plan::PlainWindows;
@@ -84,6 +83,7 @@ impl Client {
         state.config_mut().set_extension(Arc::new(Inputs {
             fetcher: self.connection.fetcher(),
             stages: Vec::new(),
+            task: 0,
             reading: None,
         }));
         let options = state.config_mut().options_mut();
@@ -107,9 +107,6 @@ impl Client {
 
         options.execution.target_partitions = tasks * threads;
         // These share state between operators, or take the files' folders for hash partitions.
-        let mut planner = PlannerOptions::of(options);
-        planner.reuse_subplans = false;
-        options.extensions.insert(planner);
         let optimizer = &mut options.optimizer;
         optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         optimizer.enable_dynamic_filter_pushdown = false;

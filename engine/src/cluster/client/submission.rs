@@ -20,7 +20,7 @@ use tonic::Status;
 use super::exec::Outcome;
 use super::{Connection, Statement};
 use crate::cluster::Retained;
-use crate::cluster::plan::{Stage, encode, files_of, freedom_of, key_filters, near_of};
+use crate::cluster::plan::{Stage, Subquery, encode, files_of, freedom_of, key_filters, near_of};
 use crate::monitor::Watcher;
 use crate::monitor::steps::all_nodes;
 use crate::steps::{Artifact, record};
@@ -56,6 +56,7 @@ impl Connection {
     pub(super) fn submission(
         &self,
         stages: &[Stage],
+        subqueries: &[Subquery],
         is_repeatable: bool,
         statement: &Statement,
         context: &TaskContext,
@@ -68,23 +69,28 @@ impl Connection {
             true => key_filters(stages),
             false => vec![KeyFilters::default(); stages.len()],
         };
-        let describe = |(stage, keys): (&Stage, KeyFilters)| StageSpec {
-            keys,
-            files: stage.plans.iter().map(files_of).collect(),
-            near: stage.plans.iter().map(near_of).collect(),
-            shown: monitor::outline(
-                stage.plans.len(),
-                stage.inputs.clone(),
-                &all_nodes(&stage.plans[0]),
-            ),
-            inputs: stage.inputs.clone(),
-            layout: stage.layout,
-            freedom: freedom_of(stage, &options),
-            adaptation: None,
-        };
+        let (mut plans, mut specs) = (Vec::new(), Vec::new());
+        for (stage, keys) in stages.iter().zip(keys) {
+            let (encoded, subqueries) = encode(stage, subqueries)?;
+            let mut inputs = stage.inputs.clone();
+            inputs.extend(subqueries.iter().filter(|own| !stage.inputs.contains(own)));
+            let near = stage.plans.iter().enumerate().map(|(task, plan)| near_of(plan, task));
+            specs.push(StageSpec {
+                keys,
+                files: stage.plans.iter().map(files_of).collect(),
+                near: near.collect(),
+                shown: monitor::outline(encoded.len(), inputs.clone(), &all_nodes(&stage.plans[0])),
+                inputs,
+                subqueries,
+                layout: stage.layout,
+                freedom: freedom_of(stage, &options),
+                adaptation: None,
+            });
+            plans.extend(encoded);
+        }
         let spec = JobSpec {
             name: statement.name.clone(),
-            stages: stages.iter().zip(keys).map(describe).collect(),
+            stages: specs,
             settings: statement.settings.clone(),
             is_repeatable,
             needs_device: statement.needs_device,
@@ -98,11 +104,10 @@ impl Connection {
             is_watched: watcher.is_some(),
             is_analyzed: statement.is_analyzed,
         };
-        let plans = stages.iter().flat_map(|stage| &stage.plans).map(encode);
         Ok(Submission {
             connection: self.clone(),
             spec,
-            plans: plans.collect::<Result<_, _>>()?,
+            plans,
             room: BufferPool::new(
                 &context.runtime_env(),
                 config::scratch(context.session_config()),

@@ -1,11 +1,12 @@
 //! A task's plan as bytes: DataFusion's protobuf, with Pelton's own nodes and functions added.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use bytes::Bytes;
-use datafusion::common::{DataFusionError, Result, internal_err, not_impl_err};
+use datafusion::common::{DataFusionError, Result, ScalarValue, internal_err, not_impl_err};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::sink::DataSinkExec;
@@ -31,30 +32,42 @@ use pelton_base::Error;
 use pelton_base::plans::{PhysicalPlan, source_of};
 use pelton_io::stores::is_shared;
 use pelton_io::write::wire::{decode_writer, encode_writer};
+use pelton_operators::{ReuseExec, SharedRows};
 use pelton_sql::wire as built_in;
 use prost::Message;
 
+use super::piece::once_for_each;
 use super::sources::{Flow, Scan, ShuffleRead};
 use super::unsendable::loss;
-use super::{PlainWindows, leaves};
+use super::{PlainWindows, Stage, Subquery, leaves};
 use crate::functions::wire as users;
 use crate::task::FlowSource;
 
 /// Protobuf reads at most 100 messages inside each other, so every few levels start a new one.
 const LEVELS_A_MESSAGE: usize = 12;
 
-pub(crate) fn encode(plan: &PhysicalPlan) -> Result<Bytes> {
-    Ok(Converter::default().execution_plan_to_proto(plan, &ENCODER)?.encode_to_vec().into())
+/// The value of each subquery that is a stage, by that stage, if it gave a row.
+pub(crate) type Values = HashMap<usize, Option<ScalarValue>>;
+
+/// Each task's plan, and the stages of the subqueries whose values they need.
+pub(crate) fn encode(stage: &Stage, subqueries: &[Subquery]) -> Result<(Vec<Bytes>, Vec<usize>)> {
+    let converter = Converter { subqueries, ..Converter::default() };
+    let plans = once_for_each(&stage.plans, |plan| {
+        Ok(converter.execution_plan_to_proto(plan, &ENCODER)?.encode_to_vec().into())
+    })?;
+    Ok((plans, converter.needed.into_inner().into_iter().collect()))
 }
 
 pub(crate) fn decode(
     plan: &[u8],
+    values: Values,
     context: &TaskContext,
     allows_user_code: bool,
 ) -> Result<PhysicalPlan> {
     let functions = Functions { allows_user_code };
     let context = PhysicalPlanDecodeContext::new(context, &functions);
-    Converter { functions, ..Converter::default() }.proto_to_execution_plan(&read(plan)?, &context)
+    Converter { functions, values, ..Converter::default() }
+        .proto_to_execution_plan(&read(plan)?, &context)
 }
 
 /// Why this one operator cannot run on a worker, whatever its inputs.
@@ -85,7 +98,7 @@ pub(crate) fn why_not_sendable(
 /// What a plan's extension node holds.
 #[derive(Message)]
 struct Extension {
-    #[prost(oneof = "Own", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "Own", tags = "1, 2, 3, 4, 5, 6")]
     own: Option<Own>,
 }
 
@@ -101,6 +114,8 @@ enum Own {
     Writer(Vec<u8>),
     #[prost(message, tag = "5")]
     Flow(Box<Flow>),
+    #[prost(uint64, tag = "6")]
+    Reuse(u64),
 }
 
 impl Own {
@@ -116,13 +131,18 @@ fn read<M: Message + Default>(bytes: &[u8]) -> Result<M> {
 }
 
 #[derive(Default)]
-pub(super) struct Converter {
+pub(super) struct Converter<'a> {
     skips_inputs: bool,
     depth: Cell<usize>,
     functions: Functions,
+    subqueries: &'a [Subquery],
+    /// The stages of those that have been met.
+    needed: RefCell<BTreeSet<usize>>,
+    values: Values,
+    repeated: RefCell<HashMap<u64, Arc<SharedRows>>>,
 }
 
-impl Converter {
+impl Converter<'_> {
     /// Also says whether the level starts a new message.
     fn one_level_down<T>(&self, convert: impl FnOnce() -> Result<T>) -> Result<(T, bool)> {
         let depth = self.depth.get() + 1;
@@ -144,9 +164,21 @@ impl Converter {
         } else if let Some(writer) = encode_writer(plan.as_ref())? {
             let input = self.execution_plan_to_proto(plan.children()[0], &ENCODER)?;
             Ok(Own::Writer(writer).over(vec![input]))
+        } else if let Some(copy) = plan.downcast_ref::<ReuseExec>() {
+            let input = self.execution_plan_to_proto(plan.children()[0], &ENCODER)?;
+            Ok(Own::Reuse(copy.number() as u64).over(vec![input]))
         } else {
             self.as_stock(plan)
         }
+    }
+
+    /// The number of a subquery's stage, with the null that stands for no row.
+    fn value_of_stage(&self, stage: usize, expr: &PhysicalExprRef) -> Result<PhysicalExprNode> {
+        self.needed.borrow_mut().insert(stage);
+        let null = Literal::new(ScalarValue::try_from(expr.data_type(&Schema::empty())?)?);
+        let inputs = vec![self.physical_expr_to_proto(&(Arc::new(null) as _), &ENCODER)?];
+        let node = PhysicalExtensionExprNode { expr: (stage as u64).encode_to_vec(), inputs };
+        Ok(PhysicalExprNode { expr_id: None, expr_type: Some(ExprType::Extension(node)) })
     }
 
     pub fn as_stock(&self, plan: &PhysicalPlan) -> Result<PhysicalPlanNode> {
@@ -154,7 +186,7 @@ impl Converter {
     }
 }
 
-impl PhysicalProtoConverterExtension for Converter {
+impl PhysicalProtoConverterExtension for Converter<'_> {
     fn execution_plan_to_proto(
         &self,
         plan: &PhysicalPlan,
@@ -186,6 +218,12 @@ impl PhysicalProtoConverterExtension for Converter {
                 let input = self.proto_to_execution_plan(input, context)?;
                 decode_writer(&writer, input)
             }
+            (Some(Own::Reuse(number)), [input]) => {
+                let input = self.proto_to_execution_plan(input, context)?;
+                let mut repeated = self.repeated.borrow_mut();
+                let rows = repeated.entry(number).or_insert_with(|| SharedRows::new(number as _));
+                Ok(Arc::new(ReuseExec::new(input, Arc::clone(rows))))
+            }
             _ => internal_err!("a plan has an unknown node"),
         }
     }
@@ -195,10 +233,15 @@ impl PhysicalProtoConverterExtension for Converter {
         expr: &PhysicalExprRef,
         codec: &dyn PhysicalExtensionCodec,
     ) -> Result<PhysicalExprNode> {
-        // A subquery that was a job of its own has its value by now.
+        let subquery = expr.downcast_ref::<ScalarSubqueryExpr>();
+        if let Some(own) =
+            subquery.and_then(|of| self.subqueries.iter().find(|own| own.is_read_by(of)))
+        {
+            return self.value_of_stage(own.stage, expr);
+        }
+        // A subquery that the client has run has its value by now.
         #[allow(deprecated)]
-        let value =
-            expr.downcast_ref().and_then(|of: &ScalarSubqueryExpr| of.results().get(of.index()));
+        let value = subquery.and_then(|of| of.results().get(of.index()));
         let expr = value.map_or_else(|| Arc::clone(expr), |value| Arc::new(Literal::new(value)));
         let convert = || serialize_physical_expr_with_converter(&expr, codec, self);
         Ok(match self.one_level_down(convert)? {
@@ -218,6 +261,13 @@ impl PhysicalProtoConverterExtension for Converter {
         context: &PhysicalPlanDecodeContext,
     ) -> Result<PhysicalExprRef> {
         match &proto.expr_type {
+            Some(ExprType::Extension(subquery)) if let [null] = &subquery.inputs[..] => {
+                match self.values.get(&(read::<u64>(&subquery.expr)? as usize)) {
+                    Some(Some(value)) => Ok(Arc::new(Literal::new(value.clone()))),
+                    Some(None) => self.proto_to_physical_expr(null, schema, context),
+                    None => internal_err!("a task lacks the value of a subquery"),
+                }
+            }
             Some(ExprType::Extension(deeper)) => {
                 self.proto_to_physical_expr(&read(&deeper.expr)?, schema, context)
             }

@@ -10,6 +10,7 @@ use datafusion::physical_plan::joins::{
 use datafusion::physical_plan::union::InterleaveExec;
 use pelton_base::plans::{PhysicalPlan, file_bytes, source_of};
 use pelton_cluster::protocol::Locality;
+use pelton_cluster::shuffle::{Part, ShuffleReadExec};
 use pelton_plan::optimizer::gives_no_left_row_alone;
 
 use crate::task::FlowSource;
@@ -32,11 +33,14 @@ pub(crate) fn files_of(plan: &PhysicalPlan) -> Option<u64> {
     largest.map(|(_, hash)| hash)
 }
 
-/// The worker that keeps the dataset which the plan starts from.
-pub(crate) fn near_of(plan: &PhysicalPlan) -> Option<Locality> {
-    match source_of::<FlowSource>(plan) {
-        Some(flow) => flow.near(),
-        None => plan.children().into_iter().find_map(near_of),
+/// The worker that keeps the dataset or the shared rows which a task's plan starts from.
+pub(crate) fn near_of(plan: &PhysicalPlan, task: usize) -> Option<Locality> {
+    match (source_of::<FlowSource>(plan), plan.downcast_ref()) {
+        (Some(flow), _) => flow.near(),
+        (_, Some(&ShuffleReadExec { part: Part::Shared { stage }, .. })) => {
+            Some(Locality::Task { stage, task })
+        }
+        _ => plan.children().into_iter().find_map(|input| near_of(input, task)),
     }
 }
 

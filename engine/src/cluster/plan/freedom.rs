@@ -20,31 +20,38 @@ const MOST_MERGED_BYTES: u64 = 64 << 20;
 
 pub(crate) fn freedom_of(stage: &Stage, options: &ClusterOptions) -> Option<Freedom> {
     let [first, second, ..] = &stage.plans[..] else { return None };
-    let (own, other, mut hashed) = (all_nodes(first), all_nodes(second), Vec::new());
+    let (own, other, mut divided) = (all_nodes(first), all_nodes(second), Vec::new());
     if !options.adaptive
         || own.len() != other.len()
         || own.iter().any(|node| node.is::<UnionExec>())
     {
         return None;
     }
-    // The tasks must differ in nothing but their buckets.
+    let mut by_range = false;
+    // The tasks must differ in nothing but their shares.
     for (node, other) in own.into_iter().zip(other).filter(|(node, _)| node.children().is_empty()) {
         match node.downcast_ref::<ShuffleReadExec>().map(|reader| reader.part) {
-            Some(Part::Buckets { stage, .. }) if node.output_ordering().is_none() => {
-                hashed.push(stage)
+            Some(Part::Buckets { stage }) if node.output_ordering().is_none() => {
+                divided.push(stage)
             }
+            Some(Part::Range { stage }) => (divided, by_range) = (vec![stage], true),
             Some(Part::Tasks { .. }) => {}
             None if Arc::ptr_eq(node, other) => {}
             _ => return None,
         }
     }
     let least_bytes = options.single_task_bytes?.0.min(MOST_MERGED_BYTES);
-    (!hashed.is_empty()).then(|| Freedom { hashed, splittable: splittable(first), least_bytes })
+    (!divided.is_empty()).then(|| Freedom {
+        divided,
+        by_range,
+        splittable: splittable(first),
+        least_bytes,
+    })
 }
 
 /// The stages whose rows reach the top one by one, or in groups that a later stage completes.
 fn splittable(node: &PhysicalPlan) -> Vec<usize> {
-    if let Some(&ShuffleReadExec { part: Part::Buckets { stage, .. }, .. }) = node.downcast_ref() {
+    if let Some(&ShuffleReadExec { part: Part::Buckets { stage }, .. }) = node.downcast_ref() {
         return vec![stage];
     }
     let is_partial = |own: &AggregateExec| *own.mode() == AggregateMode::Partial;

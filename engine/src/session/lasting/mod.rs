@@ -254,9 +254,9 @@ fn declaration(table: &TableEntry, state: &SessionState) -> Result<Declaration> 
             set("has_header", "false");
         }
         let options = table.options.iter().filter(|(key, _)| *key != "partitionoverwritemode");
-        options.for_each(|(key, value)| {
-            spark::file_option(key).into_iter().for_each(|key| set(key, value))
-        });
+        for (key, value) in options {
+            spark::file_option(key, value)?.into_iter().for_each(|(key, value)| set(&key, &value));
+        }
     } else {
         return Err(pelton_io::unknown_format(format));
     }

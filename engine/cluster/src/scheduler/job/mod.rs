@@ -1,4 +1,4 @@
-//! A tree of stages as it runs, and what follows from the end of each attempt at a task.
+//! A graph of stages as it runs, and what follows from the end of each attempt at a task.
 
 mod reports;
 mod starting;

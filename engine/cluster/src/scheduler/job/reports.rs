@@ -1,4 +1,4 @@
-//! What is told of a tree of stages.
+//! What is told of a graph of stages.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};

@@ -120,7 +120,7 @@ impl ScheduledJob {
         let (spec, tasks) = (&self.spec.stages[stage], self.stages[stage].plans.len());
         let adaptation = spec.adaptation.clone().or_else(|| {
             let freedom = spec.freedom.as_ref()?;
-            let sizes = freedom.hashed.iter().map(|&input| Some(&self.stages.get(input)?.sizes));
+            let sizes = freedom.divided.iter().map(|&input| Some(&self.stages.get(input)?.sizes));
             Some(freedom.adapt(tasks, &sizes.collect::<Option<Vec<_>>>()?))
         });
         for id in (1..tasks).map(|task| (stage, task)) {
@@ -140,13 +140,18 @@ impl ScheduledJob {
         self.spec.stages[stage].adaptation = adaptation;
     }
 
-    /// The worker that keeps a task's input.
+    /// The worker that keeps a task's input, or the largest part of it.
     fn near(&self, (stage, task): TaskId, workers: &WorkerRegistry) -> Option<WorkerKey> {
         let spec = &self.spec.stages[stage];
         let (stage, task) = match (&spec.near[task], &spec.adaptation) {
             (Some(Locality::Worker(worker)), _) => return workers.key(worker),
             (&Some(Locality::Task { stage, task }), _) => (stage, task),
             (None, &Some(Adaptation::Broadcast { stage })) => (stage, task),
+            (None, Some(Adaptation::Merged(owned))) if owned[task].len() == owned.len() => {
+                let made = spec.inputs.iter().flat_map(|&input| self.graph.tasks(input));
+                let made = made.filter_map(|own| self.attempts.get(&own.latest?));
+                return made.max_by_key(|own| own.report.counts.bytes).map(|own| own.worker);
+            }
             _ => return None,
         };
         let latest = self.stages.get(stage).and_then(|_| self.graph.tasks(stage).get(task))?.latest;
@@ -195,6 +200,8 @@ impl ScheduledJob {
             (shared.latest_run, &self.spec.stages[id.0], &mut self.stages[id.0]);
         let task = TaskSpec {
             run,
+            index: id.1,
+            subqueries: spec.subqueries.clone(),
             layout: spec.layout,
             reading: spec.adaptation.as_ref().and_then(|own| own.reading(id.1, stage.plans.len())),
             keys: spec.keys.clone(),

@@ -18,35 +18,10 @@ use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, lit,
 };
 use itertools::Itertools;
-use pelton_base::plans::rewrite_expressions;
+use pelton_base::plans::{is_orderless, rewrite_expressions};
 
 use crate::corrections::columns_of;
 use crate::corrections::meaning::ordered_lists::{JOINED_VALUES, SORTED_VALUES, keep_keys};
-
-/// The aggregates whose value no order changes, apart from the rounding of floats.
-const ORDERLESS: &[&str] = &[
-    "approx_distinct",
-    "approx_median",
-    "avg",
-    "bit_and",
-    "bit_or",
-    "bit_xor",
-    "bool_and",
-    "bool_or",
-    "corr",
-    "count",
-    "covar_pop",
-    "covar_samp",
-    "max",
-    "median",
-    "min",
-    "stddev",
-    "stddev_pop",
-    "sum",
-    "try_sum",
-    "var",
-    "var_pop",
-];
 
 pub(in crate::corrections) fn depends_on_order(function: &AggregateUDF) -> bool {
     matches!(
@@ -85,7 +60,7 @@ fn in_call(mut expr: Expr) -> Result<Transformed<Expr>> {
     let Expr::AggregateFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
     match call.func.name() {
         _ if call.params.order_by.is_empty() => return Ok(Transformed::no(expr)),
-        name if ORDERLESS.contains(&name) || name.starts_with("regr_") => {
+        name if is_orderless(name) || name == "approx_median" => {
             call.params.order_by.clear();
         }
         "any_value" => {

@@ -14,6 +14,7 @@ pub(super) mod lost_orders;
 pub(super) mod null_safe_joins;
 pub(super) mod null_structs;
 pub(super) mod repeated_keys;
+pub(super) mod repeated_lists;
 pub(super) mod requirements;
 pub(super) mod scalar_subquery;
 pub(super) mod set_operations;
