@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.answers import difference
 from harness.copies import recompressed
 from harness.engines import PEERS, is_pelton
 from harness.measure import Trial, start_up_times
@@ -104,6 +105,13 @@ def measure_alone(
                     trial.alone(query, kernels)
             rounds = [[t.alone(query, kernels) for t in trials] for _ in range(args.repeats)]
             for runs in zip(*rounds, strict=True):
+                for run in runs[1:]:
+                    if (
+                        run.answer
+                        and runs[0].answer
+                        and (how := difference(run.answer, runs[0].answer))
+                    ):
+                        run.error = f"two runs differ: {how}"
                 yield min(runs, key=lambda m: (not m.error, m.seconds))
 
 

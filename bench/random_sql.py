@@ -94,7 +94,7 @@ class Comparison:
         deadline = time.monotonic() + seconds
         candidates = simpler(query)
         while (candidate := next(candidates, None)) and time.monotonic() < deadline:
-            # A call of `random_dialects` that has lost an argument has no spelling.
+            # A call of `dialects` that has lost an argument has no spelling.
             with contextlib.suppress(IndexError):
                 if len(candidate) < len(query) and self.verdict(candidate)[0] == verdict:
                     query, candidates = candidate, simpler(candidate)
@@ -196,7 +196,7 @@ def main() -> int:
     print(f"{compared} of {len(seeds)} queries were compared with {arguments.judge}:")
     for outcome in [*Verdict, *[ON_GPU] * (ON_GPU in tally)]:
         print(f"{tally[outcome]:7} with {outcome}")
-    return int(any(tally[verdict] for verdict in FAULTS))
+    return int(not compared or any(tally[verdict] for verdict in FAULTS))
 
 
 if __name__ == "__main__":

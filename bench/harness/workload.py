@@ -35,3 +35,12 @@ class Workload:
 def literal(text: object) -> str:
     """Quotes text for SQL."""
     return "'" + str(text).replace("'", "''") + "'"
+
+
+def check_scale(data: Path, scale: float, is_new: bool) -> None:
+    """Notes the scale of data that has just been made, and refuses older data of another."""
+    record = data / ".scale"
+    if is_new:
+        record.write_text(f"{scale:g}")
+    elif record.exists() and (made := record.read_text()) != f"{scale:g}":
+        raise BenchError(f"{data} has scale {made}, and not {scale:g}")

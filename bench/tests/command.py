@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-PELTON = os.environ.get("PELTON")
+PELTON = os.environ.get("PELTON", str(Path(__file__).parents[2] / "target/release/pelton"))
 
 
 def in_order(table: pa.Table) -> list[dict[str, object]]:
@@ -17,7 +17,6 @@ def in_order(table: pa.Table) -> list[dict[str, object]]:
     return sorted(rows, key=lambda row: str(row["id"]))
 
 
-@unittest.skipUnless(PELTON, "PELTON names no executable")
 class CommandTest(unittest.TestCase):
     """Each statement runs in a new process, in a folder of the test's own."""
 
@@ -28,7 +27,7 @@ class CommandTest(unittest.TestCase):
         self.maxDiff = None
 
     def attempt(self, sql: str) -> subprocess.CompletedProcess[str]:
-        command = [str(PELTON), "sql", "--gpu", "off", "--format", "csv", *self.flags, "-e", sql]
+        command = [PELTON, "sql", "--gpu", "off", "--format", "csv", *self.flags, "-e", sql]
         return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=300)
 
     def sql(self, sql: str) -> list[str]:

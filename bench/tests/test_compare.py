@@ -1,7 +1,6 @@
 """Runs the command on tiny data. PELTON names the executable, if it is not in target/release."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -10,8 +9,9 @@ from pathlib import Path
 
 import duckdb
 
+from tests.command import PELTON
+
 BENCH = Path(__file__).resolve().parents[1]
-PELTON = os.environ.get("PELTON", BENCH.parent / "target/release/pelton")
 OFF = "pelton --gpu off"
 
 

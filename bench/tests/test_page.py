@@ -15,7 +15,8 @@ from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness.server import daemon
-from tests.test_serve import ENDLESS, PELTON, TOKEN, Served, metric, rows
+from tests.command import PELTON
+from tests.test_serve import ENDLESS, TOKEN, Served, metric, rows
 
 MARKUP = "<img src=x onerror=document.title='run'>"
 OFFLINE = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]

@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 from random_sql import FAULTS, SEEDS_PER_DATABASE, Judge, Verdict, comparison
-from tests.test_serve import PELTON
+from tests.command import PELTON
 
 
 @contextlib.contextmanager

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import datetime
 import decimal
-import os
 import socket
 import subprocess
 import sys
@@ -23,10 +22,10 @@ from adbc_driver_manager import Error
 from pyarrow import ArrowException, flight
 
 from harness.server import serve
+from tests.command import PELTON
 from tests.relay import relay
 
 ROOT = Path(__file__).resolve().parents[2]
-PELTON = str(os.environ.get("PELTON", ROOT / "target/release/pelton"))
 ENDLESS = "SELECT max(value % 7) FROM range(1000000000000000000)"
 TOKEN = "a-token-of-some-length"
 NUMBERS = 1000

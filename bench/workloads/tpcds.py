@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 from harness.answers import Shape
-from harness.workload import BenchError, Workload
+from harness.workload import BenchError, Workload, check_scale
 
 # DuckDB's defaults differ from those of Pelton and PostgreSQL.
 DUCKDB_SETTINGS = (
@@ -26,9 +26,10 @@ SAME_MEANING = {
 
 def prepare(pelton: Path, data: Path, scale: float, folder: Path | None) -> Workload:
     texts = read_queries(folder or installed_queries())
-    if not (data / "store_sales").exists():
+    if is_new := not (data / "store_sales").exists():
         print(f"Generating TPC-DS in {data}")
         subprocess.run([pelton, "gen", "tpcds", f"--scale={scale}", f"--output={data}"], check=True)
+    check_scale(data, scale, is_new)
     tables = {path.name: path for path in sorted(data.iterdir()) if path.is_dir()}
     shapes = dict.fromkeys(texts, Shape(is_unknown=True))
     return Workload(f"tpcds {scale:g}", tables, shapes, lambda _: texts, DUCKDB_SETTINGS)

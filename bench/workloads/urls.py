@@ -3,16 +3,17 @@
 from pathlib import Path
 
 from harness.answers import Shape
-from harness.workload import Workload
+from harness.workload import Workload, check_scale
 from workloads.events_data import ROWS_PER_FILE, WORDS, write_files
 
 
 def prepare(data: Path, scale: float) -> Workload:
-    if not (data / "urls").exists():
+    if is_new := not (data / "urls").exists():
         print(f"Generating URLs in {data}")
         data.mkdir(parents=True, exist_ok=True)
         generate(data / ".unfinished", round(scale * 1_000_000))
         (data / ".unfinished").rename(data / "urls")
+    check_scale(data, scale, is_new)
     return Workload(f"urls {scale:g}", {"urls": data / "urls"}, {1: Shape(order=(1, 0))}, texts)
 
 

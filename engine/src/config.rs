@@ -23,7 +23,7 @@ use crate::monitor::DisplayOptions;
 pub(crate) const MAX_THREADS: usize = 4096;
 
 const MEMORY: &str = "memory";
-const DIALECT: &str = "sql.dialect";
+pub(crate) const DIALECT: &str = "sql.dialect";
 const SCRATCH: &str = "scratch";
 
 /// Parquet footers are parsed once and kept, up to this size.

@@ -23,7 +23,7 @@ use itertools::Itertools;
 #[must_use]
 pub struct Expr(String);
 
-/// A column, whatever signs its name has.
+/// A column, whatever signs its name has. Only `${name}` in it stands for a variable, as in SQL.
 pub fn col(name: &str) -> Expr {
     Expr(format!("`{}`", name.replace('`', "``")))
 }

@@ -9,13 +9,15 @@ USING (
     SELECT id AS key, id, region FROM tonight
     UNION ALL
     SELECT NULL, n.id, n.region
-    FROM tonight n JOIN customers c ON c.id = n.id AND c.valid_to IS NULL AND c.region <> n.region
+    FROM tonight n JOIN customers c ON c.id = n.id AND c.valid_to IS NULL
+    WHERE c.region <> n.region AND c.valid_from < $night
 ) s
 ON t.id = s.key AND t.valid_to IS NULL
-WHEN MATCHED AND t.region <> s.region THEN UPDATE SET valid_to = $night
+WHEN MATCHED AND t.region <> s.region AND t.valid_from < $night THEN UPDATE SET valid_to = $night
 WHEN NOT MATCHED THEN INSERT (id, region, valid_from) VALUES (s.id, s.region, $night);
 
--- An order can come days late, or come again with a correction. The last line for each counts.
+-- An order can come days late, or come again with another customer or amount. The last line for each
+-- counts. It keeps the day on which it was first placed.
 MERGE INTO orders t
 USING (
     SELECT id, customer, amount, day, CAST($night AS DATE) AS received
@@ -23,7 +25,8 @@ USING (
     QUALIFY row_number() OVER (PARTITION BY id ORDER BY line DESC) = 1
 ) s
 ON t.id = s.id
-WHEN MATCHED AND s.received >= t.received THEN UPDATE SET *
+WHEN MATCHED AND s.received >= t.received THEN
+    UPDATE SET customer = s.customer, amount = s.amount, received = s.received
 WHEN NOT MATCHED THEN INSERT *;
 
 -- Only the days that tonight's orders belong to are computed again.

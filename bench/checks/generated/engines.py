@@ -135,7 +135,7 @@ class Spark:
     """It needs Java and requirements-spark.txt. A process starts one Spark, and keeps it."""
 
     def __init__(self, database: Database, peer: duckdb.DuckDBPyConnection) -> None:
-        self.session = importlib.import_module("written").start_spark()
+        self.session = importlib.import_module("checks.written").start_spark()
         self.session.sparkContext.setLogLevel("OFF")
         logging.disable()
         for key, value in {

@@ -1,6 +1,6 @@
 """The forms that random expressions take. Each has one right answer.
 
-In a form, `[x~y]` is one of the choices, `_name(…)` is in `random_dialects`, and `$x` is a hole:
+In a form, `[x~y]` is one of the choices, `_name(…)` is in `dialects`, and `$x` is a hole:
 
     $same, $int, $text, ...  an expression of the form's own type, or of the type named
     $left, $right            expressions of two types that can be compared

@@ -1,4 +1,4 @@
-"""Random queries over `random_tables`: joins, groups, windows, set operations and subqueries."""
+"""Random queries over `tables`: joins, groups, windows, set operations and subqueries."""
 
 import itertools
 from collections.abc import Iterable

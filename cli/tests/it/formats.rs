@@ -134,21 +134,10 @@ fn many_batches_make_one_result() {
     let each = |line: fn(u32) -> String| (0..20_000).map(line).collect::<String>();
     assert!(print("csv", sql) == format!("n\n{}", each(|n| format!("{n}\n"))));
     assert!(print("jsonl", sql) == each(|n| format!("{{\"n\":{n}}}\n")));
-    let array: Value = serde_json::from_str(&print("json", sql)).unwrap();
-    assert!(array == (0..20_000).map(|n| json!({"n": n})).collect::<Value>());
+    let objects = Vec::from_iter((0..20_000).map(|n| format!("{{\"n\":{n}}}")));
+    assert!(print("json", sql) == format!("[\n{}\n]\n", objects.join(",\n")));
     let table = print("table", sql);
     let cells = table.lines().filter_map(|line| line.trim_matches(['|', ' ']).parse::<u32>().ok());
     assert!(cells.eq(0..20_000));
     assert_eq!(table.lines().count(), 20_004);
-}
-
-#[test]
-fn a_long_result_keeps_its_order_in_each_format() {
-    let print = |format| {
-        pelton(&["sql", format, "-e", "SELECT value AS n FROM range(20001) ORDER BY n"]).quiet()
-    };
-    let objects = Vec::from_iter((0..20001).map(|n| format!("{{\"n\":{n}}}")));
-    assert!(print("--format=json") == format!("[\n{}\n]\n", objects.join(",\n")));
-    assert!(print("--format=jsonl") == objects.join("\n") + "\n");
-    assert!(print("--format=csv").lines().skip(1).eq((0..20001).map(|n| n.to_string())));
 }

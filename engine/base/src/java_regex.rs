@@ -81,6 +81,10 @@ pub fn from_java(pattern: &str, is_test: bool) -> Result<String> {
     {
         return not_impl_err!("(?i) with a letter that is not ASCII. Write (?iu)");
     }
+    // In Rust's syntax it swaps greedy and lazy.
+    if has_flag('U') {
+        return not_impl_err!("the flag (?U) in a regular expression");
+    }
     let (mut new, mut signs, mut open_classes) = (String::new(), pattern.chars(), 0_usize);
     while let Some(sign) = signs.next() {
         match sign {
@@ -89,6 +93,7 @@ pub fn from_java(pattern: &str, is_test: bool) -> Result<String> {
                 Some('D') => new += "[^0-9]",
                 Some('s') => new += "[[:space:]]",
                 Some('S') => new += "[[:^space:]]",
+                Some('v') => new += r"[\n\x0B\f\r\x85\u2028\u2029]",
                 Some('w') => new += "[[:word:]]",
                 Some('W') => new += "[[:^word:]]",
                 Some(kind @ ('p' | 'P'))
@@ -106,6 +111,15 @@ pub fn from_java(pattern: &str, is_test: bool) -> Result<String> {
             '*' | '+' | '?' if open_classes == 0 && signs.as_str().starts_with('+') => {
                 return not_impl_err!("a possessive quantifier in a regular expression");
             }
+            '{' if open_classes == 0 && is_possessive_count(&new, signs.as_str()) => {
+                return not_impl_err!("a possessive quantifier in a regular expression");
+            }
+            // In Rust's syntax these two, doubled, are operations on classes.
+            '-' | '~' if open_classes > 0 && signs.as_str().starts_with(sign) => {
+                return not_impl_err!(
+                    "{sign}{sign} in a class of characters. Write \\{sign} for the sign itself"
+                );
+            }
             '.' if open_classes == 0 && !has_flag('s') => new += r"[^\n\r\x85\u2028\u2029]",
             '$' if open_classes == 0 && is_test && !has_flag('m') => new += r"(?:\r\n|\n|\r)?$",
             _ => {
@@ -116,6 +130,12 @@ pub fn from_java(pattern: &str, is_test: bool) -> Result<String> {
         }
     }
     Ok(new)
+}
+
+/// Whether a `{` between these two texts starts a count such as `{1,3}+`.
+fn is_possessive_count(before: &str, after: &str) -> bool {
+    let rest = after.trim_start_matches(|sign: char| sign.is_ascii_digit() || sign == ',');
+    rest.starts_with("}+") && !before.ends_with(r"\x")
 }
 
 /// As in Java, an empty match can follow one that is not empty.
@@ -141,10 +161,11 @@ fn check_line_end(regex: &Regex, text: &str) -> Result<()> {
 
 fn split(regex: &Regex, text: &str, _: &str, limit: i64) -> Result<Vec<String>> {
     let most = if limit > 0 { limit as usize } else { usize::MAX };
-    // An empty match at either end gives no empty item.
+    // An empty match at the start gives no empty item. Spark also leaves out an empty pattern's last.
+    let end = text.len() + usize::from(!regex.as_str().is_empty());
     let cuts = matches(regex, text)
         .map(|found| found.get_match())
-        .filter(|cut| !cut.is_empty() || (1..text.len()).contains(&cut.start()));
+        .filter(|cut| !cut.is_empty() || (1..end).contains(&cut.start()));
     let (mut items, mut start) = (Vec::new(), 0);
     for cut in cuts.take(most - 1) {
         items.push(text[start..cut.start()].into());

@@ -123,6 +123,21 @@ impl Drop for Busy {
     }
 }
 
+/// What a thread was in before a turn. It returns there also if an operator panics.
+struct Outer<'a> {
+    turn: Option<Turn>,
+    cancel: Option<CancellationToken>,
+    /// Where the turn's own token goes back to.
+    own: &'a mut Option<CancellationToken>,
+}
+
+impl Drop for Outer<'_> {
+    fn drop(&mut self) {
+        *self.own = CANCEL.replace(self.cancel.take());
+        CURRENT.set(self.turn);
+    }
+}
+
 impl Preemption {
     pub fn in_turns(&self, mut rows: SendableRecordBatchStream) -> SendableRecordBatchStream {
         let (schema, task, mut since) = (rows.schema(), self.task, None);
@@ -133,12 +148,11 @@ impl Preemption {
                 context.waker().wake_by_ref();
                 return Poll::Pending;
             }
-            let outer = CURRENT.replace(Some(Turn { started, task }));
-            let _busy = outer.is_none().then(|| activity.busy());
-            let outer_cancel = CANCEL.replace(cancel.take());
+            let turn = CURRENT.replace(Some(Turn { started, task }));
+            let _busy = turn.is_none().then(|| activity.busy());
+            let outer = Outer { turn, cancel: CANCEL.replace(cancel.take()), own: &mut cancel };
             let next = rows.poll_next_unpin(context);
-            cancel = CANCEL.replace(outer_cancel);
-            CURRENT.set(outer);
+            drop(outer);
             activity.steps.fetch_add(next.is_ready().into(), Relaxed);
             since = next.is_ready().then_some(started);
             next

@@ -59,7 +59,8 @@ pub(super) fn merge(files: &[File], descriptions: &[Arc<Description>]) -> Result
     Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
 }
 
-/// A type that holds every value of both, if there is one.
+/// A type that holds every value of both, if there is one. A decimal stops at 38 digits, and a
+/// value that does not fit it fails the scan.
 pub(super) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::{Dictionary, Float64, LargeList, List, Map, Null, Struct, Timestamp};
     let is_short = |integer: &DataType| integer.primitive_width().is_some_and(|bytes| bytes <= 4);

@@ -18,7 +18,7 @@ use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use pelton_base::plans::PhysicalPlan;
 use pelton_base::vectors::with_wide_vectors;
 
-/// The product of two such values has fewer than 38 digits, and so has the sum of two that are rescaled.
+/// The product of two such values has at most 38 digits, and so has the sum of two that are rescaled.
 const BITS: u32 = 62;
 const MOST_ADDED_PLACES: u32 = 18;
 

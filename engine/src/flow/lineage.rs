@@ -188,7 +188,7 @@ impl Flow {
         Ok(Self { claims, steps: steps + 1, ..Self::new(partitions, Kind::Step(step), sameness) })
     }
 
-    /// Ends the stage, whose items must be [`Block`](super::Block)s. The new items are their bytes.
+    /// Ends the stage, whose items must be [`Block`](crate::steps::Block)s. The new items are their bytes.
     pub fn keep(&self, read: Read) -> Self {
         let buckets = if let Read::Bucket(count) | Read::Runs(count) = read { count } else { 1 };
         self.end(Output::Buckets(buckets), read)

@@ -19,7 +19,7 @@ use itertools::Itertools;
 use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
 use pelton_sql::statements::Sql;
-use pelton_sql::statements::commands::{Command, Details, Scripting, TableCommand};
+use pelton_sql::statements::commands::{Command, Details, Scripting, TableChange, TableCommand};
 
 use super::lasting::Route;
 use super::tables::{IfExists, Naming, Scope};
@@ -124,6 +124,17 @@ impl Job {
             _ => return Ok(Vec::new()),
         };
         let (query, names, columns) = match details? {
+            Details::CreateTable(new) if new.if_not_exists && self.table(&name).await.is_ok() => {
+                return Ok(Vec::new());
+            }
+            Details::Alter(TableChange::AddColumns(new)) => {
+                let old = self.table(&name).await?.schema();
+                (
+                    None,
+                    Vec::new(),
+                    old.fields().iter().map(|own| own.as_ref().clone()).chain(new).collect(),
+                )
+            }
             Details::CreateTable(new) => {
                 let files = new
                     .location

@@ -47,6 +47,8 @@ pub(crate) struct Job {
     pub(super) parameters: Vec<ScalarValue>,
     /// Whether its statement is to read and write no rows.
     pub(super) only_checks: bool,
+    /// Whether its statement is the text of an `EXECUTE IMMEDIATE`.
+    pub(super) is_immediate: bool,
     pub(super) recording: Arc<Recording>,
 }
 
@@ -113,6 +115,7 @@ impl Job {
             cancel,
             parameters: Vec::new(),
             only_checks: false,
+            is_immediate: false,
             recording: Arc::default(),
         }
     }

@@ -116,6 +116,11 @@ impl Job {
             }
             Scripting::DropRoutine(name) => self.declare(|all| drop(all.routines.remove(&name))),
             Scripting::Execute { text, into, arguments } => {
+                if std::mem::replace(&mut self.is_immediate, true) {
+                    return Err(Error::sql(
+                        "EXECUTE IMMEDIATE cannot run another EXECUTE IMMEDIATE",
+                    ));
+                }
                 let values =
                     [text].into_iter().chain(arguments.iter().map(|(_, value)| value.clone()));
                 let mut values =

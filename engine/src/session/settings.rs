@@ -62,16 +62,20 @@ impl Settings {
     /// Sets a key, or with no value resets it. After an error nothing has changed.
     pub fn change(&mut self, key: &str, value: Option<&str>) -> Result<()> {
         let key = config::find(&self.current, key)?.key;
+        let mut changes = self.changes.clone();
+        changes.retain(|(other, _)| *other != key);
+        changes.extend(value.map(|value| (key.clone(), value.into())));
         let state = match value {
-            Some(value) => config::set(self.current.as_ref().clone(), &key, value)?,
-            None => replay(self.changes.iter().filter(|(other, _)| *other != key), &self.initial)?,
+            // A dialect can bring a time zone, which must go with it.
+            Some(value) if key != config::DIALECT => {
+                config::set(self.current.as_ref().clone(), &key, value)?
+            }
+            _ => replay(changes.iter(), &self.initial)?,
         };
         if self.uses_own_device {
             check_device(&state)?;
         }
-        self.changes.retain(|(other, _)| *other != key);
-        self.changes.extend(value.map(|value| (key, value.into())));
-        self.current = Arc::new(state);
+        (self.changes, self.current) = (changes, Arc::new(state));
         Ok(())
     }
 }

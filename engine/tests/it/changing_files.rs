@@ -101,7 +101,7 @@ fn a_file_that_is_overwritten_while_it_is_read_is_an_error() {
 }
 
 #[test]
-fn a_log_that_gcolumnis_read_as_it_was_listed() {
+fn a_log_that_grows_is_read_as_it_was_listed() {
     let folder = Folder::new();
     let path = folder.copy("log.csv", "SELECT value AS n FROM range(300000)");
     let append = || File::options().append(true).open(&path).unwrap().write_all(b"7\n").unwrap();

@@ -241,15 +241,20 @@ fn a_small_filtered_side_filters_a_shuffle_beneath_its_join() {
     folder.copy("few.parquet", "SELECT value AS k, value % 10 AS kind FROM range(100)");
     session.set("cluster.single_task_bytes", "10000").unwrap();
     session.set("datafusion.optimizer.hash_join_single_partition_threshold_rows", "1000").unwrap();
+    session.set("datafusion.optimizer.hash_join_single_partition_threshold", "10000").unwrap();
+    session.set("planner.reorder_joins", "false").unwrap();
     let few = folder.path("few.parquet");
     let sql = format!(
-        "SELECT count(*), sum(label) FROM (SELECT v, label FROM facts LEFT JOIN labels USING (k) \
-         WHERE label IS NULL OR label < v + 100) JOIN '{few}' few ON v = few.k WHERE kind = 7"
+        "SELECT count(*), sum(label) FROM '{few}' few
+         JOIN (SELECT v, label FROM labels JOIN facts USING (k)) ON v = few.k WHERE kind = 7"
     );
-    assert_eq!(rows(&session, &sql), ["10 275"]);
+    assert_eq!(rows(&session, &sql), ["10 255"]);
     let given = |stage: &StageStatus| stage.counted().map(|attempt| attempt.rows).sum::<u64>();
-    let of_facts = |stage: &&StageStatus| stage.details[0].contains("facts");
-    assert_eq!(last_stages(&session).iter().find(of_facts).map(given), Some(10));
+    // Of the two sides of the inner query's join, only the labels are shuffled whole.
+    assert_eq!(last_stages(&session).iter().filter(|stage| given(stage) == 40000).count(), 1);
+    session.set("cluster.adaptive", "false").unwrap();
+    rows(&session, &sql);
+    assert_eq!(last_stages(&session).iter().filter(|stage| given(stage) == 40000).count(), 2);
 }
 
 #[test]
@@ -270,6 +275,31 @@ fn a_repeated_aggregate_is_computed_once_for_a_query_and_its_subquery() {
     session.set("planner.reuse_subplans", "false").unwrap();
     rows(&session, best);
     assert_eq!(scans(), 2);
+}
+
+#[test]
+fn a_small_repeated_aggregate_is_shared_by_the_stages_of_a_larger_query() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    folder.copy("few.parquet", "SELECT value % 10 AS g, value AS v FROM range(100)");
+    session.set("cluster.single_task_bytes", "10000").unwrap();
+    let sql = format!(
+        "WITH totals AS (SELECT g, sum(v / 7e0) AS total FROM '{}' GROUP BY g)
+         SELECT count(*) FROM labels JOIN totals ON label = g WHERE total = (SELECT max(total) FROM totals)",
+        folder.path("few.parquet")
+    );
+    assert_eq!(rows(&session, &sql), ["400"]);
+    let reads_few =
+        |stage: &&StageStatus| stage.details.iter().any(|own| own.starts_with("Scan few"));
+    assert_eq!(last_stages(&session).iter().filter(reads_few).count(), 1);
+}
+
+#[test]
+fn rows_with_no_values_pass_between_stages() {
+    let folder = Folder::new();
+    let session = with_skew(&folder);
+    assert_eq!(rows(&session, "SELECT count(*) FROM (FROM facts WHERE v > 9 LIMIT 5)"), ["5"]);
+    assert_eq!(rows(&session, "SELECT NULL FROM facts WHERE v = 3"), ["NULL"]);
 }
 
 #[test]

@@ -314,6 +314,7 @@ fn other_values_and_other_luck_need_no_other_kernels() {
 fn launches_grow_with_the_pairs_that_a_join_tries() {
     let Some((session, _folder)) = with_table(GpuMode::Strict, 30_000) else { return };
     if session.device().unwrap().unwrap().kind != pelton::DeviceKind::Cpu {
+        eprintln!("DID NOT RUN: a GPU does this much in one launch");
         return;
     }
     let launches = |condition: &str, rows: usize| {
@@ -362,4 +363,13 @@ fn joins_whose_rows_have_many_candidates_are_split_or_left_to_the_cpu() {
     let one_key = "SELECT count(*), max(a.n) FROM t a JOIN (FROM t WHERE n < 2) b ON a.k / 3 = b.k";
     assert!(error(&gpu, one_key).to_string().contains("more candidates than a launch can try"));
     assert_eq!(rows(&either, one_key), ["600000 599999"]);
+}
+
+#[test]
+fn a_limit_beneath_work_in_parts_gives_its_rows_once() {
+    let Some((session, _folder)) = with_table(GpuMode::Force, 100_000) else { return };
+    session.set("gpu.memory", "3M").unwrap();
+    let pairs = "SELECT a.n * 4294967311 AS x, b.n * 4294967311 AS y FROM t a JOIN t b ON a.n % 1000 = b.n % 1000 LIMIT 60000";
+    let sql = format!("SELECT sum(c) FROM (SELECT count(*) AS c FROM ({pairs}) GROUP BY x, y)");
+    assert_eq!(rows(&session, &sql), ["60000"]);
 }

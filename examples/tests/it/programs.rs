@@ -121,7 +121,7 @@ fn the_nightly_job() {
             output(with_pelton("pelton").args(flags).args(arguments).current_dir(folder))
         };
         let revenue = || sql(&["-e", "FROM shop.revenue ORDER BY day, region"]);
-        for night in ["2025-03-01", "2025-03-02", "2025-03-02"] {
+        for night in ["2025-03-01", "2025-03-02", "2025-03-02", "2025-03-01"] {
             sql(&["-f", "examples/nightly/tables.sql"]);
             sql(&["-f", "examples/nightly/night.sql", "--var", &format!("night={night}")]);
         }

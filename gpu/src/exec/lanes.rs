@@ -69,7 +69,9 @@ impl Lanes {
             }
             let value = &columns[column];
             let reading = match reducer {
-                Reducer::Count => Reading::Count(lanes.count(Some((column, value)))),
+                Reducer::Count => {
+                    Reading::Count(lanes.count(Some((column, &value.evaluated_for_nulls()))))
+                }
                 Reducer::Sum if value.is_float() => {
                     let bits = value.bits_of_double();
                     Reading::FloatSum(lanes.add(LaneKind::AddFloat, &bits))

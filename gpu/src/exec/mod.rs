@@ -50,7 +50,7 @@ use crate::codegen;
 use crate::column::{Batch, Column};
 use crate::dictionary::Dictionary;
 use crate::error::{Error, Result};
-use crate::ir::{Literal, Plan, Window};
+use crate::ir::{Literal, Plan};
 use crate::runtime::Buffer;
 use crate::source::{Query, Source};
 pub(crate) use ahead::side_by_side;
@@ -143,8 +143,8 @@ struct Runner<'a> {
     queued_steps: Cell<u64>,
     library: OnceCell<Compiled>,
     shared: Shared,
-    /// The windows that have run, of those whose rows could differ in another run.
-    unrepeatable: RefCell<Vec<*const Window>>,
+    /// The operators that have run, of those whose rows could differ in another run.
+    unrepeatable: RefCell<Vec<*const Plan>>,
     /// The dictionaries that have been uploaded, each as a column of its strings.
     dictionaries: RefCell<Vec<(Arc<Dictionary>, Column)>>,
 }

@@ -65,12 +65,30 @@ impl Runner<'_> {
         self.collect(&rows, piece_rows, &mut |batch| bind(Pipeline::over(&batch), Some(batch.rows)))
     }
 
+    /// An operator above that works in parts would get other rows from this one in each.
+    fn check_first_run(&self, plan: &Arc<Plan>) -> Result<()> {
+        let could_differ = match &plan.operator {
+            Operator::Window(window) => {
+                window.tells_peers_apart() && !window.input.has_fixed_order()
+            }
+            Operator::Limit(input, _) => !input.has_fixed_order(),
+            _ => false,
+        };
+        let mut earlier = self.unrepeatable.borrow_mut();
+        if could_differ && earlier.contains(&Arc::as_ptr(plan)) {
+            return Err(self.does_not_fit());
+        }
+        earlier.extend(could_differ.then_some(Arc::as_ptr(plan)));
+        Ok(())
+    }
+
     fn stream_operator(
         &self,
         plan: &Arc<Plan>,
         filters: Vec<KeyFilter>,
         consume: Consumer,
     ) -> Result<bool> {
+        self.check_first_run(plan)?;
         match &plan.operator {
             Operator::Scan(source) => {
                 let (mut consume, mut more) = (filtered(filters, consume), true);

@@ -31,14 +31,6 @@ impl Runner<'_> {
         filters: Vec<KeyFilter>,
         consume: Consumer,
     ) -> Result<bool> {
-        if window.tells_peers_apart() && !window.input.has_fixed_order() {
-            // An operator above that works in parts would see other results in each.
-            let mut earlier = self.unrepeatable.borrow_mut();
-            if earlier.contains(&std::ptr::from_ref(window)) {
-                return Err(self.does_not_fit());
-            }
-            earlier.push(window);
-        }
         let row_overhead = order_bytes_per_row(window.order.len()) + 20 * window.calls.len();
         self.in_partitions(!window.partition.is_empty(), &mut |part| {
             let mut buffer = RowBuffer::new(self, &window.input.types, row_overhead);

@@ -219,7 +219,7 @@ fn a_selector_is_an_index_or_part_of_a_name() {
         adds_doubles_atomically: false,
     };
     let all = [
-        device(0, "Small 1", DeviceKind::Gpu, Some("it has no double precision")),
+        device(0, "Small 1", DeviceKind::Gpu, Some("it has no 64-bit atomics")),
         device(1, "Card 4090", DeviceKind::Gpu, None),
         device(2, "Cores", DeviceKind::Cpu, None),
     ];
@@ -231,7 +231,7 @@ fn a_selector_is_an_index_or_part_of_a_name() {
     }
     assert_eq!(pick(Some("2"), true), Ok(2));
     assert!(pick(Some("2"), false).unwrap_err().contains("not a GPU"));
-    assert!(pick(Some("small"), true).unwrap_err().contains("double precision"));
+    assert!(pick(Some("small"), true).unwrap_err().contains("64-bit atomics"));
     assert!(pick(Some("4"), true).unwrap_err().contains("matches '4'"));
 }
 

@@ -60,6 +60,7 @@ impl Encoder {
         let plain = match array.data_type() {
             _ if array.is_empty() => return Ok(()),
             Dictionary(_, values) if values.is_string() => &Utf8View,
+            Dictionary(_, values) if matches!(**values, Null | Boolean) => &UInt8,
             Dictionary(_, values) => values,
             Utf8 | LargeUtf8 => &Utf8View,
             Null | Boolean => &UInt8,

@@ -106,7 +106,9 @@ class DataFrameWriter(WithOptions):
         )
         is_dynamic = options.pop("partitionoverwritemode", usual).lower() == "dynamic"
         # In Spark, `saveAsTable` replaces the whole table in either mode.
-        if mode == "overwrite" and is_dynamic and self._partition_by and not is_table:
+        # A Delta table knows its partitions itself.
+        has_keys = bool(self._partition_by) or self._format == "delta"
+        if mode == "overwrite" and is_dynamic and has_keys and not is_table:
             mode = "overwrite_partitions"
         if self._format == "csv":
             options.setdefault("escape", "\\")
@@ -119,6 +121,8 @@ class DataFrameWriter(WithOptions):
 
     def insertInto(self, tableName: str, overwrite: bool | None = None) -> None:
         """The columns go by position."""
+        if self._options:
+            raise SqlError(f"insertInto has no option '{min(self._options)}'")
         replaces = self._mode == "overwrite" if overwrite is None else overwrite
         word = "OVERWRITE" if replaces else "INTO"
         statement = f"INSERT {word} {dotted(tableName.lower())} SELECT * FROM `#0`"

@@ -194,11 +194,8 @@ fn a_task_that_crashes_its_worker_fails_its_job_and_spares_the_others() {
     assert_eq!(rig.start(QUERY).finish().quiet(), answer());
 }
 
-/// The clock ticks that a process has computed for.
 fn ticks(worker: &Daemon) -> u64 {
-    let stat =
-        std::fs::read_to_string(format!("/proc/{}/stat", worker.process.child.id())).unwrap();
-    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    super::rig::ticks(&worker.process.child.id().to_string())
 }
 
 /// Requires that `stop` ends a job that keeps both workers busy, and gives how its client ended.

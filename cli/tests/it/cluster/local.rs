@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::rig::{QUERY, Rig, answer, folder_with_rows};
+use super::rig::{QUERY, Rig, answer, folder_with_rows, ticks};
 use crate::support::{ENDLESS, Running, pelton, wait_until};
 
 const CLUSTER: [&str; 4] =
@@ -40,7 +40,10 @@ fn no_worker_outlives_its_client() {
     wait_until("the workers end", || !workers.iter().any(|worker| is_alive(worker)));
 
     let (mut client, workers) = started();
+    let all_ticks = || workers.iter().map(|worker| ticks(worker)).sum::<u64>();
+    let idle = all_ticks();
     client.send(format!("{ENDLESS};"));
+    wait_until("a worker is busy", || all_ticks() > idle + 50);
     client.child.kill().unwrap();
     wait_until("the workers end", || !workers.iter().any(|worker| is_alive(worker)));
 }

@@ -184,3 +184,9 @@ impl Rig {
         self.jobs(&[]).into_iter().map(|job| job[1].clone()).collect()
     }
 }
+
+/// The clock ticks that a process has computed for.
+pub fn ticks(process: &str) -> u64 {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+}

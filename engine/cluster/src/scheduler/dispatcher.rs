@@ -31,7 +31,7 @@ pub(super) enum Event {
     Announced(JobStatus, Outgoing, Reply<u64>),
     /// A job's id, its stream's number, and its outcome unless the stream broke.
     Concluded(String, u64, Option<JobStatus>),
-    /// Answered with the key of the tree.
+    /// Answered with the key of the graph of stages.
     Submitted(Box<JobSpec>, Vec<Vec<Bytes>>, Outgoing, Reply<u64>),
     FromClient(u64, FromClient),
     ClientLeft(u64),
@@ -232,7 +232,7 @@ impl Dispatcher {
     fn cancel(&mut self, id: &str, cause: &'static str, now: Instant) -> bool {
         let Some(record) = self.records.running.get(id) else { return false };
         let parts = record.running_parts();
-        // Otherwise the client learns of it from its tree, and with the cause.
+        // Otherwise the client learns of it from its stages, and with the cause.
         if let (Some((author, _)), []) = (&record.author, &parts[..]) {
             author.send(&ToAuthor::Kill);
         }

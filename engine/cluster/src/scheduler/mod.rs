@@ -78,7 +78,9 @@ impl Service for SchedulerService {
         match request {
             Request::Join(worker) => _ = tokio::spawn(self.clone().worker(worker, outgoing, rest)),
             Request::Run(job) if !job.is_sound() => {
-                return Err(Status::invalid_argument("the stages of the job do not form a tree"));
+                return Err(Status::invalid_argument(
+                    "the stages of the job do not all lead to its last",
+                ));
             }
             Request::Run(job) => _ = tokio::spawn(self.clone().client(job, outgoing, rest)),
             Request::Hold(hash) => _ = tokio::spawn(self.clone().hold(hash, outgoing, rest)),

@@ -1,4 +1,4 @@
-//! The jobs as users see them: one for each statement, however many trees of stages it has run.
+//! The jobs as users see them: one for each statement, however many graphs of stages it has run.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;

@@ -24,11 +24,10 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    /// A worker that is draining or slow goes on with a job only if no other can. Says whether anything
-    /// may have changed.
-    pub fn follow(&mut self, workers: &WorkerRegistry, job: &JobSpec) -> bool {
+    /// A worker that is draining or slow goes on with a job only if no other can.
+    pub fn follow(&mut self, workers: &WorkerRegistry, job: &JobSpec) {
         if self.version.replace(workers.version) == Some(workers.version) {
-            return false;
+            return;
         }
         let rank = |key: &WorkerKey| (workers.draining.contains(key), self.slow.contains(key));
         let mut suited = Vec::from_iter(workers.all.iter().filter(|(key, worker)| {
@@ -48,7 +47,6 @@ impl Slots {
             );
             self.free.extend(self.place(key));
         }
-        true
     }
 
     fn place(&self, key: WorkerKey) -> Option<(usize, u64, WorkerKey)> {

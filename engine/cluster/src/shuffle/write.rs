@@ -107,6 +107,8 @@ impl Writer {
 }
 
 pub fn encode(batch: &RecordBatch) -> Result<Bytes> {
-    let buffers = StreamEncoder::try_new(batch.schema_ref())?.encode(batch)?;
+    let mut encoder = StreamEncoder::try_new(batch.schema_ref())?;
+    // A batch with no buffers is decoded only if some bytes follow it.
+    let buffers = [encoder.encode(batch)?, encoder.finish()?].concat();
     Ok(Vec::from_iter(buffers.iter().map(Buffer::as_slice)).concat().into())
 }

@@ -138,6 +138,8 @@ impl Rules {
         let written: HashSet<_> = output.files.iter().map(|file| partition(&file.path)).collect();
         let is_replaced = |file: &&OldFile| match self.mode {
             WriteMode::Overwrite => true,
+            // A reader that trusts the summary of a folder would miss the new files.
+            _ if matches!(file.path.as_str(), "_metadata" | "_common_metadata") => true,
             WriteMode::OverwritePartitions => (self.layout.selects(&file.path))
                 .unwrap_or_else(|| written.contains(&partition(&file.path))),
             _ => false,

@@ -168,7 +168,7 @@ pub enum Alteration {
 }
 
 impl Contents {
-    /// The error for something in the table that Pelton cannot read, or cannot write.
+    /// The error for something in the table that Pelton cannot write.
     pub fn refusal(&self, what: impl std::fmt::Display) -> Error {
         Error::sql(format!("cannot write to '{}': {what} is not supported", self.folder.name))
     }

@@ -37,6 +37,9 @@ pub(super) use self::line_blocks::LineBlocks;
 pub(super) use self::options::{Depth, Options, Request};
 pub(super) use self::pieces::HEAD_BYTES;
 
+/// In the name of a CSV file that Pelton has written, this says what its first row may not show.
+pub(crate) const NO_HEADER: &str = "noheader";
+
 /// A batch ends early once so much text has gone into it.
 const BATCH_BYTES: u64 = 16 << 20;
 

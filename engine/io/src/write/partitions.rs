@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array};
 use arrow::compute::{interleave_record_batch, take_record_batch};
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::FormatOptions;
-use datafusion::common::{Result, ScalarValue, exec_err};
+use datafusion::common::{Result, exec_err};
 use hashbrown::HashMap;
 use pelton_base::Error;
 use percent_encoding::percent_decode_str;
@@ -16,7 +17,9 @@ use percent_encoding::percent_decode_str;
 use super::formats::{Cells, Kind, extensions, without_encodings};
 use super::rows::BATCH_ROWS;
 use crate::commit::Layout;
+use crate::conform::strict_cast;
 use crate::file::is_hidden;
+use crate::format::is_data_name;
 use crate::partitions::NULL;
 
 /// What file systems allow.
@@ -136,14 +139,10 @@ pub(super) fn spell(column: &ArrayRef, row: usize) -> Result<String> {
     let Some(text) = cells.text(row, &mut buffer)? else { return Ok(NULL.into()) };
     // One reader or another would take these for a null.
     let looks_null = text == NULL || text.eq_ignore_ascii_case("null");
-    let mut spelled = String::new();
-    for (at, sign) in text.char_indices() {
-        match is_escaped(sign) || (at == 0 && looks_null) {
-            true => write!(spelled, "%{:02X}", sign as u8)?,
-            false => spelled.push(sign),
-        }
-    }
-    Ok(spelled)
+    Ok(match looks_null {
+        true => format!("%{:02X}{}", text.as_bytes()[0], &text[1..]),
+        false => escape(text),
+    })
 }
 
 /// The folder of the rows whose keys are all null.
@@ -168,12 +167,32 @@ pub(super) fn pairs(path: &str) -> impl Iterator<Item = (&str, &str)> {
         .filter(|(key, _)| !key.is_empty())
 }
 
+/// The value of a folder's text, unless the type would round it into the value of another folder.
+fn exactly(text: String, data_type: &DataType) -> Option<ArrayRef> {
+    let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
+    let value = strict_cast(&text, data_type).ok()?;
+    let finest = match data_type {
+        DataType::Date32 => DataType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()),
+        DataType::Float32 => {
+            return (strict_cast(&value, &DataType::Utf8).ok()?.as_ref() == text.as_ref())
+                .then_some(value);
+        }
+        _ if data_type.is_decimal() => DataType::Decimal256(76, 38),
+        _ => return Some(value),
+    };
+    match (strict_cast(&text, &finest), strict_cast(&value, &finest)) {
+        (Ok(written), Ok(kept)) if written.as_ref() != kept.as_ref() => None,
+        _ => Some(value),
+    }
+}
+
 impl Layout for Arrangement {
     fn admit(&self, path: &str) -> Result<(), String> {
         let (extension, _) = extensions(path.rsplit('/').next().unwrap_or(path));
         let is_foreign = |extension: &str| match Kind::named(extension) {
             Some(kind) => !self.kind.goes_with(kind),
-            None => matches!(extension, "orc" | "avro"),
+            None => is_data_name(path),
         };
         if extension.is_some_and(is_foreign) {
             return Err(format!(
@@ -198,9 +217,8 @@ impl Layout for Arrangement {
     fn partition_of(&self, path: &str) -> String {
         let respell = |((_, text), key): ((&str, &str), &FieldRef)| {
             let decoded = percent_decode_str(text).decode_utf8_lossy().into_owned();
-            let value = ScalarValue::try_from_string(decoded, key.data_type());
-            let spelled = value.and_then(|value| spell(&value.to_array()?, 0));
-            spelled.ok().filter(|_| text != NULL).unwrap_or_else(|| text.into()) + "/"
+            let spelled = exactly(decoded, key.data_type()).and_then(|value| spell(&value, 0).ok());
+            spelled.filter(|_| text != NULL).unwrap_or_else(|| text.into()) + "/"
         };
         pairs(path).zip(&self.keys).map(respell).collect()
     }

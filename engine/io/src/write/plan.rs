@@ -149,7 +149,7 @@ impl Write {
         let selection = selection.collect::<Engine<_>>().plain()?;
         let (job, empty_folder) =
             (new_job(), (!is_lasting).then(|| partitions::null_folder(&keys)));
-        let extension = format!("{extension}{}", format.suffix());
+        let extension = format.ending(extension);
         let instructions = Arc::new(Instructions {
             name: self.name,
             store: self.place.url.as_str().into(),

@@ -20,7 +20,7 @@ use super::task::{Task, Written};
 /// The memory of a run's rows. Shorter runs would make small files.
 const RUN_BYTES: std::ops::RangeInclusive<usize> = 64 << 20..=256 << 20;
 
-/// The length of a run and how many are written at once, unless there is too little memory for two.
+/// The length of a run and how many are written at once, unless there is too little memory for three.
 pub(super) fn plan_runs(context: &TaskContext) -> Option<(usize, usize)> {
     let (memory, threads) =
         (budget_of(context.memory_pool()) / 4, context.session_config().target_partitions());

@@ -13,7 +13,7 @@ use datafusion::execution::memory_pool::{
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::metrics::MetricsSet;
 use futures::StreamExt;
-use pelton_base::columns::used_bytes;
+use pelton_base::columns::{holds, used_bytes};
 use pelton_base::plans::PhysicalPlan;
 
 use super::budget::Budget;
@@ -49,13 +49,7 @@ pub(super) fn viewed_bytes(batch: &RecordBatch) -> usize {
 }
 
 fn holds_views(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::List(item) | DataType::LargeList(item) | DataType::Map(item, _) => {
-            holds_views(item.data_type())
-        }
-        DataType::Struct(fields) => fields.iter().any(|field| holds_views(field.data_type())),
-        other => matches!(other, DataType::Utf8View | DataType::BinaryView),
-    }
+    holds(data_type, |own| matches!(own, DataType::Utf8View | DataType::BinaryView))
 }
 
 /// One with no `GROUP BY`. It cannot spill, and is only counted.

@@ -90,7 +90,13 @@ impl Guarded {
         let mut sieves = routes.own;
         let stand_in = match operator.children()[..] {
             _ if !guard.has_rewrites => None,
-            [] => own_scan(&operator, std::mem::take(&mut sieves), &guard.budget),
+            [] => own_scan(
+                &operator,
+                std::mem::take(&mut sieves),
+                &guard.budget,
+                guard.began,
+                &guard.rescanned,
+            ),
             _ => with_narrow_decimals(&operator)?,
         };
         let remedy =

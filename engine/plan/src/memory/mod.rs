@@ -21,8 +21,10 @@ mod top_k;
 mod wide_rows;
 mod window;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -45,7 +47,7 @@ use self::spill_files::SpillFiles;
 pub use self::wide_rows::BatchSizes;
 use self::wide_rows::WidthWatch;
 use crate::optimizer::has_rewrites;
-use crate::scan::{KeySet, Routes, Sieve};
+use crate::scan::{KeySet, Routes, Sieve, rescanned};
 
 /// The same runtime, with a new budget that all of its queries share.
 pub fn with_budget(runtime: &RuntimeEnv, bytes: usize) -> Result<Arc<RuntimeEnv>> {
@@ -63,6 +65,10 @@ pub fn with_scratch(runtime: &RuntimeEnv, parent: &Path) -> Result<Arc<RuntimeEn
 #[derive(Clone)]
 pub struct Guard {
     budget: Budget,
+    /// When its run was planned, which tells that from the session's other runs.
+    began: Instant,
+    /// The first file of each table that its plan scans more than once.
+    rescanned: Arc<HashSet<object_store::path::Path>>,
     widths: Arc<WidthWatch>,
     preemption: Preemption,
     readers: Arc<Readers>,
@@ -78,7 +84,15 @@ impl Guard {
         let readers =
             Readers::new(Arc::clone(&budget.read_buffers), Arc::clone(&preemption.activity));
         let has_rewrites = has_rewrites(context.session_config().options());
-        Self { budget, widths, preemption, readers, has_rewrites }
+        Self {
+            budget,
+            began: Instant::now(),
+            rescanned: Arc::default(),
+            widths,
+            preemption,
+            readers,
+            has_rewrites,
+        }
     }
 
     /// No rule may follow, since the result can be neither optimized nor serialized.
@@ -93,7 +107,8 @@ impl Guard {
         keys: &[(usize, Arc<KeySet>)],
     ) -> Result<PhysicalPlan> {
         let sieves = keys.iter().map(|(column, keys)| Sieve::of_keys(*column, Arc::clone(keys)));
-        self.protect_below(plan, self.has_rewrites.then(|| sieves.collect()))
+        let guard = Self { rescanned: Arc::new(rescanned(&plan)), ..self.clone() };
+        guard.protect_below(plan, self.has_rewrites.then(|| sieves.collect()))
     }
 
     /// `sieves` are those on the plan's output. There are none at all in a plan that is run repeatedly.

@@ -1,6 +1,10 @@
 //! Decoded chunks, kept for a session's later queries in memory that the budget has to spare.
+//!
+//! New pages of memory cost about as much as decoding, and most jobs read a file once. So only the
+//! second query that reads a file keeps its chunks, or one that scans it twice.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +17,8 @@ use super::chunk::Chunk;
 
 /// About what an entry takes beside its chunk.
 const ENTRY_BYTES: usize = 512;
+/// Past so many, the files that have been read are forgotten.
+const KNOWN_FILES: usize = 1 << 18;
 
 /// One version of a file in some store.
 #[derive(PartialEq, Eq, Hash)]
@@ -44,6 +50,8 @@ struct Entries {
 pub(crate) struct ChunkCache {
     entries: Mutex<Entries>,
     bytes: AtomicUsize,
+    /// When the first query that read each file began, by a hash of its version.
+    first_reads: Mutex<HashMap<u64, Instant>>,
 }
 
 impl std::fmt::Debug for ChunkCache {
@@ -53,6 +61,16 @@ impl std::fmt::Debug for ChunkCache {
 }
 
 impl ChunkCache {
+    /// Notes that the query which `began` then reads a file, and says whether another was the first to.
+    pub(super) fn was_read_before(&self, file: &Version, began: Instant) -> bool {
+        let mut first_reads = self.first_reads.lock();
+        if first_reads.len() >= KNOWN_FILES {
+            first_reads.clear();
+        }
+        let hash = first_reads.hasher().hash_one(file);
+        *first_reads.entry(hash).or_insert(began) != began
+    }
+
     pub(super) fn get(&self, key: &Key) -> Option<Arc<Chunk>> {
         let Entries { chunks, by_use, uses } = &mut *self.entries.lock();
         let (chunk, used) = chunks.get_mut(key)?;

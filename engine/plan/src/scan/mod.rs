@@ -21,4 +21,4 @@ pub use self::key_set::KeySet;
 pub(crate) use self::key_set::KeySource;
 pub(crate) use self::routes::Routes;
 pub(crate) use self::sieve::Sieve;
-pub(crate) use self::source::own_scan;
+pub(crate) use self::source::{own_scan, rescanned};

@@ -23,7 +23,7 @@ use futures::{FutureExt, StreamExt, future, stream};
 use parking_lot::Mutex;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::parquet_to_arrow_schema;
-use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use pelton_base::batch_of;
 
 use super::cache::{Key, Version};
@@ -43,6 +43,8 @@ pub(super) struct Scan {
     pub budget: Budget,
     pub partitions: usize,
     pub began: Instant,
+    /// Whether its query scans the same files again.
+    pub is_repeated: bool,
 }
 
 #[derive(Clone)]
@@ -58,6 +60,7 @@ struct OpenFile {
     job: FileScan,
     file: PartitionedFile,
     version: Arc<Version>,
+    is_worth_caching: bool,
     reader: Box<dyn AsyncFileReader + Send>,
     footer: Arc<ParquetMetaData>,
     /// For each column, its place in the file and the width of its values.
@@ -67,10 +70,11 @@ struct OpenFile {
 }
 
 fn start_of(group: &RowGroupMetaData) -> i64 {
-    group
-        .columns()
-        .first()
-        .map_or(0, |own| own.dictionary_page_offset().unwrap_or(own.data_page_offset()))
+    group.columns().first().map_or(0, chunk_start)
+}
+
+fn chunk_start(chunk: &ColumnChunkMetaData) -> i64 {
+    chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())
 }
 
 impl FileOpener for FileScan {
@@ -131,7 +135,19 @@ impl FileScan {
         let metric = MetricBuilder::new(stock.metrics()).with_type(MetricType::Summary);
         let cache_hits = metric.counter("cache_hits", self.partition);
         let version = Version::of(&scan.store, &file.object_meta);
-        Some(OpenFile { job: self, file, version, reader, footer, leaves, groups, cache_hits })
+        let is_worth_caching =
+            scan.budget.chunks.was_read_before(&version, scan.began) || scan.is_repeated;
+        Some(OpenFile {
+            job: self,
+            file,
+            version,
+            is_worth_caching,
+            reader,
+            footer,
+            leaves,
+            groups,
+            cache_hits,
+        })
     }
 
     /// `None` where DataFusion would skip more, by a Bloom filter or by the bounds of pages.
@@ -255,9 +271,7 @@ impl OpenFile {
         for (column, &(leaf, width)) in self.leaves.iter().enumerate() {
             let (own, chunk) =
                 (footer.columns().get(leaf)?, scan.budget.chunks.get(&self.key(group, column)));
-            let start =
-                u64::try_from(own.dictionary_page_offset().unwrap_or(own.data_page_offset()))
-                    .ok()?;
+            let start = u64::try_from(chunk_start(own)).ok()?;
             let end = start.checked_add(own.compressed_size().try_into().ok()?)?;
             ranges.extend(chunk.is_none().then_some(start..end));
             let decoded = u64::try_from(own.uncompressed_size()).ok()?
@@ -292,7 +306,9 @@ impl OpenFile {
         let rows = footer.num_rows() as usize;
         let chunk =
             Arc::new(pages::decode(footer.column(leaf), bytes, rows, (&key.data_type, width))?);
-        budget.chunks.offer(key, &chunk, budget.spare(), *began);
+        if self.is_worth_caching {
+            budget.chunks.offer(key, &chunk, budget.spare(), *began);
+        }
         columns[column] = Column::Decoded(Arc::clone(&chunk));
         Some(chunk)
     }

@@ -1,5 +1,6 @@
 //! Stands in for DataFusion's source of Parquet while a plan runs, and hands it what is left unread.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -19,8 +20,10 @@ use datafusion_datasource::morsel::{MorselPlanner, Morselizer};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use object_store::ObjectStore;
+use object_store::path::Path;
 use parking_lot::Mutex;
-use pelton_base::plans::PhysicalPlan;
+use pelton_base::plans::{PhysicalPlan, source_of};
+use pelton_operators::ReuseExec;
 
 use super::routes::position;
 use super::row_groups::{FileScan, Scan};
@@ -29,11 +32,29 @@ use crate::memory::Budget;
 
 type Batches = BoxStream<'static, Result<arrow::array::RecordBatch>>;
 
+fn first_file(scan: &FileScanConfig) -> Option<&Path> {
+    scan.file_groups.iter().flat_map(|group| group.iter()).map(PartitionedFile::path).min()
+}
+
+/// The first file of each table that a plan scans more than once.
+pub(crate) fn rescanned(plan: &PhysicalPlan) -> HashSet<Path> {
+    let (mut seen, mut again, mut nodes) = (HashSet::new(), HashSet::new(), vec![plan]);
+    while let Some(node) = nodes.pop() {
+        let first = source_of(node).and_then(first_file);
+        again.extend(first.filter(|own| !seen.insert(*own)).cloned());
+        // Only one copy of a repeated subplan runs.
+        nodes.extend(node.children().into_iter().filter(|_| !node.is::<ReuseExec>()));
+    }
+    again
+}
+
 /// A scan with the same rows as this operator but for some that fail the sieves, if it reads Parquet.
 pub(crate) fn own_scan(
     operator: &PhysicalPlan,
     sieves: Vec<Sieve>,
     budget: &Budget,
+    began: Instant,
+    rescanned: &HashSet<Path>,
 ) -> Option<PhysicalPlan> {
     let exec = operator.downcast_ref::<DataSourceExec>()?;
     let (config, stock) = exec.downcast_to_file_source::<ParquetSource>()?;
@@ -55,7 +76,8 @@ pub(crate) fn own_scan(
         sieves: sieves.into_iter().filter_map(sifting).collect(),
         budget: budget.clone(),
         partitions: config.file_groups.len(),
-        began: Instant::now(),
+        began,
+        is_repeated: first_file(config).is_some_and(|first| rescanned.contains(first)),
     };
     let mut config = config.clone();
     config.file_source = Arc::new(OwnSource { scan: Arc::new(scan), split, batch_rows: 1 });

@@ -145,11 +145,10 @@ async fn random_files_give_the_stock_reader_s_rows() {
             ["t", "u"].map(|name| write(&folder.path().join(format!("{name}.parquet")), random));
         let session = session(folder.path(), 1 << 30).await;
         let all = run(&session, "SELECT * FROM t", None).await.0;
-        assert_eq!(
-            run(&session, "SELECT * FROM t", Some("cache_hits")).await,
-            (all.clone(), 0),
-            "seed {seed}"
-        );
+        for _ in 0..2 {
+            let uncached = run(&session, "SELECT * FROM t", Some("cache_hits")).await;
+            assert_eq!(uncached, (all.clone(), 0), "seed {seed}");
+        }
         let (again, hits) = run(&session, "SELECT * FROM t", Some("cache_hits")).await;
         assert!(
             again == all && (!is_plain || [13, 65].contains(&hits)),
@@ -211,10 +210,10 @@ async fn the_cache_keeps_what_fits_and_no_old_version() {
     let sum = async |table| {
         run(&session, &format!("SELECT sum(key + 1) FROM {table}"), Some("cache_hits")).await
     };
-    let [first, second] = [sum("t").await, sum("t").await];
-    assert!(first.0 == second.0 && (20..60).contains(&second.1), "{} hits", second.1);
+    let [first, _, third] = [sum("t").await, sum("t").await, sum("t").await];
+    assert!(first.0 == third.0 && (20..60).contains(&third.1), "{} hits", third.1);
 
-    assert_eq!([sum("u").await.1, sum("u").await.1], [0, 1]);
+    assert_eq!([sum("u").await.1, sum("u").await.1, sum("u").await.1], [0, 0, 1]);
     write_numbers(&folder.path().join("u.parquet"), 0..20);
     let session =
         SessionContext::new_with_config_rt(session.copied_config(), session.runtime_env());

@@ -1,5 +1,5 @@
-//! The corrected functions as bytes, for a plan that goes to a worker. By its name alone, the worker
-//! would find DataFusion's own. No bytes stand for a function that is not corrected.
+//! The functions that corrections add, as bytes for a plan that goes to a worker, where their names
+//! alone do not say all. No bytes stand for any other function.
 
 use std::sync::Arc;
 

@@ -81,11 +81,12 @@ pub(super) fn plan(
 }
 
 /// Beside a decimal, a whole literal has only the digits that it needs, also if it is written `3L`.
-/// Under a `CAST` that the statement has, the literal has been narrowed.
+/// Under a `CAST` that the statement has, the literal has been narrowed, unless it is too large for that.
 fn without_suffix(operand: &mut Expr) {
     if let Expr::Cast(own) = operand
         && own.field.data_type().is_integer()
-        && let Expr::Literal(ScalarValue::Int64(_), _) = *own.expr
+        && let Expr::Literal(whole @ ScalarValue::Int64(_), _) = own.expr.as_ref()
+        && whole.cast_to(own.field.data_type()).is_ok()
     {
         *operand = std::mem::take(own.expr.as_mut());
     }

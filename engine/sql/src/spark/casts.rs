@@ -1,7 +1,7 @@
 //! Spark's `CAST` and `TRY_CAST`, where Arrow's give another value.
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
 use datafusion::functions::math::floor;
 use datafusion::functions::regex::regexp_replace;
 use datafusion::functions::string::{concat, lower};
@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Cast, Expr, TryCast, cast, lit, when};
 
 use super::coercion::{narrow, trimmed, type_of};
 use super::dates;
-use super::reshaping::by_position;
+use super::reshaping::{by_position, children};
 use super::text::{is_plain, item_texts, item_type, text};
 
 pub(super) fn convert(mut expr: Expr, schema: &DFSchema, instant: &DataType) -> Result<Expr> {
@@ -37,12 +37,29 @@ pub(super) fn convert(mut expr: Expr, schema: &DFSchema, instant: &DataType) -> 
             item_texts(given)
         }
         _ if from.is_nested() => {
+            if let Some((from, to)) = unlike_sparks(&from, to) {
+                return not_impl_err!(
+                    "a cast of {from} to {to} inside a list, a map or a struct. Cast the parts one by one"
+                );
+            }
             by_position(&mut given, &from, to);
             given
         }
         _ => given,
     };
     Ok(expr)
+}
+
+/// The first parts of two nested types between which Arrow's cast gives another value than Spark's.
+fn unlike_sparks<'a>(from: &'a DataType, to: &'a DataType) -> Option<(&'a DataType, &'a DataType)> {
+    let is_instant = |own: &DataType| matches!(own, DataType::Timestamp(..));
+    if from.is_nested() && to.is_nested() {
+        let mut pairs = children(from).iter().zip(children(to));
+        return pairs.find_map(|(from, to)| unlike_sparks(from.data_type(), to.data_type()));
+    }
+    let counts_time =
+        (is_instant(from) && to.is_numeric()) || (from.is_numeric() && is_instant(to));
+    (counts_time || (to.is_string() && !is_plain(from))).then_some((from, to))
 }
 
 /// What to cast in place of `value`, to get Spark's number.

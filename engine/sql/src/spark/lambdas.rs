@@ -111,7 +111,14 @@ impl WithLambdas {
             (Kind::MapFilter | Kind::TransformKeys | Kind::TransformValues, [entry @ [_, _]]) => {
                 vec![entry.to_vec()]
             }
-            (Kind::MapZip, [[key, a], [_, b]]) => vec![vec![key.clone(), a.clone(), b.clone()]],
+            (Kind::MapZip, [[key, a], [other, b]])
+                if !would_round(other, key)
+                    && (other.is_string() == key.is_string()
+                        || key.is_null()
+                        || other.is_null()) =>
+            {
+                vec![vec![key.clone(), a.clone(), b.clone()]]
+            }
             (Kind::Aggregate, [[item], _]) => {
                 [vec![values[1].clone(), item.clone()], vec![values[1].clone()]]
                     .into_iter()
@@ -174,6 +181,9 @@ impl HigherOrderUDFImpl for WithLambdas {
             Kind::Aggregate if results.len() == 1 => values.last().cloned().unwrap_or(result),
             Kind::Aggregate | Kind::Try => result,
             Kind::Exists | Kind::ForAll => DataType::Boolean,
+            Kind::Sort if !result.is_integer() && !result.is_null() => {
+                return plan_err!("the lambda of array_sort must give an integer");
+            }
             Kind::Filter | Kind::Sort => DataType::new_list(part(0), true),
             Kind::Transform | Kind::Zip => DataType::new_list(result, true),
             Kind::MapFilter => map_type(part(0), part(1)),
@@ -372,6 +382,14 @@ impl Items {
     }
 }
 
+fn would_round(value: &DataType, kept_as: &DataType) -> bool {
+    match (value, kept_as) {
+        (DataType::Decimal128(_, own), DataType::Decimal128(_, kept)) => own > kept,
+        (_, DataType::Decimal128(..)) => value.is_floating(),
+        _ => value.is_numeric() && kept_as.is_integer() && !value.is_integer(),
+    }
+}
+
 /// Takes the first item of all lists at once, then the second, and so on.
 fn fold(items: &Items, start: &ArrayRef, lambdas: &[LambdaArgument]) -> Result<ArrayRef> {
     let (mut states, mut finished) = (Arc::clone(start), Vec::new());
@@ -392,10 +410,7 @@ fn fold(items: &Items, start: &ArrayRef, lambdas: &[LambdaArgument]) -> Result<A
         );
         let given = [filter(&states, &goes_on)?, take(&items.parts[0], &next, None)?];
         states = evaluate(&lambdas[0], &given, &rows.clone().into())?;
-        if states.data_type().is_numeric()
-            && start.data_type().is_integer()
-            && !states.data_type().is_integer()
-        {
+        if would_round(states.data_type(), start.data_type()) {
             return exec_err!(
                 "aggregate starts with {}, and its lambda gives {}",
                 start.data_type(),

@@ -13,7 +13,7 @@ use crate::intrinsic::Intrinsic;
 pub(super) static RENAME: Intrinsic =
     Intrinsic::new("spark_rename", |all, kind| relabel(&all[0], kind));
 
-fn children(kind: &DataType) -> &[FieldRef] {
+pub(super) fn children(kind: &DataType) -> &[FieldRef] {
     match kind {
         DataType::Struct(fields) => fields,
         DataType::List(item) | DataType::LargeList(item) | DataType::Map(item, _) => {

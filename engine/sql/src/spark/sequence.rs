@@ -53,7 +53,13 @@ fn evaluate(columns: &[ArrayRef], _: &DataType) -> Result<ArrayRef> {
         (cast(&columns[0], &DataType::Int64)?, cast(&columns[1], &DataType::Int64)?);
     let (starts, ends) = (starts.as_primitive::<Int64Type>(), ends.as_primitive::<Int64Type>());
     let shift = time::shifter(if let DataType::Timestamp(..) = kind { kind } else { &CLOCK })?;
-    let later = |start, step, count| shift(start, times(step, count)?);
+    // An interval holds only 292 years of nanoseconds, so those are added apart.
+    let later = |start, step: IntervalMonthDayNano, count: i32| {
+        let (months, days) = (step.months.checked_mul(count)?, step.days.checked_mul(count)?);
+        let elapsed = i128::from(step.nanoseconds) * i128::from(count) / 1000;
+        shift(start, IntervalMonthDayNano::new(months, days, 0))?
+            .checked_add(elapsed.try_into().ok()?)
+    };
     let nulls = columns.iter().fold(None, |all, own| NullBuffer::union(all.as_ref(), own.nulls()));
     let (mut items, mut sizes) = (Vec::new(), Vec::new());
     for row in 0..starts.len() {
@@ -121,13 +127,4 @@ fn extend(
     (items.len() <= most)
         .then_some(())
         .ok_or_else(|| exec_datafusion_err!("these sequences have over {most} items"))
-}
-
-fn times(step: IntervalMonthDayNano, count: i32) -> Option<IntervalMonthDayNano> {
-    let nanoseconds = step.nanoseconds.checked_mul(count.into())?;
-    Some(IntervalMonthDayNano::new(
-        step.months.checked_mul(count)?,
-        step.days.checked_mul(count)?,
-        nanoseconds,
-    ))
 }

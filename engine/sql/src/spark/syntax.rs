@@ -140,8 +140,13 @@ fn unescaped(mut rest: &str, quote: char) -> Token {
                 .filter(|digits| digits.chars().all(|sign| sign.is_digit(radix)))?;
             Some((char::from_u32(u32::from_str_radix(digits, radix).ok()?)?, end))
         };
+        let pair = || {
+            let halves = [after.get(1..5)?, after.get(5..11)?.strip_prefix("\\u")?];
+            let [high, low] = halves.map(|digits| u16::from_str_radix(digits, 16).ok());
+            Some((char::decode_utf16([high?, low?]).next()?.ok()?, 11))
+        };
         let coded = match next {
-            'u' => code(1, 5, 16),
+            'u' => code(1, 5, 16).or_else(pair),
             'U' => code(1, 9, 16),
             '0' | '1' => code(0, 3, 8),
             _ => None,

@@ -303,6 +303,9 @@ impl Typed {
                 };
                 function.call(vec![text(x, kind), text(y, &types[1])])
             }
+            ("lpad" | "rpad", _) if !(2..=3).contains(&all.len()) => {
+                return plan_err!("{name} takes a text, a length and perhaps a filling");
+            }
             ("lpad" | "rpad", _)
                 if kind.is_binary() && types.get(2).is_none_or(DataType::is_binary) =>
             {

@@ -17,7 +17,7 @@ pub fn default_zone(options: &ConfigOptions) -> Option<String> {
 }
 
 /// Also by one of Java's short names, which Spark takes.
-pub(super) fn zone_named(name: &str) -> datafusion::common::Result<Zone> {
+pub(crate) fn zone_named(name: &str) -> datafusion::common::Result<Zone> {
     const SHORT_NAMES: [(&str, &str); 12] = [
         ("AET", "Australia/Sydney"),
         ("AST", "America/Anchorage"),

@@ -26,8 +26,9 @@ pub(super) fn number(statement: &mut Statement, state: &SessionState) -> Result<
 
 struct Draws<'a> {
     state: &'a SessionState,
-    /// The calls in the keys of groups and sorts. A column that repeats a key must still equal it.
-    keys: Vec<Expr>,
+    /// For each query that the walk is inside, the calls in the keys of its groups and of a sort of
+    /// distinct rows. A column that repeats a key must still equal it.
+    keys: Vec<Vec<Expr>>,
     count: usize,
 }
 
@@ -42,7 +43,8 @@ impl Draws<'_> {
 
     fn note_keys(&mut self, clause: &impl Visit) -> ControlFlow<Error> {
         each_expression(clause, |part| {
-            self.keys.extend(self.is_volatile(part).then(|| part.clone()));
+            let call = self.is_volatile(part).then(|| part.clone());
+            self.keys.last_mut().into_iter().for_each(|keys| keys.extend(call.clone()));
             ControlFlow::Continue(())
         })
     }
@@ -52,7 +54,16 @@ impl VisitorMut for Draws<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        self.note_keys(&query.order_by)
+        self.keys.push(Vec::new());
+        match query.body.as_select().is_some_and(|own| own.distinct.is_none()) {
+            true => ControlFlow::Continue(()),
+            false => self.note_keys(&query.order_by),
+        }
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        self.keys.pop();
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
@@ -63,7 +74,7 @@ impl VisitorMut for Draws<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        if self.is_volatile(expr) && !self.keys.contains(expr) {
+        if self.is_volatile(expr) && !self.keys.last().is_some_and(|keys| keys.contains(expr)) {
             self.count += 1;
             let number = Expr::value(Value::SingleQuotedString(self.count.to_string()));
             *expr = DRAW.join(take(expr), "", number);

@@ -106,7 +106,11 @@ fn combine(
     Ok(match (name.as_str(), parts.len()) {
         (_, 1) => each(&name).remove(0),
         ("count", _) if is_plain => Expr::Nested(total(each("count")).into()),
-        (_, 0) => Expr::value(Value::Null),
+        (
+            "sum" | "avg" | "min" | "max" | "bool_and" | "bool_or" | "first_value" | "last_value"
+            | "nth_value",
+            0,
+        ) => Expr::value(Value::Null),
         ("sum", _) if is_plain => sum(),
         ("avg", _) if is_plain => {
             // The factor keeps integers from being divided as such.

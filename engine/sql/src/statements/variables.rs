@@ -1,5 +1,5 @@
-//! `$name` and `${name}`. A value becomes one literal, or a part of the quoted text that names it,
-//! so it can never become other SQL.
+//! `$name` and `${name}`. A value becomes a literal, a part of quoted text or, as in Spark, a name or a
+//! list of literals. So it can never become other SQL.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};

@@ -8,6 +8,7 @@ use datafusion::common::Result;
 use crate::calendar::intervals::INTERVAL;
 use crate::calendar::moment::{Clock, Moment, of_ticks, out_of_range, ticks_of};
 use crate::intrinsic::Intrinsic;
+use crate::spark::zone_named;
 use pelton_base::zone::{DAY_SECONDS, Zone};
 
 /// Adds an interval to a timestamp.
@@ -59,7 +60,7 @@ fn by_offset(
     pairwise(&arguments[0], names.as_string_view(), result, |_, moment, name| {
         let zone = match last {
             Some((known, zone)) if known == name => zone,
-            _ => last.insert((name, Zone::of(Some(name))?)).1,
+            _ => last.insert((name, zone_named(name)?)).1,
         };
         Ok(Some(moment.plus_seconds(distance(zone, moment.seconds))))
     })

@@ -67,7 +67,7 @@ impl Stages {
             shape,
             stages: Vec::new(),
             subqueries: Vec::new(),
-            repeated: repeated_in(plan),
+            repeated: if shape.is_single_task(plan) { HashMap::new() } else { repeated_in(plan) },
             is_repeatable: true,
         };
         let mut stages = empty();
@@ -89,8 +89,10 @@ impl Stages {
                 true => None,
                 false => leaves::divide(node, self.shape.tasks)?,
             };
-            let plans = divided.map_or_else(|| self.narrowed(node).map(|plan| vec![plan]), Ok)?;
-            return Ok(Piece { plans, inputs: Vec::new(), is_arbitrary });
+            return match divided {
+                Some(plans) => Ok(Piece { plans, inputs: Vec::new(), is_arbitrary }),
+                None => self.whole(node, is_arbitrary),
+            };
         }
         if let Some(scope) = node.downcast_ref() {
             return self.after_subqueries(scope, is_last);
@@ -169,7 +171,7 @@ impl Stages {
     }
 
     /// The plan for one task's threads.
-    fn narrowed(&self, plan: &PhysicalPlan) -> Result<PhysicalPlan> {
+    pub(super) fn narrowed(&self, plan: &PhysicalPlan) -> Result<PhysicalPlan> {
         let narrow = |node: PhysicalPlan| {
             let Some(exchange) = node.downcast_ref::<RepartitionExec>() else {
                 return Ok(Transformed::no(node));

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::physical_planning_context::{ScalarSubqueryResults, SubqueryIndex};
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
+use pelton_base::columns::holds_floats;
 use pelton_base::plans::PhysicalPlan;
 use pelton_cluster::protocol::Layout;
 use pelton_cluster::shuffle::Part;
@@ -65,6 +67,25 @@ impl Stages {
         Ok(piece)
     }
 
+    /// A plan for one task. Its repeated subplans are stages too, since other stages may need them.
+    pub(super) fn whole(&mut self, node: &PhysicalPlan, is_arbitrary: bool) -> Result<Piece> {
+        let mut inputs = Vec::new();
+        let replace = |node: PhysicalPlan| match node.downcast_ref::<ReuseExec>() {
+            Some(copy) if self.repeated.contains_key(&copy.number()) => {
+                let mut reader = self.once(copy)?;
+                inputs.extend(reader.inputs);
+                Ok(Transformed::new(reader.plans.swap_remove(0), true, TreeNodeRecursion::Jump))
+            }
+            // Only this task will have the values of its own subqueries.
+            _ if node.is::<ScalarSubqueryExec>() => {
+                Ok(Transformed::new(node, false, TreeNodeRecursion::Jump))
+            }
+            _ => Ok(Transformed::no(node)),
+        };
+        let plan = Arc::clone(node).transform_down(replace).data()?;
+        Ok(Piece { plans: vec![self.narrowed(&plan)?], inputs, is_arbitrary })
+    }
+
     pub(super) fn once(&mut self, copy: &ReuseExec) -> Result<Piece> {
         let input = copy.children()[0];
         match self.repeated.get(&copy.number()) {
@@ -72,7 +93,10 @@ impl Stages {
             Some(Some(reader)) => Ok(reader.clone()),
             Some(None) => {
                 let piece = self.cut(input, false)?;
-                self.is_repeatable &= !piece.is_arbitrary;
+                // Sums of floats that were made again could differ from those that one reader has used.
+                let has_floats =
+                    copy.schema().fields().iter().any(|own| holds_floats(own.data_type()));
+                self.is_repeatable &= !(piece.is_arbitrary || has_floats);
                 let (tasks, known) = (piece.plans.len(), &copy.properties().eq_properties);
                 let threads = Partitioning::RoundRobinBatch(self.shape.threads);
                 let reader = self.read(piece, Layout::Single, tasks, |stage| {

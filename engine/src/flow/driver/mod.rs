@@ -62,7 +62,7 @@ pub(crate) async fn parallelism(job: &Job) -> Result<usize> {
     Ok(threads.min(MAX_PARALLELISM))
 }
 
-/// The bytes of some partitions of a flow of [`Block`](super::Block)s.
+/// The bytes of some partitions of a flow of [`Block`](crate::steps::Block)s.
 pub(crate) async fn collect(
     job: &Job,
     flow: &Flow,

@@ -14,7 +14,7 @@ use pelton_tables::{has_log, storable};
 
 use super::creating::check_distinct;
 use super::showing::spell;
-use super::{SESSION_SCHEMA, declaration, log_at_path, no_database, no_table};
+use super::{SESSION_SCHEMA, declaration, lasting_name, log_at_path, no_database, no_table};
 use crate::session::Job;
 
 fn done_unless_raced(is_done: bool, name: impl ToString) -> Result<()> {
@@ -60,8 +60,12 @@ impl Job {
             self.state.catalog_list().catalog(&self.state.config_options().catalog.default_catalog);
         let (schemas, is_lasting) =
             (schemas.filter(|own| own.schema(name).is_some()), self.has_database(name).await?);
-        if name == DEFAULT_DATABASE {
+        if name.eq_ignore_ascii_case(DEFAULT_DATABASE) {
             return Err(Error::sql("the default database cannot be dropped"));
+        } else if name == SESSION_SCHEMA {
+            return Err(Error::sql(format!(
+                "the session's own schema, '{name}', cannot be dropped"
+            )));
         } else if schemas.is_none() && !is_lasting {
             return if if_exists { Ok(()) } else { Err(no_database(name)) };
         }
@@ -91,7 +95,7 @@ impl Job {
         if is_lasting {
             catalog.drop_database(&database).await?;
         }
-        match self.state.config_options().catalog.default_schema == name && name != SESSION_SCHEMA {
+        match self.state.config_options().catalog.default_schema == name {
             true => self.session.set("datafusion.catalog.default_schema", SESSION_SCHEMA),
             false => Ok(()),
         }
@@ -226,6 +230,11 @@ impl Job {
 
     /// It stays in its database, unless the new name has one.
     async fn rename(&self, name: &TableName, to: &TableReference) -> Result<()> {
+        if lasting_name(to, &self.state).is_none() {
+            return Err(Error::sql(format!("'{to}' is in another catalog")));
+        } else if self.session.0.resolver.has_in_session(to, &self.state) {
+            return Err(Error::sql(format!("the table '{to}' already exists")));
+        }
         let database = to.schema().map_or_else(|| name.database.clone(), str::to_lowercase);
         let (catalog, to) =
             (self.catalog()?, TableName { database, table: to.table().to_lowercase() });

@@ -197,6 +197,9 @@ impl Job {
         if name.reference.schema() == Some("delta")
             && let Some((_, path)) = log_at_path(&name.reference)
         {
+            if new.location.as_ref().is_some_and(|own| own != path) {
+                return Err(Error::sql("a table named delta.`path` can have no other LOCATION"));
+            }
             let rows = self.rows_to_store(new.query.as_ref(), text).await?.or(given);
             let new = NewTable {
                 format: new.format.or(Some("delta".into())),
@@ -242,7 +245,7 @@ impl Job {
         let continued = replaced.filter(|old| {
             old.format == "delta"
                 && table.format == "delta"
-                && (table.is_managed || table.location == old.location)
+                && ((table.is_managed && old.is_managed) || table.location == old.location)
         });
         if let Some(old) = continued {
             (table.location, table.is_managed) = (old.location.clone(), old.is_managed);

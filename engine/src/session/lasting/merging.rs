@@ -362,17 +362,7 @@ impl Job {
                 queries.bindings(numbered),
             )
             .await?;
-        let mut is_arbitrary = is_volatile(&plan).plain()?;
-        let visit = |step: &LogicalPlan| {
-            is_arbitrary |= matches!(step, LogicalPlan::Limit(own) if !matches!(own.input.as_ref(), LogicalPlan::Sort(_)) && !own.input.inputs().iter().any(|own| matches!(own, LogicalPlan::Sort(_))));
-            Ok(TreeNodeRecursion::Continue)
-        };
-        plan.apply_with_subqueries(visit).plain()?;
-        if is_arbitrary {
-            return Err(Error::unsupported(
-                "a condition that can choose other rows each time, as with random() or a LIMIT without ORDER BY,",
-            ));
-        }
+        refuse_if_arbitrary(&plan)?;
         let rows = self.numbers(plan).await?.into_iter();
         let hits = rows.map(|row| Hits {
             file: row[0] as usize,
@@ -390,6 +380,16 @@ impl Job {
         operation: Operation,
     ) -> Result<u64> {
         let hits = self.find_hits(target, queries).await?;
+        // Each clause that inserts makes the choice among them anew.
+        if let ([_, _, ..], Some(rows)) = (&queries.inserts()[..], queries.source()) {
+            let choice = Sql::fill(
+                "? SELECT ? FROM ?",
+                &[&queries.change.with, &queries.choice(false), &rows],
+            );
+            refuse_if_arbitrary(
+                &self.plan_part(choice, queries.bindings(target.rows_of(&[]))).await?,
+            )?;
+        }
         let files_with = |test: fn(&Hits) -> bool| {
             Vec::from_iter(hits.iter().filter(|own| test(own)).map(|own| own.file))
         };
@@ -642,5 +642,23 @@ fn assignments_of(
             Ok(columns.into_iter().zip(values.iter().cloned()).collect())
         }
         _ => Ok(Vec::new()),
+    }
+}
+
+fn refuse_if_arbitrary(plan: &LogicalPlan) -> Result<()> {
+    let is_sort = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Sort(_));
+    let mut is_arbitrary = is_volatile(plan).plain()?;
+    let visit = |step: &LogicalPlan| {
+        if let LogicalPlan::Limit(own) = step {
+            is_arbitrary |= !is_sort(&own.input) && !own.input.inputs().into_iter().any(is_sort);
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(visit).plain()?;
+    match is_arbitrary {
+        true => Err(Error::unsupported(
+            "a condition that can choose other rows each time, as with random() or a LIMIT without ORDER BY,",
+        )),
+        false => Ok(()),
     }
 }

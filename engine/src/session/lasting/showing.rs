@@ -29,6 +29,7 @@ const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 /// Spark's patterns have `*` for any text, and `|` between choices. Letter case does not count.
 fn pattern_test(column: &str, pattern: Option<String>) -> Sql {
     let Some(pattern) = pattern else { return Sql::fill("true", &[]) };
+    let pattern = pattern.replace('\\', r"\\").replace('_', r"\_").replace('%', r"\%");
     let choices = pattern.split('|').map(|choice| {
         Sql::fill(
             "lower(?) LIKE ?",

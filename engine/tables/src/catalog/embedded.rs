@@ -213,7 +213,7 @@ impl Catalog for Embedded {
     }
 
     async fn drop_database(&self, name: &str) -> Result<()> {
-        let folder = database_folder(&self.folder, name);
+        let folder = database_folder(self.warehouse.as_ref().unwrap_or(&self.folder), name);
         let (name, statement) =
             (name.to_owned(), "DELETE FROM databases WHERE name = ? AND name <> ?");
         self.with(true, move |_, connection| {

@@ -195,6 +195,28 @@ impl Catalog for Metastore {
         self.put(name, hive_tables::with_changes(stored, &before, after)).await.map(|()| true)
     }
 
+    /// The metastore cannot swap two tables. So the old files stay until it has taken the new one.
+    async fn replace(
+        &self,
+        name: &TableName,
+        (old, new): (&Entry, &Entry),
+        state: &SessionState,
+    ) -> Result<bool> {
+        hive_tables::table_of(name, new)?;
+        let Some(stored) = self.table_if(name, old).await? else { return Ok(false) };
+        let (database, table) = parts(name);
+        self.answer(on_network(self.client().await?.drop_table(database, table, false)).await)?;
+        let is_made = self.create(name, new).await;
+        match (&is_made, old) {
+            (Err(_), _) => drop(on_network(self.client().await?.create_table(stored)).await),
+            (Ok(true), Entry::Table(old)) if old.is_managed => {
+                Folder::at(&old.location, state)?.remove_all().await.ok();
+            }
+            _ => {}
+        }
+        is_made
+    }
+
     async fn rename(&self, name: &TableName, to: &TableName) -> Result<bool> {
         let (Some(mut table), None) = (self.table(name).await?, self.table(to).await?) else {
             return Ok(false);

@@ -157,6 +157,13 @@ impl Delta {
     fn add_of(&self, file: &NewFile) -> Result<Add> {
         let keys = self.contents.partitioning.iter().zip(&file.partition);
         let values = keys.map(|(key, value)| {
+            let column = &self.contents.columns[key.column];
+            if !column.is_nullable() && (value.is_null() || value.try_as_str() == Some(Some(""))) {
+                return Err(self.contents.folder.error(format!(
+                    "the partition column '{}' is NOT NULL, and Delta Lake stores empty text there as a null",
+                    column.name()
+                )));
+            }
             Ok((self.contents.mappings[key.column].name.clone(), spell(value)?))
         });
         Ok(Add {

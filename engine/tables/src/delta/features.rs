@@ -152,10 +152,9 @@ pub(super) fn unheeded(
 
 /// Whether Pelton can give a table this property. Many turn on a feature.
 pub(super) fn is_settable(key: &str, value: Option<&str>) -> bool {
-    let Some(key) =
-        key.get(..6).filter(|start| start.eq_ignore_ascii_case("delta.")).map(|_| &key[6..])
-    else {
-        return true;
+    let Some(key) = key.strip_prefix("delta.") else {
+        // In another letter case, it would be stored and have no effect.
+        return !key.to_lowercase().starts_with("delta.");
     };
     SETTABLE.iter().any(|start| key.starts_with(start))
         || (["enableChangeDataFeed", "enableDeletionVectors"].contains(&key)

@@ -15,16 +15,16 @@ use serde_json::{Value, json};
 
 use crate::types::{children, instant, map_of, with_comment};
 
-fn arrow_type(kind: &PrimitiveType) -> DataType {
-    match kind {
+fn arrow_type(kind: &PrimitiveType) -> Option<DataType> {
+    Some(match kind {
         PrimitiveType::Boolean => DataType::Boolean,
         PrimitiveType::Int => DataType::Int32,
         PrimitiveType::Long => DataType::Int64,
         PrimitiveType::Float => DataType::Float32,
         PrimitiveType::Double => DataType::Float64,
-        PrimitiveType::Decimal { precision, scale } => {
-            DataType::Decimal128(*precision as u8, *scale as i8)
-        }
+        PrimitiveType::Decimal { precision, scale } => ((1..=38).contains(precision)
+            && scale <= precision)
+            .then_some(DataType::Decimal128(*precision as u8, *scale as i8))?,
         PrimitiveType::Date => DataType::Date32,
         PrimitiveType::Time => DataType::Time64(TimeUnit::Microsecond),
         PrimitiveType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
@@ -35,9 +35,9 @@ fn arrow_type(kind: &PrimitiveType) -> DataType {
         }
         PrimitiveType::String => DataType::Utf8,
         PrimitiveType::Uuid => DataType::FixedSizeBinary(16),
-        PrimitiveType::Fixed(length) => DataType::FixedSizeBinary(*length as i32),
+        PrimitiveType::Fixed(length) => DataType::FixedSizeBinary((*length).try_into().ok()?),
         PrimitiveType::Binary => DataType::Binary,
-    }
+    })
 }
 
 /// `known` are the names that the table's name mapping gives to this field and its siblings, if it has one.
@@ -58,7 +58,7 @@ pub(super) fn column(
         inner.iter().map(|own| column(own, within.as_deref())).collect::<Result<Vec<_>, _>>()?;
     let (mut fields, children): (Vec<_>, Vec<_>) = inner.into_iter().unzip();
     let data_type = match field.field_type.as_ref() {
-        Type::Primitive(kind) => arrow_type(kind),
+        Type::Primitive(kind) if let Some(own) = arrow_type(kind) => own,
         Type::Struct(_) => DataType::Struct(fields.into()),
         Type::List(_) => {
             DataType::List(fields.remove(0).with_name(Field::LIST_FIELD_DEFAULT_NAME).into())

@@ -206,11 +206,7 @@ fn compare_cases(
     subject: Subject,
     mut check: impl FnMut(&mut Case) -> Verdict,
 ) -> usize {
-    if pelton::devices().iter().all(|device| device.unusable.is_some()) {
-        assert!(std::env::var_os("PELTON_REQUIRE_DEVICE").is_none(), "there is no OpenCL device");
-        // Unlike `eprintln!`, this is not captured.
-        let note = format!("differential::{test} did not run: there is no OpenCL device\n");
-        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+    if !crate::support::device_available() {
         return 0;
     }
     let (first, cases) = (variable("PELTON_TEST_SEED", 0), variable("PELTON_TEST_CASES", cases));

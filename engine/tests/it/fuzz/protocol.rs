@@ -89,9 +89,9 @@ async fn overhear(channel: &Channel, client: &Session) -> (Value, Vec<Bytes>) {
         let (none, inputs) = (vec![Value::Null; tasks], Vec::from_iter(stage.checked_sub(1)));
         stages.push(json!({"files": none, "near": none,
                            "shown": {"tasks": tasks, "inputs": inputs, "attempts": [], "operators": []},
-                           "freedom": {"hashed": inputs, "splittable": inputs, "least_bytes": 1},
+                           "freedom": {"divided": inputs, "by_range": false, "splittable": inputs, "least_bytes": 1},
                            "keys": {"given": [0], "most_bytes": 99, "taken": []},
-                           "inputs": inputs, "layout": started[0]["layout"]}));
+                           "inputs": inputs, "subqueries": [], "layout": started[0]["layout"]}));
         settings = started[0]["settings"].clone();
         if stages.len() < TASKS.len() {
             started.iter().for_each(|task| worker.send(&ended(task), Bytes::new()));
@@ -129,7 +129,7 @@ impl Cluster {
         loop {
             let (message, _) = tokio::time::timeout(timeout, client.next()).await.ok()??;
             if message.get("Progress").is_none() {
-                return Some((client, message.get("Ready")?.clone()));
+                return Some((client, message.get("Ready")?[0].clone()));
             }
         }
     }
@@ -152,7 +152,9 @@ impl Cluster {
             }
             4 => {
                 let (mut client, rows) = self.submit(job, &plans, TIMEOUT).await?;
-                let fetch = json!({"Rows": {"source": rows[0], "bucket": 0, "way": "SharedMemory", "chunks": {"start": 0, "end": 1}}});
+                let fetch = json!({"Rows": {"source": rows[0], "buckets": [0], "way": "SharedMemory", "chunks": {"start": 0, "end": 1}}});
+                // Otherwise the damage would reach no further than the parser.
+                serde_json::from_value::<pelton_cluster::protocol::Request>(fetch.clone()).unwrap();
                 for request in [fetch, json!({"Samples": [rows[0], "Compressed"]})] {
                     if let Some(mut fetching) =
                         Peer::open(&self.worker, opening(damaged(dice, request))).await

@@ -160,8 +160,7 @@ fn reordering_keeps_every_answer() {
         database.set("datafusion.optimizer.hash_join_single_partition_threshold_rows", shared_rows);
 
         database.set("planner.reorder_joins", "false");
-        // DataFusion cannot plan every subquery.
-        let Ok(written) = database.try_rows(&sql) else { continue };
+        let written = database.rows(&sql);
         database.set("planner.reorder_joins", "true");
         assert_eq!(database.rows(&sql), written, "seed {seed}: {sql}");
         with_rows += u64::from(!written.is_empty());

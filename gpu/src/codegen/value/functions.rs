@@ -52,7 +52,7 @@ impl Value {
             And => a.and(b),
             Or => a.or(b),
             Not => a.not(),
-            IsNull => a.is_null(),
+            IsNull => a.evaluated_for_nulls().is_null(),
             If if !b.is_text() => a.choose(b, &values[2]),
             DatePart(part) => a.date_part(*part),
             MonthStart => a.month_start(),

@@ -50,6 +50,11 @@ impl Value {
         Self::new(op, self.ctype, self.encoding.clone(), true, self.cost)
     }
 
+    /// The same value, for a test of nulls that must not skip any error of computing it.
+    pub(crate) fn evaluated_for_nulls(&self) -> Self {
+        if self.cost == Cost::Effect { self.with_null_flag() } else { self.clone() }
+    }
+
     /// Whether this is the constant false. The bounds of arguments and columns do not count, so
     /// that a kernel's text does not depend on them.
     pub(crate) fn is_never_true(&self) -> bool {

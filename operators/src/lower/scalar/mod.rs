@@ -77,6 +77,10 @@ impl<'a> Scope<'a> {
         match cast {
             Some((operand, to)) if to.is_string() => {
                 let value = self.output(operand)?;
+                // The download would spell it as Arrow does, and not as the CPU's cast.
+                if matches!(value.data_type, DataType::Duration(_)) {
+                    return self.value(expr);
+                }
                 Ok(Typed { as_text: !value.data_type.is_string(), ..value })
             }
             _ => self.value(expr),

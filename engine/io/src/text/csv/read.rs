@@ -76,7 +76,9 @@ impl Reader {
         let Some((index, spelling)) = cell else { return column.push(None, record.line) };
         let (written, is_text) = (record.field(index), column.field.data_type().is_string());
         let value = match is_text {
-            true if self.is_padded => written.strip_prefix(' ').unwrap_or(written),
+            true if self.is_padded && !record.is_quoted(index) => {
+                written.strip_prefix(' ').unwrap_or(written)
+            }
             true => written,
             false => written.trim_ascii(),
         };

@@ -165,9 +165,14 @@ impl Surveyor for Findings {
 pub(in crate::text) async fn survey(input: &Input, options: &Arc<Options>) -> Result<text::Survey> {
     let (name, mut options) = (input.blob.name.clone(), Arc::clone(options));
     // Only a spreadsheet pads a table with empty rows. A program that writes one means it.
-    let is_part = name.rsplit('/').next().is_some_and(|name| name.starts_with("part-"));
-    if options.keep_empty_rows.is_none() && (is_part || options.declared.is_some()) {
+    let part = name.rsplit('/').next().filter(|name| name.starts_with("part-"));
+    if options.keep_empty_rows.is_none() && (part.is_some() || options.declared.is_some()) {
         Arc::make_mut(&mut options).keep_empty_rows = Some(true);
+    }
+    if !options.is_header_stated
+        && part.is_some_and(|name| name.split('.').any(|own| own == text::NO_HEADER))
+    {
+        Arc::make_mut(&mut options).has_header = false;
     }
     let (mut outline, mut header, mut found) = survey_in_any_quoting(input, &options).await?;
     let first_row = FirstRow::of(&header, &found.columns, &options);

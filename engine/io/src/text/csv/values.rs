@@ -138,7 +138,8 @@ impl Spellings {
             if self.0 >> bit == 0 {
                 break;
             } else if self.has(Self(3 << bit))
-                && let Some((_, has_time)) = parse_date(value, format)
+                && let Some((time, has_time)) = parse_date(value, format)
+                && time.and_utc().timestamp_subsec_nanos().is_multiple_of(1000)
             {
                 fit = fit | Self(if has_time { 2 } else { 3 } << bit);
             }

@@ -338,7 +338,7 @@ fn long_integer_kind(digits: &[u8]) -> u8 {
 /// As in CSV, a double may round digits after the point, but none before it.
 #[inline]
 fn fraction_kind(number: &[u8]) -> u8 {
-    let may_overflow = matches!(number, [.., b'e' | b'E' | b'+', _, _, _]);
+    let may_overflow = number.iter().rev().skip(3).any(|byte| matches!(byte, b'e' | b'E' | b'+'));
     if number.len() < 18 && !may_overflow {
         return FRACTION;
     }

@@ -16,7 +16,7 @@ use super::Options;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::write) struct Dialect {
-    has_header: bool,
+    pub(super) has_header: bool,
     delimiter: u8,
     quote: u8,
     escape: u8,

@@ -26,6 +26,7 @@ use crate::compression::Compression;
 
 pub(super) use self::csv::Cells;
 pub use self::types::without_encodings;
+use crate::text::NO_HEADER;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -125,12 +126,16 @@ impl Format {
         Ok(Self::Parquet(parquet))
     }
 
-    /// What follows the format's own extension.
-    pub fn suffix(&self) -> String {
-        match self {
-            Self::Text(_, Some(compression)) => format!(".{}", compression.extension()),
-            _ => String::new(),
-        }
+    /// How the name of a file in a folder ends, around the format's own extension.
+    pub fn ending(&self, extension: &str) -> String {
+        let Self::Text(syntax, compression) = self else { return extension.into() };
+        let lacks_header = matches!(syntax, Syntax::Csv(own) if !own.has_header);
+        let parts = [
+            lacks_header.then_some(NO_HEADER),
+            Some(extension),
+            compression.map(|own| own.extension()),
+        ];
+        Vec::from_iter(parts.into_iter().flatten()).join(".")
     }
 
     /// Starts a file that can take `first`. It may use `spare_bytes` of memory to keep more cores busy.

@@ -21,7 +21,7 @@ fn trusts_float_bounds(statistics: &Statistics) -> bool {
         .any(|bound| matches!(bound, Precision::Exact(value) if holds_floats(&value.data_type())))
 }
 
-/// Does the same for the scans of tables that Pelton did not make.
+/// Makes the bounds of floats estimates in the scans of tables that Pelton did not make.
 pub fn distrust_float_statistics(
     plan: Arc<dyn ExecutionPlan>,
     _: &ConfigOptions,

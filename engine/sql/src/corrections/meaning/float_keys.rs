@@ -1,13 +1,9 @@
 //! Puts `canonical_key` wherever floats or intervals are compared, hashed or ordered.
 
-use std::sync::Arc;
-
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, JoinConstraint, Result};
 use datafusion::logical_expr::expr::{Sort, WindowFunctionDefinition};
-use datafusion::logical_expr::{
-    BinaryExpr, Distinct, Expr, LogicalPlan, Operator, Projection, Subquery,
-};
+use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use pelton_base::plans::{input_schema, keep_name};
 
@@ -49,15 +45,8 @@ pub(in crate::corrections) fn in_expression(
     mut expr: Expr,
     schema: &DFSchema,
 ) -> Result<Transformed<Expr>> {
-    let mut changed = false;
     let operands: Vec<&mut Expr> = match &mut expr {
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
-            match (*op, is_correlation_key(left, right), is_correlation_key(right, left)) {
-                (Operator::Eq, true, _) => vec![right],
-                (Operator::Eq, _, true) => vec![left],
-                _ => vec![left, right],
-            }
-        }
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => vec![left, right],
         Expr::Between(range) => vec![&mut range.expr, &mut range.low, &mut range.high],
         Expr::InList(test) => test.list.iter_mut().chain([test.expr.as_mut()]).collect(),
         Expr::Case(case) => match &mut case.expr {
@@ -67,14 +56,6 @@ pub(in crate::corrections) fn in_expression(
             }
             None => vec![],
         },
-        Expr::InSubquery(test) => {
-            changed = in_subquery(&mut test.subquery)?;
-            vec![&mut test.expr]
-        }
-        Expr::SetComparison(test) => {
-            changed = in_subquery(&mut test.subquery)?;
-            vec![&mut test.expr]
-        }
         Expr::ScalarFunction(call) if COMPARING_FUNCTIONS.contains(&call.name()) => {
             call.args.iter_mut().collect()
         }
@@ -97,7 +78,7 @@ pub(in crate::corrections) fn in_expression(
         }
         _ => vec![],
     };
-    changed |= canonicalize_all(operands, schema)?;
+    let changed = canonicalize_all(operands, schema)?;
     Ok(Transformed::new_transformed(expr, changed))
 }
 
@@ -116,13 +97,6 @@ pub(in crate::corrections) fn in_sort(mut plan: LogicalPlan) -> Result<Transform
     Ok(Transformed::new_transformed(plan, changed))
 }
 
-/// A subquery is only turned into a join if its side of such an equality is a plain column.
-/// [`FloatKeys`] corrects the join.
-fn is_correlation_key(side: &Expr, other: &Expr) -> bool {
-    let column = if let Expr::Cast(cast) = side { &cast.expr } else { side };
-    matches!(column, Expr::Column(_)) && other.contains_outer()
-}
-
 fn sort_keys(keys: &mut [Sort]) -> impl Iterator<Item = &mut Expr> {
     keys.iter_mut().map(|key| &mut key.expr)
 }
@@ -139,18 +113,6 @@ fn canonical_column(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
         let changed = canonicalize(&mut expr, schema)?;
         Ok(Transformed::new_transformed(expr, changed))
     })
-}
-
-fn in_subquery(subquery: &mut Subquery) -> Result<bool> {
-    let input = Arc::clone(&subquery.subquery);
-    if !needs_canonical_keys(input.schema()) {
-        return Ok(false);
-    }
-    let columns = input.schema().columns().into_iter();
-    let columns = columns.map(|column| Ok(canonical_column(column.into(), input.schema())?.data));
-    let projection = Projection::try_new(columns.collect::<Result<_>>()?, input)?;
-    subquery.subquery = Arc::new(LogicalPlan::Projection(projection));
-    Ok(true)
 }
 
 fn needs_canonical_keys(schema: &DFSchema) -> bool {

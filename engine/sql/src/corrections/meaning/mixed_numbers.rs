@@ -11,8 +11,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Projection, Subquery, TableSource, Union,
-    WriteOp, cast,
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Projection, TableSource, Union, WriteOp, cast,
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
@@ -106,8 +105,6 @@ pub(in crate::corrections) fn in_expression(
         Expr::ScalarFunction(call) if unifies(call.name()) => {
             unify(call.args.iter_mut().collect(), schema)
         }
-        Expr::InSubquery(test) => with_subquery(&mut test.expr, &mut test.subquery, schema)?,
-        Expr::SetComparison(test) => with_subquery(&mut test.expr, &mut test.subquery, schema)?,
         _ => false,
     };
     Ok(Transformed::new_transformed(expr, changed))
@@ -178,15 +175,6 @@ fn in_union(union: &mut Union) -> Result<bool> {
         union.schema = Arc::new(DFSchema::new_with_metadata(fields, common.metadata().clone())?);
     }
     Ok(changed)
-}
-
-fn with_subquery(value: &mut Expr, subquery: &mut Subquery, schema: &DFSchema) -> Result<bool> {
-    let Ok(data_type) = value.get_type(schema) else { return Ok(false) };
-    if is_float(&data_type) {
-        return columns_to_double(&mut subquery.subquery, &[true]);
-    }
-    let floats = subquery.subquery.schema().fields().iter().any(|f| is_float(f.data_type()));
-    Ok(floats && to_double(value, &data_type))
 }
 
 /// Casts those of a plan's chosen columns that are decimals.

@@ -16,6 +16,7 @@ use super::Declared;
 use crate::marks::flow;
 use crate::statements::calls::{call_of, plain_arguments};
 use crate::statements::{Sql, idents};
+use crate::walk::walk;
 
 /// Its arguments are the function's name, the body, and each parameter's name and value.
 const EXPANDED: &str = "#routine";
@@ -65,6 +66,15 @@ impl Routine {
         let template =
             if matches!(self.body, Body::Value(..)) { "SELECT ?(?)" } else { "SELECT * FROM ?(?)" };
         Sql::fill(template, &[&Sql::name(&self.name), &nulls])
+    }
+
+    /// Whether its body names this table, other than for a `WITH` table of its own.
+    fn reads(&self, table: &str) -> bool {
+        let mut reading = Reading { table, shadows: Vec::new() };
+        match &self.body {
+            Body::Value(body, _) => walk(&mut body.as_ref().clone(), &mut reading).is_break(),
+            Body::Table(body, _) => walk(&mut body.as_ref().clone(), &mut reading).is_break(),
+        }
     }
 
     /// A value for each parameter, in its type.
@@ -159,15 +169,52 @@ impl Routine {
     }
 }
 
+fn common_tables(query: &Query) -> Vec<String> {
+    let tables = query.with.iter().flat_map(|with| &with.cte_tables);
+    tables.map(|own| own.alias.name.value.to_lowercase()).collect()
+}
+
+/// Stops at the first reading of a table.
+struct Reading<'a> {
+    table: &'a str,
+    /// For each query that the walk is inside, whether it has a `WITH` table of that name.
+    shadows: Vec<bool>,
+}
+
+impl VisitorMut for Reading<'_> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        self.shadows.push(common_tables(query).iter().any(|own| own == self.table));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.shadows.pop();
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<()> {
+        match &idents(name)[..] {
+            [own] if own.value.to_lowercase() == self.table && !self.shadows.contains(&true) => {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        }
+    }
+}
+
 pub(in crate::statements) struct Expansion<'a> {
     state: &'a SessionState,
     declared: Arc<Declared>,
     calls: usize,
+    /// The names of the `WITH` tables of each query that the walk is inside.
+    in_sight: Vec<Vec<String>>,
 }
 
 impl<'a> Expansion<'a> {
     pub fn new(state: &'a SessionState) -> Self {
-        Self { state, declared: Declared::of(state), calls: 0 }
+        Self { state, declared: Declared::of(state), calls: 0, in_sight: Vec::new() }
     }
 
     fn routine(&mut self, name: &ObjectName) -> Result<Option<Arc<Routine>>> {
@@ -181,6 +228,10 @@ impl<'a> Expansion<'a> {
         } else if self.calls > MOST_CALLS {
             Err(Error::sql(format!(
                 "the statement has more than {MOST_CALLS} calls of functions in SQL. Does {name} call itself?"
+            )))
+        } else if let Some(table) = self.in_sight.iter().flatten().find(|own| routine.reads(own)) {
+            Err(Error::sql(format!(
+                "the function {name} reads the table {table}, which a WITH table hides here. Rename that"
             )))
         } else {
             Ok(Some(Arc::clone(routine)))
@@ -228,6 +279,16 @@ impl<'a> Expansion<'a> {
 
 impl VisitorMut for Expansion<'_> {
     type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        self.in_sight.push(common_tables(query));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        self.in_sight.pop();
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         flow(self.value(expr))

@@ -101,7 +101,7 @@ impl Binder<'_> {
                 return Ok(Some(found));
             }
         }
-        for frame in self.frames.iter_mut().rev() {
+        for frame in self.frames[self.callers_frames..].iter_mut().rev() {
             let found = match among(&frame.scope.columns, &frame.scope)? {
                 None if frame.scope.sight != Sight::Last => {
                     among(&frame.scope.outputs, &frame.scope)?
@@ -331,8 +331,9 @@ impl Names<'_, '_> {
         }
         let scope = Scope::of(self.scope.schema.clone(), parameters);
         let callers = std::mem::take(&mut self.binder.common_tables);
+        let hidden = std::mem::replace(&mut self.binder.callers_frames, self.binder.frames.len());
         let value = self.binder.expression(call.body, &scope);
-        self.binder.common_tables = callers;
+        (self.binder.common_tables, self.binder.callers_frames) = (callers, hidden);
         Ok(self.ready(value?))
     }
 

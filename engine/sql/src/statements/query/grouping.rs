@@ -258,6 +258,10 @@ impl Binder<'_> {
         }
         let used = Grouping::by(elements.clone()).keys();
         if used.is_empty() {
+            let is_repeated = |own: &Expr| matches!(own, Expr::GroupingSet(GroupingSet::GroupingSets(sets)) if sets.len() > 1);
+            if elements.iter().any(is_repeated) {
+                return plan_err!("several grouping sets need a key among them");
+            }
             elements.clear();
         }
         if elements.is_empty() && calls.is_empty() {

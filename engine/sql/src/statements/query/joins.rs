@@ -54,8 +54,22 @@ impl Binder<'_> {
         for TableWithJoins { relation, joins } in tables {
             let has_lateral =
                 is_lateral(&relation) || joins.iter().any(|own| is_lateral(&own.relation));
+            // A row that such a join keeps alone must still meet every earlier row.
+            let keeps_right = joins.iter().any(|own| {
+                matches!(
+                    kind_of(own.join_operator.clone()),
+                    Ok((
+                        JoinType::Right
+                            | JoinType::Full
+                            | JoinType::RightSemi
+                            | JoinType::RightAnti,
+                        _
+                    ))
+                )
+            });
+            let sees_earlier = has_lateral && (!keeps_right || is_lateral(&relation));
             // In Spark, a comma binds as tightly as `JOIN`.
-            let mut rows = match all.take_if(|_| self.is_spark || has_lateral) {
+            let mut rows = match all.take_if(|_| self.is_spark || sees_earlier) {
                 Some(earlier) => {
                     self.join(earlier, relation, JoinType::Inner, JoinConstraint::None)?
                 }

@@ -56,6 +56,8 @@ pub(super) struct Binder<'a> {
     common_tables: Vec<CommonTable>,
     /// The queries around the one that is being planned, innermost last.
     frames: Vec<Frame>,
+    /// How many of them are out of sight, around the call of a function whose body is being planned.
+    callers_frames: usize,
     subqueries: Vec<Subquery>,
     /// What the pipe operator that is being planned reads.
     input: Option<Relation>,
@@ -73,6 +75,7 @@ impl<'a> Binder<'a> {
             fresh: Fresh::default(),
             common_tables: Vec::new(),
             frames: Vec::new(),
+            callers_frames: 0,
             subqueries: Vec::new(),
             input: None,
         }

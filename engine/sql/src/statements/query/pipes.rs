@@ -63,7 +63,7 @@ impl Binder<'_> {
                     let [name] = &names[..] else {
                         return plan_err!("SET takes the name of one column");
                     };
-                    let value = self.item(own.value, &rows.scope())?.swap_remove(0).value;
+                    let value = self.one_column(own.value, &rows.scope())?.value;
                     let at = self.hide(&mut rows, name)?;
                     rows.columns.insert(at, Named::new(rows.columns[at].name.clone(), value));
                     self.assemble(rows.plan, Clauses::of(rows.columns))
@@ -90,10 +90,17 @@ impl Binder<'_> {
         }
     }
 
+    fn one_column(&mut self, expr: ast::Expr, scope: &Scope) -> Result<Named> {
+        match <[Named; 1]>::try_from(self.item(expr, scope)?) {
+            Ok([column]) => Ok(column),
+            Err(all) => plan_err!("one column is needed here, and the value gives {}", all.len()),
+        }
+    }
+
     fn aggregate_item(&mut self, item: ExprWithAliasAndOrderBy, scope: &Scope) -> Result<Named> {
         let ExprWithAlias { expr, alias } = item.expr;
         let heading = path_of(&expr).is_none().then(|| expr.to_string());
-        let item = self.item(expr, scope)?.swap_remove(0);
+        let item = self.one_column(expr, scope)?;
         let name = alias.map(|alias| self.spelling.stored(&alias)).or(heading);
         Ok(Named::new(name.unwrap_or(item.name), item.value))
     }

@@ -131,6 +131,13 @@ impl Binder<'_> {
 
     /// Gives both sides all the columns of either, in one order.
     fn by_name(&self, mut left: Relation, right: Relation) -> Result<(Relation, Relation)> {
+        for side in [&left, &right] {
+            if let Some(name) = side.columns.iter().map(|own| &own.name).duplicates().next() {
+                return plan_err!(
+                    "BY NAME cannot match the column '{name}', which one side has twice"
+                );
+            }
+        }
         let mut matched = vec![Expr::default(); left.columns.len()];
         let own = left.columns.clone();
         for column in &right.columns {

@@ -105,7 +105,7 @@ pub(super) fn check_select(select: &Select) -> Result<()> {
         top_before_distinct: _,
         projection,
         exclude,
-        // Every table lasts as long as its session, and none has a log.
+        // The table that this makes lasts as long as its session, and has no log.
         into: None | Some(SelectInto { temporary: _, unlogged: _, table: _, name: _ }),
         from,
         lateral_views: _,

@@ -189,7 +189,7 @@ impl Unnesting<'_> {
     pub fn apply(&self, outer: &mut Outer, plan: LogicalPlan) -> Result<Unnested> {
         let (frame, fresh) = (self.parameters.frame, self.fresh);
         let lift = Lift { frame, fresh, drops_totals: false };
-        let is_single = plan.max_rows().is_some_and(|most| most <= 1);
+        let is_single = has_one_row_at_most(&plan)?;
         let top = Top::of(&plan)?;
         match top.base {
             _ if !plan_uses(&plan, frame) => {}
@@ -371,4 +371,18 @@ impl Unnesting<'_> {
         outer.base = outer.plan.clone();
         Ok(outer.plan.clone())
     }
+}
+
+fn has_one_row_at_most(plan: &LogicalPlan) -> Result<bool> {
+    // DataFusion counts too few rows for these.
+    let is_miscounted = |step: &LogicalPlan| {
+        Ok(match step {
+            LogicalPlan::Join(join) => join.join_type == JoinType::Full,
+            LogicalPlan::Aggregate(own) => {
+                own.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_)))
+            }
+            _ => false,
+        })
+    };
+    Ok(plan.max_rows().is_some_and(|most| most <= 1) && !plan.exists(is_miscounted)?)
 }
