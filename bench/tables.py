@@ -64,7 +64,8 @@ class Bench:
 
     def medians(self, runs: list[Callable[[], tuple[float, str]]]) -> list[float]:
         turns = [[run() for run in runs] for _ in range(self.repeats)]
-        if len({answer for turn in turns for _, answer in turn}) > 1:
+        # Rows that tie in a query's order can come either way.
+        if len({tuple(sorted(answer.splitlines())) for turn in turns for _, answer in turn}) > 1:
             sys.exit("error: the answers differ")
         return [statistics.median(turn[at][0] for turn in turns) for at in range(len(runs))]
 

@@ -143,6 +143,14 @@ def check_tables(spark: Any) -> None:
     spark.sql("CREATE VIEW shop.theirs (half) AS SELECT total / 2 AS h FROM shop.ours")
     agree("views of both", "SELECT total, half FROM shop.ours, shop.theirs", 1)
 
+    replace = "CREATE OR REPLACE TABLE {} USING parquet AS SELECT {} AS n"
+    for table in ["shop.swapped", "default.kept"]:
+        pelton(f"{replace.format(table, 1)}; {replace.format(table, 2)}")
+    # The metastore cannot store so long a key.
+    refusal = pelton(replace.format(f"default.kept TBLPROPERTIES ('{'k' * 5000}' = 'v')", 3))
+    expect("the metastore refuses a replacement", "metastore" in str(refusal), True)
+    expect("replaced tables", pelton("FROM shop.swapped, default.kept b"), ["2\t2"])
+
     spark.sql(
         f"CREATE EXTERNAL TABLE shop.outside (n BIGINT) PARTITIONED BY (k INT) "
         f"STORED AS PARQUET LOCATION '{HDFS}/files/b'"

@@ -121,6 +121,14 @@ class Frames(InSession):
         self.assertEqual(self.spark.read.format("delta").load(path).count(), 4)
         self.assertEqual(self.spark.read.load(path, "delta", versionAsOf=0).count(), 2)
 
+    def test_a_dynamic_overwrite_of_delta_keeps_the_other_partitions(self):
+        path, rows = self.folder / "delta", self.spark.sql("FROM VALUES (1, 1), (2, 2) t (n, p)")
+        rows.write.format("delta").partitionBy("p").save(path)
+        writer = rows.where("p = 1").selectExpr("n + 8 AS n", "p").write.mode("overwrite")
+        writer.option("partitionOverwriteMode", "dynamic").format("delta").save(path)
+        self.assert_rows(self.spark.read.load(path, "delta").orderBy("p"), [(9, 1), (2, 2)])
+        self.assertRaisesRegex(errors.SqlError, "has no option", writer.insertInto, "t")
+
     def test_csv_with_partitions_patterns_and_no_header(self):
         day = datetime.date(2025, 2, 1)
         rows = self.spark.createDataFrame([('0"7', day, 5)], ["code", "day", "part"])
