@@ -21,9 +21,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from harness.answers import Answer, Row, Shape, difference, row_of, summarize
 from harness.workload import literal
+from workloads.tpch import SHAPES, TABLES, split
 
-TPCH = ["customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier"]
+END_OF_ANSWER = "end of answer"
 COMMITS, FILES_A_COMMIT = 1000, 100
 ROWS = """
 SELECT value AS id, value % 1000 AS shop, md5(value::TEXT) AS note, value * {factor} AS amount,
@@ -55,18 +57,22 @@ class Bench:
 
     def sql(self, text: str) -> tuple[float, str]:
         """The time of the whole process, and its output."""
-        command = [self.pelton, "sql", "--gpu", self.gpu, "--format", "csv"]
+        command = [self.pelton, "sql", "--gpu", self.gpu, "--format", "jsonl"]
         start = time.perf_counter()
         done = subprocess.run(command, input=text, capture_output=True, text=True)
         if done.returncode != 0:
             sys.exit(done.stderr)
         return time.perf_counter() - start, done.stdout
 
-    def medians(self, runs: list[Callable[[], tuple[float, str]]]) -> list[float]:
+    def medians(
+        self, runs: list[Callable[[], tuple[float, str]]], shapes: list[Shape]
+    ) -> list[float]:
         turns = [[run() for run in runs] for _ in range(self.repeats)]
-        # Rows that tie in a query's order can come either way.
-        if len({tuple(sorted(answer.splitlines())) for turn in turns for _, answer in turn}) > 1:
-            sys.exit("error: the answers differ")
+        first, *others = (answers(output, shapes) for turn in turns for _, output in turn)
+        for other in others:
+            for number, pair in enumerate(zip(first, other, strict=True), 1):
+                if cause := difference(*pair):
+                    sys.exit(f"error: the answers to query {number} differ: {cause}")
         return [statistics.median(turn[at][0] for turn in turns) for at in range(len(runs))]
 
     def report(self, what: str, ours: float, other: float | None, most: float) -> None:
@@ -74,6 +80,16 @@ class Bench:
         cells = [f"{ours:.2f}", f"{other:.2f}" if other else "", f"{figure:.2f}", f"{most:g}"]
         print(f"| {what} | {' | '.join(cells)} |", flush=True)
         self.missed |= figure > most
+
+
+def answers(output: str, shapes: list[Shape]) -> list[Answer]:
+    results: list[list[Row]] = [[]]
+    for row in map(row_of, output.splitlines()):
+        if row == [END_OF_ANSWER]:
+            results.append([])
+        else:
+            results[-1].append(row)
+    return [summarize(rows, shape) for rows, shape in zip(results, shapes, strict=True)]
 
 
 def new_iceberg(folder: Path, schema: pa.Schema) -> Any:
@@ -100,7 +116,7 @@ def tpch(bench: Bench, scale: float) -> None:
             str(root / "parquet"),
         ]
         subprocess.run(command, check=True, capture_output=True)
-        for name in TPCH:
+        for name in TABLES:
             files = sorted((root / "parquet" / name).glob("*.parquet"))
             (root / "delta" / name).mkdir(parents=True)
             for file in files:
@@ -115,17 +131,19 @@ def tpch(bench: Bench, scale: float) -> None:
             table.add_files([str(file) for file in files])
         (root / "done").touch()
     command = [bench.pelton, "bench", "tpch", "--data", str(root / "parquet"), "--print-sql", "0"]
-    queries = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    script = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    queries = f"; SELECT {literal(END_OF_ANSWER)};".join(split(script).values())
 
     def run(kind: str) -> Callable[[], tuple[float, str]]:
         tables = "".join(
             f"CREATE EXTERNAL TABLE {name} STORED AS {kind} "
             f"LOCATION {literal(str(root / kind / name))};"
-            for name in TPCH
+            for name in TABLES
         )
         return lambda: bench.sql(tables + queries)
 
-    plain, delta, iceberg = bench.medians([run(kind) for kind in ["parquet", "delta", "iceberg"]])
+    runs = [run(kind) for kind in ["parquet", "delta", "iceberg"]]
+    plain, delta, iceberg = bench.medians(runs, list(SHAPES.values()))
     bench.report(f"TPC-H at scale {scale:g} from Delta, beside Parquet", delta, plain, 1.15)
     bench.report(f"TPC-H at scale {scale:g} from Iceberg, beside Parquet", iceberg, plain, 1.15)
 
@@ -155,7 +173,7 @@ def merge(bench: Bench, rows: int) -> None:
             )
         return seconds, bench.sql(f"SELECT count(*), sum(amount) FROM {literal(str(table))}")[1]
 
-    ours, theirs = bench.medians([lambda: run(True), lambda: run(False)])
+    ours, theirs = bench.medians([lambda: run(True), lambda: run(False)], [Shape()])
     bench.report(f"MERGE of 1% into {rows:,} rows, beside `deltalake`", ours, theirs, 1)
 
 

@@ -38,6 +38,11 @@ class Answer:
     inexact: list[int]
 
 
+def row_of(line: str | bytes) -> Row:
+    """Reads a line of JSON, and keeps its numbers as they are written."""
+    return list(json.loads(line, parse_int=str, parse_float=str).values())
+
+
 def summarize(rows: list[Row], shape: Shape) -> Answer:
     rows = [[_without_trailing_zeros(cell) for cell in row] for row in rows]
     if shape.is_unknown:

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.answers import Row
+from harness.answers import Row, row_of
 from harness.workload import BenchError, Output, literal
 
 PEERS = ("duckdb", "duckdb-parquet", "datafusion", "spark")
@@ -105,7 +105,7 @@ class Pelton(Engine):
             output.seek(self.read_so_far)
             lines = output.readlines()
             self.read_so_far = output.tell()
-        return [list(json.loads(line, parse_int=str, parse_float=str).values()) for line in lines]
+        return [row_of(line) for line in lines]
 
 
 class Peer(Engine):

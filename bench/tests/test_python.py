@@ -119,7 +119,8 @@ class Frames(InSession):
         for _ in range(2):
             self.people.write.format("delta").mode("append").save(path)
         self.assertEqual(self.spark.read.format("delta").load(path).count(), 4)
-        self.assertEqual(self.spark.read.load(path, "delta", versionAsOf=0).count(), 2)
+        first = self.spark.read.load(path, "delta", versionAsOf=0, mergeSchema=True)
+        self.assertEqual(first.count(), 2)
 
     def test_a_dynamic_overwrite_of_delta_keeps_the_other_partitions(self):
         path, rows = self.folder / "delta", self.spark.sql("FROM VALUES (1, 1), (2, 2) t (n, p)")

@@ -36,6 +36,11 @@ SHAPES = {
 }
 
 
+def split(script: str) -> dict[int, str]:
+    """The queries that `--print-sql` prints, by their numbers."""
+    return {int(q): text for q, text in re.findall(r"-- Q(\d+)\n(.*?);\n", script, re.DOTALL)}
+
+
 def prepare(pelton: Path, data: Path, scale: float, seed: int) -> Workload:
     def run(*arguments: str) -> str:
         command = [str(pelton), *arguments, f"--scale={scale}"]
@@ -47,7 +52,7 @@ def prepare(pelton: Path, data: Path, scale: float, seed: int) -> Workload:
     @functools.cache
     def texts(number: int) -> dict[int, str]:
         script = run("bench", "tpch", f"--data={data}", f"--seed={seed}", f"--print-sql={number}")
-        return {int(q): text for q, text in re.findall(r"-- Q(\d+)\n(.*?);\n", script, re.DOTALL)}
+        return split(script)
 
     def place(table: str) -> Path:
         return data / table if (data / table).is_dir() else data / f"{table}.parquet"

@@ -78,7 +78,7 @@ class DataFrameReader(WithOptions):
         if not paths:
             raise SqlError("there is no path to read")
         if version := _version(given):
-            if given or paths[1:]:
+            if translated(given, "") or paths[1:]:
                 raise SqlError("an older version is read from one path, and with no other option")
             return self._session._query(
                 f"SELECT * FROM {self._format}.{identifier(paths[0])} {version}"

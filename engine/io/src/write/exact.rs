@@ -1,8 +1,8 @@
 //! Gives new rows the types of the files that they join, or fails if that would change a value.
 
 use arrow::array::{Array, ArrayRef, make_comparator};
-use arrow::compute::SortOptions;
-use arrow::datatypes::{DataType, Field};
+use arrow::compute::{SortOptions, cast};
+use arrow::datatypes::{DataType, Field, TimeUnit};
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
 use datafusion::common::{Result, exec_datafusion_err};
@@ -31,26 +31,40 @@ fn exact_cast(column: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> 
     if to.is_string() || (is_written && to.is_floating()) {
         return Ok(converted);
     }
-    let (before, after) = match to {
-        _ if !from.is_string() => (ArrayRef::clone(column), strict_cast(&converted, from)?),
-        // `007` is not 7, but `1.50` is 1.5.
-        _ if to.is_integer() => (ArrayRef::clone(column), strict_cast(&converted, from)?),
-        _ if to.is_decimal() => {
-            let wide = DataType::Decimal256(76, 38);
-            (strict_cast(column, &wide)?, strict_cast(&converted, &wide)?)
-        }
-        _ => return Ok(converted),
+    // `007` is not 7, but `1.50` is 1.5.
+    let changed = match from.is_string() && !to.is_integer() {
+        true => first_rounded(column, &converted)?,
+        false => first_difference(column, &strict_cast(&converted, from)?, |_| true)?,
     };
+    let Some(row) = changed else { return Ok(converted) };
+    let [given, stored] = [column, &converted].map(|values| array_value_to_string(values, row));
+    Err(ArrowError::CastError(format!("{} would become {}", given?, stored?)))
+}
+
+/// The first row whose text has more digits, or a finer time, than the value that was read from it.
+pub(super) fn first_rounded(
+    text: &ArrayRef,
+    values: &ArrayRef,
+) -> Result<Option<usize>, ArrowError> {
+    let finest = match values.data_type() {
+        DataType::Date32 => DataType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()),
+        other if other.is_decimal() => DataType::Decimal256(76, 38),
+        _ => return Ok(None),
+    };
+    // What is out of the finest type's range becomes null.
+    let (written, kept) = (cast(text, &finest)?, cast(values, &finest)?);
+    first_difference(&written, &kept, |row| written.is_valid(row))
+}
+
+fn first_difference(
+    before: &ArrayRef,
+    after: &ArrayRef,
+    counts: impl Fn(usize) -> bool,
+) -> Result<Option<usize>, ArrowError> {
     if before.as_ref() == after.as_ref() {
-        return Ok(converted);
+        return Ok(None);
     }
-    let compare = make_comparator(&before, &after, SortOptions::default())?;
-    match (0..column.len()).find(|&row| compare(row, row).is_ne()) {
-        None => Ok(converted),
-        Some(row) => {
-            let [given, stored] =
-                [column, &converted].map(|values| array_value_to_string(values, row));
-            Err(ArrowError::CastError(format!("{} would become {}", given?, stored?)))
-        }
-    }
+    let compare = make_comparator(before, after, SortOptions::default())?;
+    Ok((0..before.len()).find(|&row| counts(row) && compare(row, row).is_ne()))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array};
 use arrow::compute::{interleave_record_batch, take_record_batch};
-use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::FormatOptions;
 use datafusion::common::{Result, exec_err};
@@ -14,6 +14,7 @@ use hashbrown::HashMap;
 use pelton_base::Error;
 use percent_encoding::percent_decode_str;
 
+use super::exact::first_rounded;
 use super::formats::{Cells, Kind, extensions, without_encodings};
 use super::rows::BATCH_ROWS;
 use crate::commit::Layout;
@@ -171,20 +172,11 @@ pub(super) fn pairs(path: &str) -> impl Iterator<Item = (&str, &str)> {
 fn exactly(text: String, data_type: &DataType) -> Option<ArrayRef> {
     let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
     let value = strict_cast(&text, data_type).ok()?;
-    let finest = match data_type {
-        DataType::Date32 => DataType::Timestamp(TimeUnit::Microsecond, None),
-        DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()),
-        DataType::Float32 => {
-            return (strict_cast(&value, &DataType::Utf8).ok()?.as_ref() == text.as_ref())
-                .then_some(value);
-        }
-        _ if data_type.is_decimal() => DataType::Decimal256(76, 38),
-        _ => return Some(value),
+    let is_exact = match data_type {
+        DataType::Float32 => strict_cast(&value, &DataType::Utf8).ok()?.as_ref() == text.as_ref(),
+        _ => first_rounded(&text, &value).ok()?.is_none(),
     };
-    match (strict_cast(&text, &finest), strict_cast(&value, &finest)) {
-        (Ok(written), Ok(kept)) if written.as_ref() != kept.as_ref() => None,
-        _ => Some(value),
-    }
+    is_exact.then_some(value)
 }
 
 impl Layout for Arrangement {

@@ -8,3 +8,4 @@ pub mod moment;
 pub mod parse;
 pub mod ticks;
 pub mod types;
+pub mod zone_names;

@@ -60,7 +60,6 @@ pub use self::syntax::{SparkSyntax, read_literals};
 pub use self::typed::{Typed, at_zone, json_member, json_step, with_escape};
 pub use self::types::Types;
 pub use self::zone::default_zone;
-pub(crate) use self::zone::zone_named;
 
 pub static INTRINSICS: &[&Intrinsic] = &[
     &arithmetic::DIVIDE,

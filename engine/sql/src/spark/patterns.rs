@@ -5,8 +5,8 @@ use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use itertools::Itertools;
 use pelton_base::zone::{DAY_SECONDS, Zone};
 
-use super::zone::zone_named;
 use crate::calendar::moment::{Clock, Moment};
+use crate::calendar::zone_names::zone_named;
 
 const MONTHS: [&str; 12] = [
     "January",

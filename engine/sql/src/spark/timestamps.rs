@@ -10,11 +10,11 @@ use pelton_base::zone::DAY_SECONDS;
 
 use super::patterns::Pattern;
 use super::plain::{Row, by_rows, unless_lenient};
-use super::zone::zone_named;
 use crate::calendar::interval_text::{Unit, of_count};
 use crate::calendar::intervals::Parts;
 use crate::calendar::moment::{Clock, Moment, of_ticks, out_of_range};
 use crate::calendar::types::CLOCK_READING;
+use crate::calendar::zone_names::zone_named;
 use crate::intrinsic::Intrinsic;
 
 /// Takes a timestamp and a pattern.

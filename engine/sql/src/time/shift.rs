@@ -7,8 +7,8 @@ use datafusion::common::Result;
 
 use crate::calendar::intervals::INTERVAL;
 use crate::calendar::moment::{Clock, Moment, of_ticks, out_of_range, ticks_of};
+use crate::calendar::zone_names::zone_named;
 use crate::intrinsic::Intrinsic;
-use crate::spark::zone_named;
 use pelton_base::zone::{DAY_SECONDS, Zone};
 
 /// Adds an interval to a timestamp.

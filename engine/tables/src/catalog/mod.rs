@@ -203,9 +203,7 @@ pub trait Catalog: Send + Sync {
         name: &TableName,
         (old, new): (&Entry, &Entry),
         state: &SessionState,
-    ) -> Result<bool> {
-        Ok(self.remove(name, old, false, state).await? && self.create(name, new).await?)
-    }
+    ) -> Result<bool>;
 
     async fn rename(&self, name: &TableName, to: &TableName) -> Result<bool>;
 

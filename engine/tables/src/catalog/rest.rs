@@ -328,6 +328,10 @@ impl Catalog for Rest {
         Err(Error::unsupported("this change of a table in a REST catalog"))
     }
 
+    async fn replace(&self, _: &TableName, _: (&Entry, &Entry), _: &SessionState) -> Result<bool> {
+        Err(Error::unsupported("this replacement in a REST catalog"))
+    }
+
     async fn rename(&self, name: &TableName, to: &TableName) -> Result<bool> {
         let body = json!({"source": identifier(name), "destination": identifier(to)});
         self.change("POST", "tables/rename", Some(body), 409).await

@@ -20,6 +20,8 @@ use crate::walk::walk;
 
 /// Its arguments are the function's name, the body, and each parameter's name and value.
 const EXPANDED: &str = "#routine";
+/// The alias of a table function's body, which follows a table of its parameters.
+pub(in crate::statements) const BODY: &str = "#rows";
 /// A function that calls itself would have no end.
 const MOST_CALLS: usize = 1000;
 
@@ -68,12 +70,13 @@ impl Routine {
         Sql::fill(template, &[&Sql::name(&self.name), &nulls])
     }
 
-    /// Whether its body names this table, other than for a `WITH` table of its own.
-    fn reads(&self, table: &str) -> bool {
-        let mut reading = Reading { table, shadows: Vec::new() };
+    /// The first of these tables that its body names, other than for a `WITH` table of its own.
+    fn first_read(&self, tables: &[Vec<String>]) -> Option<String> {
+        tables.iter().flatten().next()?;
+        let mut reading = Reading { tables, shadows: Vec::new() };
         match &self.body {
-            Body::Value(body, _) => walk(&mut body.as_ref().clone(), &mut reading).is_break(),
-            Body::Table(body, _) => walk(&mut body.as_ref().clone(), &mut reading).is_break(),
+            Body::Value(body, _) => walk(&mut body.as_ref().clone(), &mut reading).break_value(),
+            Body::Table(body, _) => walk(&mut body.as_ref().clone(), &mut reading).break_value(),
         }
     }
 
@@ -136,9 +139,9 @@ impl Routine {
         };
         let names = Sql::list(columns.iter().map(|own| Sql::name(&own.name.value)));
         let names = if columns.is_empty() { names } else { Sql::fill("(?)", &[&names]) };
-        let template =
-            r##"SELECT "#rows".* FROM (SELECT 1 AS "#one") AS ?, LATERAL (SELECT 1) AS "#rows" ?"##;
-        let mut query = Sql::fill(template, &[&Sql::name(&self.name), &names])
+        let template = r##"SELECT ?.* FROM (SELECT 1 AS "#one") AS ?, LATERAL (SELECT 1) AS ? ?"##;
+        let alias = Sql::name(BODY);
+        let mut query = Sql::fill(template, &[&alias, &Sql::name(&self.name), &alias, &names])
             .parse_part(state, |sql| sql.parse_query())?;
         let item =
             |expr, own: &Parameter| SelectItem::ExprWithAlias { expr, alias: own.name.clone() };
@@ -158,7 +161,7 @@ impl Routine {
             );
             rows.clone_from(body);
             let column = |own: &Parameter| {
-                let path = ["#rows", &own.name.value].map(|part| Ident::with_quote('"', part));
+                let path = [BODY, &own.name.value].map(|part| Ident::with_quote('"', part));
                 item(cast(Expr::CompoundIdentifier(path.into()), &own.data_type), own)
             };
             if !columns.is_empty() {
@@ -174,32 +177,33 @@ fn common_tables(query: &Query) -> Vec<String> {
     tables.map(|own| own.alias.name.value.to_lowercase()).collect()
 }
 
-/// Stops at the first reading of a table.
+/// Stops at the first reading of one of some tables.
 struct Reading<'a> {
-    table: &'a str,
-    /// For each query that the walk is inside, whether it has a `WITH` table of that name.
-    shadows: Vec<bool>,
+    tables: &'a [Vec<String>],
+    /// The names of the `WITH` tables of each query that the walk is inside.
+    shadows: Vec<Vec<String>>,
 }
 
 impl VisitorMut for Reading<'_> {
-    type Break = ();
+    type Break = String;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        self.shadows.push(common_tables(query).iter().any(|own| own == self.table));
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<String> {
+        self.shadows.push(common_tables(query));
         ControlFlow::Continue(())
     }
 
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<String> {
         self.shadows.pop();
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<()> {
-        match &idents(name)[..] {
-            [own] if own.value.to_lowercase() == self.table && !self.shadows.contains(&true) => {
-                ControlFlow::Break(())
-            }
-            _ => ControlFlow::Continue(()),
+    fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<String> {
+        let [only] = &idents(name)[..] else { return ControlFlow::Continue(()) };
+        let name = only.value.to_lowercase();
+        let is_among = |all: &[Vec<String>]| all.iter().flatten().contains(&name);
+        match is_among(self.tables) && !is_among(&self.shadows) {
+            true => ControlFlow::Break(name),
+            false => ControlFlow::Continue(()),
         }
     }
 }
@@ -229,7 +233,8 @@ impl<'a> Expansion<'a> {
             Err(Error::sql(format!(
                 "the statement has more than {MOST_CALLS} calls of functions in SQL. Does {name} call itself?"
             )))
-        } else if let Some(table) = self.in_sight.iter().flatten().find(|own| routine.reads(own)) {
+        } else if let Some(table) = routine.first_read(&self.in_sight) {
+            // DataFusion finds the tables to open, and would pass over this one.
             Err(Error::sql(format!(
                 "the function {name} reads the table {table}, which a WITH table hides here. Rename that"
             )))

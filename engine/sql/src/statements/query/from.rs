@@ -23,6 +23,7 @@ use super::seeds::draw;
 use crate::constants::constant;
 use crate::corrections::{early_types, forget_dependencies};
 use crate::statements::calls::plain_arguments;
+use crate::statements::declared::routines;
 use crate::statements::syntax::SUMMARIZE;
 use crate::statements::{Frames, Label, idents};
 use crate::time;
@@ -90,7 +91,12 @@ impl Binder<'_> {
                 let is_values = matches!(*subquery.body, SetExpr::Values(_))
                     && subquery.pipe_operators.is_empty()
                     && !names_columns(alias.as_ref());
-                let mut rows = self.query(*subquery)?;
+                let mut rows = match &alias {
+                    Some(own) if own.name.value == routines::BODY => {
+                        self.routine_body(*subquery)?
+                    }
+                    _ => self.query(*subquery)?,
+                };
                 rows.plan = forget_dependencies(early_types(rows.plan)?)?.data;
                 let (rows, stem) =
                     (self.aliased(rows, alias)?, if self.is_spark { "column" } else { "col" });
@@ -119,6 +125,15 @@ impl Binder<'_> {
             rows.plan = self.sample(rows.plan, *own)?;
         }
         Ok(rows)
+    }
+
+    /// A function that was defined in SQL sees its parameters, and none of its caller's columns.
+    fn routine_body(&mut self, body: ast::Query) -> Result<Relation> {
+        let callers = self.frames.len().saturating_sub(1);
+        let hidden = std::mem::replace(&mut self.callers_frames, callers);
+        let rows = self.query(body);
+        self.callers_frames = hidden;
+        rows
     }
 
     pub(super) fn table(&mut self, name: ObjectName) -> Result<Relation> {

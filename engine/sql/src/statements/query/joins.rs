@@ -52,22 +52,15 @@ impl Binder<'_> {
     pub(super) fn from(&mut self, tables: Vec<TableWithJoins>) -> Result<Relation> {
         let mut all: Option<Relation> = None;
         for TableWithJoins { relation, joins } in tables {
-            let has_lateral =
-                is_lateral(&relation) || joins.iter().any(|own| is_lateral(&own.relation));
+            let has_lateral = joins.iter().any(|own| is_lateral(&own.relation));
             // A row that such a join keeps alone must still meet every earlier row.
-            let keeps_right = joins.iter().any(|own| {
-                matches!(
-                    kind_of(own.join_operator.clone()),
-                    Ok((
-                        JoinType::Right
-                            | JoinType::Full
-                            | JoinType::RightSemi
-                            | JoinType::RightAnti,
-                        _
-                    ))
-                )
-            });
-            let sees_earlier = has_lateral && (!keeps_right || is_lateral(&relation));
+            let keeps_right = |own: &Join| {
+                use JoinType::{Full, Right, RightAnti, RightSemi};
+                let kind = kind_of(own.join_operator.clone());
+                matches!(kind, Ok((Right | Full | RightSemi | RightAnti, _)))
+            };
+            let sees_earlier =
+                is_lateral(&relation) || (has_lateral && !joins.iter().any(keeps_right));
             // In Spark, a comma binds as tightly as `JOIN`.
             let mut rows = match all.take_if(|_| self.is_spark || sees_earlier) {
                 Some(earlier) => {
