@@ -18,7 +18,8 @@ fn it_judges_each_statement_of_a_folder_and_runs_none() {
          INSERT OVERWRITE shop.totals PARTITION (day = '${day}') SELECT sum(units) FROM `sales.csv`;
          COPY (SELECT n / 0 FROM shop.totals) TO 'out.parquet';
          SELECT xpath(day, 'a') FROM shop.totals;
-         SELECT * FROM elsewhere.orders;",
+         SELECT * FROM elsewhere.orders;
+         CREATE TABLE shop.stock (n INT) USING hudi;",
     );
     let flags = ["--gpu=off", "--conf=dialect=spark", "--hivevar=day=2025-01-01"];
     let outcome = folder.run(&[&["check", "jobs"], &flags[..]].concat());
@@ -28,8 +29,9 @@ fn it_judges_each_statement_of_a_folder_and_runs_none() {
     }
     assert!(lines[5].contains(":6: cannot run: there is no function 'xpath'"), "{}", lines[5]);
     assert!(lines[6].contains(":7: not checked: there is no table"), "{}", lines[6]);
-    assert!(lines[7].starts_with("5 can run, 1 cannot, and 1 need"), "{}", lines[7]);
-    outcome.fails(1, &["1 of the statements cannot run"]);
+    assert!(lines[7].contains(":8: cannot run: the format HUDI"), "{}", lines[7]);
+    assert!(lines[8].starts_with("5 can run, 2 cannot, and 1 need"), "{}", lines[8]);
+    outcome.fails(1, &["2 of the statements cannot run"]);
     assert_eq!(folder.list(""), ["jobs", "sales.csv"]);
 }
 

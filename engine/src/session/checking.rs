@@ -20,8 +20,9 @@ use pelton_base::error::Plain;
 use pelton_base::{Error, Result};
 use pelton_sql::statements::Sql;
 use pelton_sql::statements::commands::{Command, Details, Scripting, TableChange, TableCommand};
+use pelton_tables::has_log;
 
-use super::lasting::Route;
+use super::lasting::{Route, check_file_format};
 use super::tables::{IfExists, Naming, Scope};
 use super::{Job, Session};
 
@@ -136,6 +137,8 @@ impl Job {
                 )
             }
             Details::CreateTable(new) => {
+                let format = new.format.as_deref().filter(|own| !has_log(own));
+                format.map_or(Ok(()), check_file_format)?;
                 let files = new
                     .location
                     .filter(|_| new.columns.is_empty())

@@ -218,8 +218,16 @@ impl Lasting {
     }
 }
 
+pub(super) fn check_file_format(format: &str) -> Result<()> {
+    match format == "textfile" || pelton_io::is_format(format) {
+        true => Ok(()),
+        false => Err(pelton_io::unknown_format(format)),
+    }
+}
+
 /// That of a table of plain files.
 fn declaration(table: &TableEntry, state: &SessionState) -> Result<Declaration> {
+    check_file_format(&table.format)?;
     let (mut options, mut format) = (HashMap::new(), table.format.as_str());
     let mut set =
         |key: &str, value: &str| drop(options.insert(format!("format.{key}"), value.to_owned()));
@@ -249,7 +257,7 @@ fn declaration(table: &TableEntry, state: &SessionState) -> Result<Declaration> 
                 }
             }
         }
-    } else if pelton_io::is_format(format) {
+    } else {
         if format == "csv" {
             set("has_header", "false");
         }
@@ -257,8 +265,6 @@ fn declaration(table: &TableEntry, state: &SessionState) -> Result<Declaration> 
         for (key, value) in options {
             spark::file_option(key, value)?.into_iter().for_each(|(key, value)| set(&key, &value));
         }
-    } else {
-        return Err(pelton_io::unknown_format(format));
     }
     // A time with no zone in text or in a folder's name is on the session's clock. Hive's text has no other.
     let is_hives_text = table.format == "textfile";

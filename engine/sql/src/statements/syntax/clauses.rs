@@ -38,6 +38,13 @@ fn is_about_list(nodes: &[Node]) -> bool {
         && !nodes.iter().any(|own| own.is("SELECT FROM VALUES"))
 }
 
+/// Whether these are several values or a formula, with a query in brackets at their start.
+fn starts_with_subquery(nodes: &[Node]) -> bool {
+    let [Node::Group(_, first, _), next, ..] = nodes else { return false };
+    first.first().is_some_and(|own| own.is("SELECT WITH FROM"))
+        && !matches!(next.token(), Token::Word(_) | Token::VerticalBarRightAngleBracket)
+}
+
 /// How many nodes the keys of a `DISTRIBUTE BY` are.
 fn length_of_keys(rest: &[Node]) -> usize {
     let ends = |own: &Node| {
@@ -104,6 +111,11 @@ pub(super) fn respell(nodes: Vec<Node>) -> Vec<Node> {
                 _ => None,
             });
             Some((3, vec![grouping.clone(), sets.clone(), Node::group(flat)]))
+        }
+        // The parser would take the first item for the query of all of them.
+        [word, Node::Group(_, list, _), ..] if word.is("IN") && starts_with_subquery(list) => {
+            let call = [&words("COALESCE"), &[Node::group(list[..1].to_vec())][..], &list[1..]];
+            Some((2, vec![word.clone(), Node::group(call.concat())]))
         }
         // In quotes, a keyword is the name of a function.
         [word, Node::Group(_, list, _), ..]
