@@ -120,7 +120,7 @@ impl Runner<'_> {
 
     fn collector(&self, pipeline: &Pipeline, piece_rows: usize) -> Result<Collector> {
         let is_deep = pipeline.work.depth * Tile::Full.turns() as u64 > MOST_DEPTH;
-        let tile = if is_deep { Tile::OneTurn } else { Tile::Full };
+        let tile = if is_deep || pipeline.spreads_rows { Tile::OneTurn } else { Tile::Full };
         let mut kernels = vec![codegen::count_rows(&pipeline.steps, tile)?];
         let mut placeholders = Vec::new();
         let (position, multiplies) = (Value::variable(false), codegen::multiplies(&pipeline.steps));

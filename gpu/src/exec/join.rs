@@ -19,7 +19,8 @@ use crate::runtime::Buffer;
 
 /// Storing a probe row costs little beside trying so many candidates for it.
 const WORTH_STORING: u64 = 256;
-const MANY_LAUNCHES: u64 = 16;
+/// Each launch lasts at least as long as its longest walk along a chain.
+const MANY_LAUNCHES: u64 = 4;
 
 impl Join {
     pub(super) fn keeps_unmatched_probe_rows(&self) -> bool {
@@ -188,7 +189,9 @@ impl Prober<'_> {
             && steps / runner.profile().steps_per_launch >= MANY_LAUNCHES;
         if both.depth > MOST_DEPTH || (is_long && !rows.steps.is_empty()) {
             return runner.collect(&rows, runner.rows_in_share(rows.row_bytes()), &mut |batch| {
-                self.meet(Pipeline::over(&batch), windows, consume)
+                let mut stored = Pipeline::over(&batch);
+                stored.spreads_rows = true;
+                self.meet(stored, windows, consume)
             });
         }
         for window in windows {

@@ -16,6 +16,8 @@ pub(super) struct Pipeline {
     /// The most rows that one source row can become.
     fan_out: u64,
     pub work: Work,
+    /// Whether each row should have a work item of its own, since some take far longer than others.
+    pub spreads_rows: bool,
     /// The filters from this step on may be run in any order.
     reorderable_from: usize,
 }
@@ -28,6 +30,7 @@ impl Pipeline {
             columns,
             fan_out: 1,
             work: Work::ONE_STEP,
+            spreads_rows: false,
             reorderable_from: 0,
         }
     }

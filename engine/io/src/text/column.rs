@@ -39,9 +39,9 @@ impl Column {
         Self { field: Arc::clone(field), values }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: Option<&str>, line: u64) -> Result<(), Fault> {
-        #[inline]
+        #[inline(always)]
         fn parse<T: Parser>(numbers: &mut PrimitiveBuilder<T>, value: Option<&str>) -> Option<()> {
             match value {
                 Some(text) => numbers.append_value(T::parse(text)?),

@@ -156,10 +156,37 @@ impl Fault {
 /// A record's bytes as text.
 #[inline]
 pub(super) fn utf8(bytes: &[u8], line: u64) -> Result<&str, Fault> {
-    if bytes.is_ascii() {
+    if is_ascii(bytes) {
         // SAFETY: ASCII is UTF-8. For short texts this test is much the quicker.
         return Ok(unsafe { str::from_utf8_unchecked(bytes) });
     }
     let advice = "the text is not UTF-8. Give the option 'encoding', such as 'windows-1252'";
     simdutf8::basic::from_utf8(bytes).map_err(|_| Fault::bad_record(line, advice))
+}
+
+/// The standard test takes up to 31 last bytes one by one, which is much of a short record's cost.
+#[inline]
+fn is_ascii(bytes: &[u8]) -> bool {
+    let Some(last) = bytes.last_chunk() else { return bytes.is_ascii() };
+    let words = bytes.as_chunks().0.iter().map(|own| u128::from_ne_bytes(*own));
+    let all = words.fold(u128::from_ne_bytes(*last), |all, word| all | word);
+    all & u128::from_ne_bytes([0x80; 16]) == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stray_byte_is_found_at_any_place() {
+        for length in 0..50 {
+            let text = vec![b'a'; length];
+            assert!(utf8(&text, 0).is_ok());
+            for at in 0..length {
+                let mut text = text.clone();
+                text[at] = 0x80;
+                assert!(utf8(&text, 0).is_err(), "{at} of {length}");
+            }
+        }
+    }
 }

@@ -4,6 +4,7 @@ mod first_row;
 mod header;
 mod read;
 mod records;
+mod shortcut;
 mod style;
 mod survey;
 mod table;

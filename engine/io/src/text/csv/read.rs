@@ -71,7 +71,7 @@ impl Reader {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&self, record: &Record, cell: Cell, column: &mut Column) -> Result<(), Fault> {
         let Some((index, spelling)) = cell else { return column.push(None, record.line) };
         let (written, is_text) = (record.field(index), column.field.data_type().is_string());

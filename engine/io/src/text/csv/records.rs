@@ -57,12 +57,19 @@ impl<'a> Record<'a> {
         &self.text[start + usize::from(is_quoted)..end - usize::from(is_quoted)]
     }
 
+    /// Each field's bytes, without its quotes.
     #[inline]
-    pub fn bytes(&self, index: usize) -> &'a [u8] {
-        let (start, end, is_quoted) = self.span(index);
-        &self.text.as_bytes()[start + usize::from(is_quoted)..end - usize::from(is_quoted)]
+    pub fn bytes(&self) -> impl Iterator<Item = &'a [u8]> {
+        let (text, quote) = (self.text.as_bytes(), self.quote);
+        self.ends.iter().scan(0, move |start, &end| {
+            Some(match &text[std::mem::replace(start, end as usize + 1)..end as usize] {
+                [first, inner @ .., _] if Some(*first) == quote => inner,
+                bare => bare,
+            })
+        })
     }
 
+    #[inline]
     pub fn is_quoted(&self, index: usize) -> bool {
         self.span(index).2
     }
@@ -163,24 +170,34 @@ impl Records {
     fn split(&mut self, bytes: &[u8], is_last: bool) -> Split {
         let Dialect { delimiter, quote, escape, .. } = self.dialect;
         let [line_feed, other_break] = self.breaks;
-        let special = [
-            delimiter,
-            line_feed,
-            other_break,
-            quote.unwrap_or(delimiter),
-            escape.unwrap_or(delimiter),
-        ];
+        let special =
+            [line_feed, other_break, quote.unwrap_or(line_feed), escape.unwrap_or(line_feed)];
         let (mut field_start, mut is_quoted, mut lines) = (0, false, 0);
         self.ends.clear();
         for (number, block) in bytes.as_chunks::<BLOCK_BYTES>().0.iter().enumerate() {
-            let mut found = 0;
+            let (start, mut delimiters, mut others) = (number * BLOCK_BYTES, 0, 0);
             for (lane, bytes) in block.as_chunks::<LANES>().0.iter().enumerate() {
-                found |= u64::from(find(bytes, special, 0)) << (LANES * lane);
+                delimiters |= u64::from(find(bytes, [delimiter], 0)) << (LANES * lane);
+                others |= u64::from(find(bytes, special, 0)) << (LANES * lane);
             }
-            while found != 0 {
-                let offset = found.trailing_zeros() as usize % BLOCK_BYTES;
-                let (at, byte) = (number * BLOCK_BYTES + offset, block[offset]);
-                found &= found - 1;
+            loop {
+                // The delimiters up to the next other special byte need no look at the text.
+                let mut passed = delimiters & others.wrapping_sub(1) & !others;
+                delimiters ^= passed;
+                if !is_quoted && passed != 0 {
+                    field_start = start + passed.ilog2() as usize + 1;
+                    self.ends.extend((0..passed.count_ones()).map(move |_| {
+                        let end = start as u32 + passed.trailing_zeros();
+                        passed &= passed - 1;
+                        end
+                    }));
+                }
+                if others == 0 {
+                    break;
+                }
+                let offset = others.trailing_zeros() as usize % BLOCK_BYTES;
+                let (at, byte) = (start + offset, block[offset]);
+                others &= others - 1;
                 if is_quoted {
                     let ends_field = |&next: &u8| next == delimiter || self.breaks.contains(&next);
                     if Some(byte) == quote && bytes.get(at + 1).is_some_and(ends_field) {
@@ -189,9 +206,6 @@ impl Records {
                         return self.split_by_copying(bytes, is_last);
                     }
                     lines += u64::from(byte == b'\n');
-                } else if byte == delimiter {
-                    self.ends.push(at as u32);
-                    field_start = at + 1;
                 } else if byte == line_feed || byte == other_break {
                     self.ends.push(at as u32);
                     return Split::InPlace(at, lines);

@@ -9,6 +9,7 @@ use super::first_row::FirstRow;
 use super::header::Header;
 use super::read::Reader;
 use super::records::{Dialect, Records, Step};
+use super::shortcut::Shortcut;
 use super::table::declared_layout;
 use super::values::{ANY, Spellings, TEXT, is_typed};
 use crate::format::extensions;
@@ -64,13 +65,9 @@ pub(super) struct Tally {
     /// How many of its first values were looked at one by one, and how many of those are not text.
     pub sampled: u32,
     pub typed: u32,
-    /// Whether a value needs no closer look, since it would change nothing.
-    #[serde(skip, default = "expects_nothing")]
-    is_expected: fn(&[u8]) -> bool,
-}
-
-fn expects_nothing() -> fn(&[u8]) -> bool {
-    |_| false
+    /// Passes the values that would change nothing.
+    #[serde(skip)]
+    shortcut: Shortcut,
 }
 
 impl Tally {
@@ -81,12 +78,8 @@ impl Tally {
             is_empty: true,
             sampled: 0,
             typed: 0,
-            is_expected: expects_nothing(),
+            shortcut: Shortcut::Nothing,
         }
-    }
-
-    fn is_settled(&self) -> bool {
-        self.fits == TEXT && self.sampled >= SAMPLED_VALUES
     }
 
     fn add(&mut self, cell: &str, line: u64, options: &Options) {
@@ -104,7 +97,7 @@ impl Tally {
             (self.fits, self.witness) = (fits, Some((line, value.chars().take(40).collect())));
         }
         if self.sampled >= SAMPLED_VALUES {
-            self.is_expected = self.fits.shortcut();
+            self.shortcut = self.fits.shortcut();
         }
     }
 
@@ -151,10 +144,10 @@ impl Surveyor for Findings {
         if let Some(declared) = options.declared.as_ref().filter(|_| options.skip_bad_records) {
             self.reader.check(&record, declared)?;
         }
-        self.total_line =
-            Some(record.field(0).eq_ignore_ascii_case("total").then_some(record.line));
-        for (index, column) in self.columns.iter_mut().enumerate().take(record.width()) {
-            if !(column.is_settled() || (column.is_expected)(record.bytes(index))) {
+        let is_total = record.bytes().next().is_some_and(|own| own.eq_ignore_ascii_case(b"total"));
+        self.total_line = Some(is_total.then_some(record.line));
+        for (index, (column, value)) in self.columns.iter_mut().zip(record.bytes()).enumerate() {
+            if !(value.is_empty() || column.shortcut.passes(value)) {
                 column.add(record.field(index), record.line, options);
             }
         }

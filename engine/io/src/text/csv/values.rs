@@ -10,6 +10,7 @@ use arrow::datatypes::{DataType, Date32Type, TimeUnit};
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::shortcut::Shortcut;
 use crate::text::Options;
 
 /// A set of spellings. Where a column fits several, it has the one with the lowest bit.
@@ -101,21 +102,18 @@ impl Spellings {
         if condition { self } else { TEXT }
     }
 
-    /// A quick test that passes the plainest values which fit all of these, and no others.
-    pub fn shortcut(self) -> fn(&[u8]) -> bool {
+    /// The quick test that passes the plainest values which fit all of these, and no others.
+    pub fn shortcut(self) -> Shortcut {
         let is_among = |others: Self| self & others == self;
         match self {
-            _ if is_among(BOOLEAN) => {
-                |value| matches!(value, b"true" | b"false" | b"True" | b"False")
-            }
-            _ if is_among(DOUBLE | GROUPED) => |value| is_plain_number(value, true),
-            _ if is_among(NUMBERS) => |value| is_plain_number(value, false),
-            _ if is_among(DATE | MICROS | NANOS) && self.has(DATE) => is_plain_date,
-            _ if is_among(MICROS | NANOS) => is_plain_time,
-            _ if is_among(ZONED_MICROS | ZONED_NANOS) => {
-                |value| value.strip_suffix(b"Z").is_some_and(is_plain_time)
-            }
-            _ => |_| false,
+            TEXT => Shortcut::Text,
+            _ if is_among(BOOLEAN) => Shortcut::Boolean,
+            _ if is_among(DOUBLE | GROUPED) => Shortcut::Fraction,
+            _ if is_among(NUMBERS) => Shortcut::Integer,
+            _ if is_among(DATE | MICROS | NANOS) && self.has(DATE) => Shortcut::Date,
+            _ if is_among(MICROS | NANOS) => Shortcut::Time,
+            _ if is_among(ZONED_MICROS | ZONED_NANOS) => Shortcut::ZonedTime,
+            _ => Shortcut::Nothing,
         }
     }
 
@@ -191,6 +189,7 @@ impl Spellings {
     }
 
     /// Whether Arrow parses this spelling as it is.
+    #[inline]
     pub fn is_standard(self) -> bool {
         !self.has(GROUPED | DECIMAL_COMMA) && self.format().is_none()
     }
@@ -214,51 +213,6 @@ impl Spellings {
 /// Whether a value by itself is anything but text.
 pub(super) fn is_typed(value: &str) -> bool {
     ANY.fitting(value, &Options::default()) != TEXT
-}
-
-/// At most fifteen digits before any point, with no leading zero.
-fn is_plain_number(value: &[u8], may_have_point: bool) -> bool {
-    let unsigned = value.strip_prefix(b"-").unwrap_or(value);
-    let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let ends_well = match &unsigned[whole..] {
-        [] => true,
-        [b'.', fraction @ ..] => may_have_point && fraction.iter().all(u8::is_ascii_digit),
-        _ => false,
-    };
-    ends_well && (whole == 1 || ((2..16).contains(&whole) && unsigned[0] != b'0'))
-}
-
-/// Two digits' value, or else more than 99.
-fn two_digits(tens: u8, ones: u8) -> u8 {
-    let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
-    if tens <= 9 && ones <= 9 { 10 * tens + ones } else { u8::MAX }
-}
-
-/// `2024-01-31`, in a century that nanoseconds can count, and not a leap day.
-fn is_plain_date(value: &[u8]) -> bool {
-    const DAYS: [u8; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-    let &[c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2] = value else { return false };
-    let days = DAYS.get(usize::from(two_digits(m1, m2))).copied().unwrap_or(0);
-    (17..=21).contains(&two_digits(c1, c2))
-        && two_digits(y1, y2) <= 99
-        && two_digits(d1, d2).wrapping_sub(1) < days
-}
-
-/// Such a date, and a time of day with at most six digits after its seconds.
-fn is_plain_time(value: &[u8]) -> bool {
-    let Some((date, &[b' ' | b'T', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..])) =
-        value.split_at_checked(10)
-    else {
-        return false;
-    };
-    let ends_well = match rest {
-        [b'.', digits @ ..] => {
-            (1..=6).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit)
-        }
-        rest => rest.is_empty(),
-    };
-    let (hour, minute, second) = (two_digits(h1, h2), two_digits(m1, m2), two_digits(s1, s2));
-    ends_well && is_plain_date(date) && hour < 24 && minute < 60 && second < 60
 }
 
 fn is_separator(sign: char) -> bool {
@@ -378,11 +332,11 @@ mod tests {
         for model in models {
             let fits = ANY.fitting(model, &options);
             let fits = if fits.has(INTEGER) { fits } else { fits & !DECIMAL_COMMA };
-            assert!(fits.shortcut()(model.as_bytes()), "{model}");
+            assert!(fits.shortcut().passes(model.as_bytes()), "{model}");
             for _ in 0..3000 {
                 let value = mutated(model, b"001234569.,-: Z", &mut random);
                 let value = String::from_utf8(value).unwrap();
-                if fits.shortcut()(value.as_bytes()) {
+                if fits.shortcut().passes(value.as_bytes()) {
                     assert_eq!(fits.fitting(&value, &options), fits, "{value}");
                 }
             }
