@@ -20,7 +20,8 @@ impl ScheduledJob {
             (Some(told), true) => now - told >= pause,
             (told, false) => now - told.unwrap_or(self.started.0) >= pause.max(PAUSE_IF_UNWATCHED),
         };
-        if self.has_news && is_due {
+        // A client that has its rows ends without this scheduler, and records the last report.
+        if self.has_news && (is_due || self.is_offered) {
             (self.has_news, self.told_client) = (false, Some(now));
             self.client.send(&ToClient::Progress(self.status(status(), now)));
         }
