@@ -1,5 +1,7 @@
 //! Gives new rows the types of the files that they join, or fails if that would change a value.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, make_comparator};
 use arrow::compute::{SortOptions, cast};
 use arrow::datatypes::{DataType, Field, TimeUnit};
@@ -46,15 +48,24 @@ pub(super) fn first_rounded(
     text: &ArrayRef,
     values: &ArrayRef,
 ) -> Result<Option<usize>, ArrowError> {
-    let finest = match values.data_type() {
-        DataType::Date32 => DataType::Timestamp(TimeUnit::Microsecond, None),
-        DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()),
-        other if other.is_decimal() => DataType::Decimal256(76, 38),
-        _ => return Ok(None),
+    use TimeUnit::{Microsecond, Nanosecond};
+    let time = |unit: TimeUnit, zone: &Option<Arc<str>>| {
+        let finer = DataType::Timestamp(unit, zone.clone());
+        // What is out of this type's range becomes null.
+        let (written, kept) = (cast(text, &finer)?, cast(values, &finer)?);
+        first_difference(&written, &kept, |row| written.is_valid(row))
     };
-    // What is out of the finest type's range becomes null.
-    let (written, kept) = (cast(text, &finest)?, cast(values, &finest)?);
-    first_difference(&written, &kept, |row| written.is_valid(row))
+    match values.data_type() {
+        DataType::Date32 => time(Microsecond, &None),
+        DataType::Timestamp(Microsecond | Nanosecond, zone) => time(Nanosecond, zone),
+        // Nanoseconds end with the year 2262.
+        DataType::Timestamp(_, zone) => Ok(time(Microsecond, zone)?.or(time(Nanosecond, zone)?)),
+        other if other.is_decimal() => {
+            let wide = DataType::Decimal256(76, 38);
+            first_difference(&strict_cast(text, &wide)?, &strict_cast(values, &wide)?, |_| true)
+        }
+        _ => Ok(None),
+    }
 }
 
 fn first_difference(
@@ -67,4 +78,41 @@ fn first_difference(
     }
     let compare = make_comparator(before, after, SortOptions::default())?;
     Ok((0..before.len()).find(|&row| counts(row) && compare(row, row).is_ne()))
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::StringArray;
+
+    use super::*;
+
+    fn stored(text: &str, data_type: DataType) -> Result<String> {
+        let column: ArrayRef = Arc::new(StringArray::from(vec![None, Some(text)]));
+        let values = convert(&column, &Field::new("c", data_type, true))?;
+        Ok(array_value_to_string(&values, 1)?)
+    }
+
+    #[test]
+    fn text_is_never_rounded_into_a_decimal() {
+        assert_eq!(stored("1.500", DataType::Decimal128(9, 2)).unwrap(), "1.50");
+        let error = stored("1.505", DataType::Decimal128(9, 2)).unwrap_err().to_string();
+        assert!(error.contains("1.505 would become 1.51"), "{error}");
+        assert!(stored(&format!("{}.505", "1".repeat(40)), DataType::Decimal256(50, 2)).is_err());
+    }
+
+    #[test]
+    fn text_is_never_cut_to_a_coarser_time() {
+        let [millis, micros] = [TimeUnit::Millisecond, TimeUnit::Microsecond]
+            .map(|unit| DataType::Timestamp(unit, None));
+        for (fits, too_fine, data_type) in [
+            ("2024-02-01 00:00:00", "2024-02-01 00:00:01", &DataType::Date32),
+            ("2024-02-01 10:30:00.001", "2024-02-01 10:30:00.0010001", &millis),
+            ("9999-12-31 23:59:59.999", "9999-12-31 23:59:59.9999", &millis),
+            ("9999-12-31 23:59:59.999999", "2024-02-01 10:30:00.0000001", &micros),
+        ] {
+            assert_eq!(stored(fits, data_type.clone()).unwrap()[..10], fits[..10]);
+            let error = stored(too_fine, data_type.clone()).unwrap_err().to_string();
+            assert!(error.contains(&format!("{too_fine} would become")), "{error}");
+        }
+    }
 }

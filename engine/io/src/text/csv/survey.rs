@@ -72,14 +72,8 @@ pub(super) struct Tally {
 
 impl Tally {
     fn new(fits: Spellings) -> Self {
-        Self {
-            fits,
-            witness: None,
-            is_empty: true,
-            sampled: 0,
-            typed: 0,
-            shortcut: Shortcut::Nothing,
-        }
+        let shortcut = Shortcut::default();
+        Self { fits, witness: None, is_empty: true, sampled: 0, typed: 0, shortcut }
     }
 
     fn add(&mut self, cell: &str, line: u64, options: &Options) {

@@ -317,7 +317,6 @@ impl Names<'_, '_> {
         ast::Expr::Struct { values, fields: Vec::new() }
     }
 
-    /// A function that was defined in SQL sees its parameters, and nothing of its caller's.
     fn routine(&mut self, call: routines::Expanded) -> Result<ast::Expr> {
         let mut parameters = Vec::new();
         for (name, mut argument) in call.arguments {
@@ -330,11 +329,10 @@ impl Names<'_, '_> {
             parameters.push(Named { table, ..Named::new(name.value, value) });
         }
         let scope = Scope::of(self.scope.schema.clone(), parameters);
-        let callers = std::mem::take(&mut self.binder.common_tables);
-        let hidden = std::mem::replace(&mut self.binder.callers_frames, self.binder.frames.len());
-        let value = self.binder.expression(call.body, &scope);
-        (self.binder.common_tables, self.binder.callers_frames) = (callers, hidden);
-        Ok(self.ready(value?))
+        let callers = self.binder.frames.len();
+        let value =
+            self.binder.in_routine(callers, |binder| binder.expression(call.body, &scope))?;
+        Ok(self.ready(value))
     }
 
     fn any(&mut self, row: &mut ast::Expr, op: Operator, rows: &ast::Query) -> Result<Expr> {

@@ -93,7 +93,9 @@ impl Binder<'_> {
                     && !names_columns(alias.as_ref());
                 let mut rows = match &alias {
                     Some(own) if own.name.value == routines::BODY => {
-                        self.routine_body(*subquery)?
+                        // The innermost frame has the function's parameters.
+                        let callers = self.frames.len().saturating_sub(1);
+                        self.in_routine(callers, |binder| binder.query(*subquery))?
                     }
                     _ => self.query(*subquery)?,
                 };
@@ -125,15 +127,6 @@ impl Binder<'_> {
             rows.plan = self.sample(rows.plan, *own)?;
         }
         Ok(rows)
-    }
-
-    /// A function that was defined in SQL sees its parameters, and none of its caller's columns.
-    fn routine_body(&mut self, body: ast::Query) -> Result<Relation> {
-        let callers = self.frames.len().saturating_sub(1);
-        let hidden = std::mem::replace(&mut self.callers_frames, callers);
-        let rows = self.query(body);
-        self.callers_frames = hidden;
-        rows
     }
 
     pub(super) fn table(&mut self, name: ObjectName) -> Result<Relation> {

@@ -81,6 +81,16 @@ impl<'a> Binder<'a> {
         }
     }
 
+    /// Plans the body of a function that was defined in SQL. It sees neither its callers' frames nor
+    /// their `WITH` tables.
+    fn in_routine<T>(&mut self, callers_frames: usize, plan: impl FnOnce(&mut Self) -> T) -> T {
+        let tables = std::mem::take(&mut self.common_tables);
+        let frames = std::mem::replace(&mut self.callers_frames, callers_frames);
+        let planned = plan(self);
+        (self.common_tables, self.callers_frames) = (tables, frames);
+        planned
+    }
+
     /// The result's plan has its columns and no others, in their order.
     fn query(&mut self, query: Query) -> Result<Relation> {
         let rows = self.open_query(query)?;
