@@ -121,6 +121,7 @@ def measure(
     queries = args.queries or list(workload.shapes)
     if unknown := set(queries) - workload.shapes.keys():
         raise BenchError(f"{args.workload} has no query {min(unknown)}")
+    workload.read_files()
     if args.mode == "alone":
         yield from measure_alone(args, workload, queries)
         return

@@ -76,7 +76,8 @@ def seconds(pelton: str, folder: str, sql: str, flags: list[str]) -> float:
     while len(times) < 3 and sum(times) < 3:
         started = time.monotonic()
         command = [pelton, "sql", "--format=csv", "-f", "query.sql", *flags]
-        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL, timeout=120)
+        # With no pipe to wait on, a timeout polls for the exit only every 50 ms.
+        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, timeout=120)
         times.append(time.monotonic() - started)
     return min(times)
 

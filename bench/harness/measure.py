@@ -103,6 +103,8 @@ class Trial:
 
     def _explain(self, engine: Engine, timed: Measurement) -> Measurement:
         text = self.workload.texts(timed.pass_number)[timed.query]
+        # Kernels that count their rows are new ones, and would be timed in the interpreter.
+        engine.run_within(self.time_limit, "SET gpu.interpret = false")
         rows = engine.run_within(self.time_limit, f"EXPLAIN ANALYZE VERBOSE {text}").rows
         timed.plan = "\n".join(cell or "" for row in rows for cell in row)
         timed.metrics = gpu_metrics(timed.plan)

@@ -1,5 +1,7 @@
 """What a workload is: tables on disk, and numbered queries whose parameters change by pass."""
 
+import os
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,6 +32,14 @@ class Workload:
     duckdb_settings: tuple[str, ...] = ()
     outputs: dict[int, Output] = field(default_factory=dict)
     """The queries that write files, and give no rows."""
+
+    def read_files(self) -> None:
+        """Fills the system's file cache, so that the first engine does not pay for the others."""
+        with open(os.devnull, "wb") as nowhere:
+            for table in self.tables.values():
+                for path in filter(Path.is_file, [table, *table.rglob("*")]):
+                    with path.open("rb") as file:
+                        shutil.copyfileobj(file, nowhere)
 
 
 def literal(text: object) -> str:
